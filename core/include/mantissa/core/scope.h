@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace mantissa {
+
+/// A named place in a model's tree. Each module has one, so policies and observers can tell where an op runs
+/// without knowing what a module is.
+class Scope {
+ public:
+  Scope();
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+
+  /// `child` must live as long as this scope.
+  void adopt(Scope& child, std::string name);
+
+  /// Never reused, unlike an address.
+  uint64_t id() const { return id_; }
+  const std::string& name() const { return name_; }
+  const std::vector<const Scope*>& children() const { return children_; }
+  /// As "encoder.layers.0"; empty for a root.
+  std::string path() const;
+
+  /// The innermost scope that this thread has entered, or null.
+  static const Scope* current();
+
+ private:
+  uint64_t id_;
+  std::string name_;
+  const Scope* parent_ = nullptr;
+  std::vector<const Scope*> children_;
+};
+
+/// `parent.name`, or `name` alone under a root.
+std::string child_path(const std::string& parent, const std::string& name);
+
+/// Makes a scope current on this thread for the guard's lifetime.
+class ScopeGuard {
+ public:
+  explicit ScopeGuard(const Scope& scope);
+  ~ScopeGuard();
+  ScopeGuard(const ScopeGuard&) = delete;
+  ScopeGuard& operator=(const ScopeGuard&) = delete;
+
+ private:
+  const Scope* outer_;
+};
+
+}  // namespace mantissa

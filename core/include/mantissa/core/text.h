@@ -1,0 +1,45 @@
+#pragma once
+
+#include <concepts>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace mantissa {
+
+/// The shortest decimal that reads back as `value`.
+std::string to_string(float value);
+std::string to_string(double value);
+
+namespace detail {
+template <class Part>
+void append(std::string& text, const Part& part) {
+  if constexpr (std::convertible_to<const Part&, std::string_view> || std::same_as<Part, char>) {
+    text += part;
+  } else if constexpr (std::integral<Part>) {
+    text += std::to_string(part);
+  } else if constexpr (requires { part.native(); }) {
+    text += part.native();
+  } else {
+    text += to_string(part);
+  }
+}
+}  // namespace detail
+
+/// Joins text, numbers, paths and anything with a `to_string`, such as shapes and dtypes.
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+  std::string text;
+  (detail::append(text, parts), ...);
+  return text;
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+
+/// A user's text as a message shows it: in quotes, shortened if long, and with control characters escaped.
+std::string in_quotes(std::string_view text);
+
+/// The few `known` names that `name` is most likely a slip for, closest first.
+std::vector<std::string> near_misses(std::string_view name, const std::vector<std::string>& known);
+
+}  // namespace mantissa

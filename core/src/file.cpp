@@ -1,0 +1,83 @@
+#include "mantissa/core/file.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "mantissa/core/error.h"
+
+namespace mantissa {
+namespace {
+
+std::string last_system_error() { return std::generic_category().message(errno); }
+
+}  // namespace
+
+void detail::CloseFile::operator()(std::FILE* file) const { std::fclose(file); }
+
+InputFile::InputFile(std::filesystem::path path) : path_(std::move(path)) {
+  std::error_code error;
+  size_ = static_cast<int64_t>(std::filesystem::file_size(path_, error));
+  if (error) throw InputError("cannot read ", path_, ": ", error.message());
+  file_.reset(std::fopen(path_.c_str(), "rb"));
+  if (!file_) throw InputError("cannot read ", path_, ": ", last_system_error());
+}
+
+void InputFile::read(void* destination, int64_t bytes) {
+  if (std::fread(destination, 1, bytes, file_.get()) == static_cast<size_t>(bytes)) return;
+  throw InputError("cannot read ", path_, ": ",
+                   std::feof(file_.get()) != 0 ? "it ends early" : last_system_error());
+}
+
+std::string InputFile::read_text(int64_t bytes) {
+  std::string text(bytes, '\0');
+  read(text.data(), bytes);
+  return text;
+}
+
+AtomicFile::AtomicFile(std::filesystem::path path)
+    : path_(std::move(path)),
+      temporary_(concat(path_, ".partial")),
+      file_(std::fopen(temporary_.c_str(), "wb")) {
+  if (!file_) fail();
+}
+
+AtomicFile::~AtomicFile() {
+  std::error_code ignored;
+  std::filesystem::remove(temporary_, ignored);
+}
+
+void AtomicFile::write(const void* source, int64_t bytes) {
+  if (std::fwrite(source, 1, bytes, file_.get()) != static_cast<size_t>(bytes)) fail();
+}
+
+void AtomicFile::commit() {
+  // Without the sync, a power cut after the rename could leave the new name on empty contents.
+  if (std::fflush(file_.get()) != 0 || fsync(fileno(file_.get())) != 0) fail();
+  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
+}
+
+void AtomicFile::fail() const { throw Error("cannot write ", path_, ": ", last_system_error()); }
+
+std::string read_text_file(const std::filesystem::path& path, int64_t max_bytes) {
+  InputFile file(path);
+  if (file.size() > max_bytes) {
+    throw InputError("cannot read ", path, ": it has ", file.size(), " bytes, and the limit is ", max_bytes);
+  }
+  return file.read_text(file.size());
+}
+
+void write_text_file(const std::filesystem::path& path, std::string_view text) {
+  AtomicFile file(path);
+  file.write(text.data(), std::ssize(text));
+  file.commit();
+}
+
+void create_folder(const std::filesystem::path& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) throw InputError("cannot create the folder ", path, ": ", error.message());
+}
+
+}  // namespace mantissa

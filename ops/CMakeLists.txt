@@ -1,0 +1,31 @@
+mantissa_layer(ops
+  SOURCES
+    backend.cpp creation.cpp elementwise.cpp images.cpp matmul.cpp reduce.cpp softmax.cpp update.cpp window.cpp
+    cpu/classification.cpp cpu/convolution.cpp cpu/direct_convolution.cpp cpu/elementwise.cpp cpu/instruction_set.cpp
+    cpu/matmul.cpp cpu/onednn.cpp cpu/parallel.cpp cpu/pooling.cpp cpu/reduce.cpp cpu/softmax.cpp cpu/tiles.cpp
+    cpu/update.cpp
+  ABOVE core
+  USES third_party::dnnl OpenMP::OpenMP_CXX)
+# Integer tensors wrap around on overflow, as they do on a GPU.
+target_compile_options(mantissa_ops PRIVATE -fwrapv)
+
+# The inner loops are compiled once for each instruction set, and cpu/instruction_set.cpp picks one at run time.
+function(mantissa_simd_variant name)
+  set(target mantissa_simd_${name})
+  set(sources arrays.cpp formulas.cpp images.cpp product.cpp table.cpp)
+  list(TRANSFORM sources PREPEND src/cpu/simd/)
+  add_library(${target} OBJECT ${sources})
+  target_include_directories(${target} PRIVATE include src ../core/include)
+  target_compile_definitions(${target} PRIVATE MANTISSA_SIMD_VARIANT=${name})
+  # Dropping errno and traps lets selects vectorise, and changes no value.
+  target_compile_options(${target} PRIVATE
+    $<$<NOT:$<CONFIG:Debug>>:-O3> -fopenmp-simd -ffp-contract=fast -fno-math-errno -fno-trapping-math ${ARGN})
+  target_sources(mantissa_ops PRIVATE $<TARGET_OBJECTS:${target}>)
+endfunction()
+
+mantissa_simd_variant(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2_flags -mavx2 -mfma -mf16c -mtune=skylake)
+  mantissa_simd_variant(avx2 ${avx2_flags})
+  mantissa_simd_variant(avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
+endif()

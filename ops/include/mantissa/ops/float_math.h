@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstdint>
+
+#include "mantissa/core/portable.h"
+
+/// Elementary functions in float, good to a few units in the last place. The C library's do not vectorise
+/// without fast-math; these have no branches, and treat infinities and NaN as IEEE 754 asks.
+namespace mantissa::ops::math {
+
+inline constexpr float infinity = __builtin_huge_valf();
+inline constexpr float not_a_number = __builtin_nanf("");
+inline constexpr float smallest_normal = 0x1p-126F;
+inline constexpr float largest_finite = 0x1.fffffep127F;
+
+// ln 2 in two parts. The first has so few bits that its multiples are exact.
+inline constexpr float ln2_head = 0x1.62ep-1F;
+inline constexpr float ln2_tail = 3.19461849e-5F;
+
+MANTISSA_PORTABLE float abs(float x) { return __builtin_fabsf(x); }
+MANTISSA_PORTABLE float sqrt(float x) { return __builtin_sqrtf(x); }
+MANTISSA_PORTABLE bool is_finite(float x) { return abs(x) < infinity; }
+
+/// constant + x * (next + x * (...)).
+template <class... Higher>
+MANTISSA_PORTABLE float polynomial(float x, float constant, Higher... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return constant;
+  } else {
+    return constant + x * polynomial(x, higher...);
+  }
+}
+
+MANTISSA_PORTABLE float power_of_two(int32_t exponent) {
+  return bits_as<float>(static_cast<uint32_t>(exponent + 127) << 23);
+}
+
+MANTISSA_PORTABLE float exp(float x) {
+  // e^x = 2^n e^r, with |r| <= ln(2) / 2. Adding 1.5 * 2^23 rounds to an integer.
+  constexpr float rounder = 0x1.8p23F;
+  // Arguments that give zero are replaced, as underflowing is slow on many processors and masks make them
+  // common.
+  const bool in_range = x > -104.0F;
+  const float bounded = in_range ? (x < 89.0F ? x : 89.0F) : 0.0F;
+  const float n = (bounded * 1.44269504F + rounder) - rounder;
+  const float r = (bounded - n * ln2_head) - n * ln2_tail;
+  const float series =
+      polynomial(r, 1.0F, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040);
+  // 2^n itself may not be a normal float, but its two halves are.
+  const auto exponent = static_cast<int32_t>(n);
+  const float result = series * power_of_two(exponent >> 1) * power_of_two(exponent - (exponent >> 1));
+  return in_range ? result : (x != x ? x : 0.0F);
+}
+
+MANTISSA_PORTABLE float log(float x) {
+  // x = 2^n m with m in [sqrt(1/2), sqrt(2)), and ln m = 2 artanh((m - 1) / (m + 1)).
+  constexpr uint32_t sqrt_half = 0x3F3504F3U;
+  const bool subnormal = x < smallest_normal;
+  const uint32_t shifted = bits_as<uint32_t>(x * (subnormal ? 0x1p24F : 1.0F)) - sqrt_half;
+  const float n = static_cast<float>(static_cast<int32_t>(shifted) >> 23) - (subnormal ? 24.0F : 0.0F);
+  const auto m = bits_as<float>((shifted & 0x007FFFFFU) + sqrt_half);
+  const float s = (m - 1.0F) / (m + 1.0F);
+  const float series = s * polynomial(s * s, 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9);
+  const float result = n * ln2_head + (series + n * ln2_tail);
+  return x > 0.0F ? (x < infinity ? result : x) : (x == 0.0F ? -infinity : not_a_number);
+}
+
+MANTISSA_PORTABLE float tanh(float x) {
+  // Near zero the closed form cancels, so the Taylor series takes over.
+  const float series =
+      x * polynomial(x * x, 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835, -1382.0F / 155925);
+  const float decay = exp(-2.0F * abs(x));
+  const float closed = (1.0F - decay) / (1.0F + decay);
+  return abs(x) < 0.35F ? series : (x < 0.0F ? -closed : closed);
+}
+
+MANTISSA_PORTABLE float sigmoid(float x) {
+  const float decay = exp(-abs(x));
+  return (x < 0.0F ? decay : 1.0F) / (1.0F + decay);
+}
+
+MANTISSA_PORTABLE float normal_density(float x) { return 0.398942280F * exp(-0.5F * x * x); }
+
+/// The standard normal distribution function.
+MANTISSA_PORTABLE float normal_cdf(float x) {
+  // With z = |x| / sqrt(2) and t = 1 / (1 + 0.4 z), erfc(z) = e^(-z^2) t p(t). p is a least-squares fit on
+  // 0 <= z <= 10.5, with a relative error of 2.1e-7.
+  const float t = 1.0F / (1.0F + 0.282842712F * abs(x));
+  const float p = polynomial(t, 0.225700945F, 0.225077063F, 0.213799909F, 0.135299996F, 0.254602492F,
+                             -0.249504015F, 0.502646804F, -0.463034213F, 0.181855619F, -0.0264445301F);
+  const float tail = 0.5F * exp(-0.5F * x * x) * t * p;
+  return x < 0.0F ? tail : 1.0F - tail;
+}
+
+}  // namespace mantissa::ops::math

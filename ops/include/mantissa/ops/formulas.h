@@ -1,0 +1,87 @@
+#pragma once
+
+#include "mantissa/ops/float_math.h"
+
+/// The arithmetic of every element-wise kernel, written once for all back ends and dtypes. To add one, write
+/// it here and name it in a list at the end.
+namespace mantissa::ops::formula {
+
+// clang-format off
+// Exact formulas run in int64 when no operand is floating, and in float otherwise. Truth is 1 and falsehood 0.
+template <class T> MANTISSA_PORTABLE T identity(T x) { return x; }
+template <class T> MANTISSA_PORTABLE T neg(T x) { return -x; }
+template <class T> MANTISSA_PORTABLE T abs(T x) { return x <= 0 ? T{0} - x : x; }
+template <class T> MANTISSA_PORTABLE T relu(T x) { return x < 0 ? T{0} : x; }  // Keeps NaN, for the scaler to see.
+template <class T> MANTISSA_PORTABLE T logical_not(T x) { return x == 0 ? T{1} : T{0}; }
+template <class T> MANTISSA_PORTABLE T add(T a, T b) { return a + b; }
+template <class T> MANTISSA_PORTABLE T sub(T a, T b) { return a - b; }
+template <class T> MANTISSA_PORTABLE T mul(T a, T b) { return a * b; }
+template <class T> MANTISSA_PORTABLE T maximum(T a, T b) { return a != a ? a : (a > b ? a : b); }
+template <class T> MANTISSA_PORTABLE T minimum(T a, T b) { return a != a ? a : (a < b ? a : b); }
+template <class T> MANTISSA_PORTABLE T eq(T a, T b) { return a == b ? T{1} : T{0}; }
+template <class T> MANTISSA_PORTABLE T ne(T a, T b) { return a != b ? T{1} : T{0}; }
+template <class T> MANTISSA_PORTABLE T lt(T a, T b) { return a < b ? T{1} : T{0}; }
+template <class T> MANTISSA_PORTABLE T le(T a, T b) { return a <= b ? T{1} : T{0}; }
+template <class T> MANTISSA_PORTABLE T gt(T a, T b) { return a > b ? T{1} : T{0}; }
+template <class T> MANTISSA_PORTABLE T ge(T a, T b) { return a >= b ? T{1} : T{0}; }
+template <class T> MANTISSA_PORTABLE T logical_and(T a, T b) { return a != 0 ? ne(b, T{0}) : T{0}; }
+template <class T> MANTISSA_PORTABLE T logical_or(T a, T b) { return a != 0 ? T{1} : ne(b, T{0}); }
+template <class T> MANTISSA_PORTABLE T where(T condition, T a, T b) { return condition != 0 ? a : b; }
+// clang-format on
+
+// Real formulas always run in float.
+MANTISSA_PORTABLE float exp(float x) { return math::exp(x); }
+MANTISSA_PORTABLE float log(float x) { return math::log(x); }
+MANTISSA_PORTABLE float sqrt(float x) { return math::sqrt(x); }
+MANTISSA_PORTABLE float tanh(float x) { return math::tanh(x); }
+MANTISSA_PORTABLE float sigmoid(float x) { return math::sigmoid(x); }
+MANTISSA_PORTABLE float gelu(float x) { return x * math::normal_cdf(x); }
+MANTISSA_PORTABLE float isfinite(float x) { return math::is_finite(x) ? 1.0F : 0.0F; }
+MANTISSA_PORTABLE float div(float a, float b) { return a / b; }
+MANTISSA_PORTABLE float pow(float a, float b) { return __builtin_powf(a, b); }
+MANTISSA_PORTABLE float div_or_zero(float a, float b) { return b == 0.0F ? 0.0F : a / b; }
+
+// Gradients, from the result's gradient g and the operands (x, or a and b) or the result y.
+MANTISSA_PORTABLE float abs_grad(float g, float x) { return x == 0.0F ? 0.0F : (x < 0.0F ? -g : g); }
+MANTISSA_PORTABLE float relu_grad(float g, float y) { return y <= 0.0F ? 0.0F : g; }
+MANTISSA_PORTABLE float sqrt_grad(float g, float y) { return g / (2.0F * y); }
+MANTISSA_PORTABLE float tanh_grad(float g, float y) { return g * (1.0F - y * y); }
+MANTISSA_PORTABLE float sigmoid_grad(float g, float y) { return g * y * (1.0F - y); }
+MANTISSA_PORTABLE float gelu_grad(float g, float x) {
+  return g * (math::normal_cdf(x) + x * math::normal_density(x));
+}
+MANTISSA_PORTABLE float divisor_grad(float g, float a, float b) { return -g * (a / b) / b; }
+MANTISSA_PORTABLE float base_grad(float g, float a, float b) {
+  return b == 0.0F ? 0.0F : g * b * pow(a, b - 1.0F);
+}
+MANTISSA_PORTABLE float exponent_grad(float g, float a, float b) {
+  return a == 0.0F && b >= 0.0F ? 0.0F : g * pow(a, b) * math::log(a);
+}
+// The share of `a`. A tie splits the gradient.
+MANTISSA_PORTABLE float larger_grad(float g, float a, float b) {
+  return a == b ? 0.5F * g : (a < b ? 0.0F : g);
+}
+MANTISSA_PORTABLE float smaller_grad(float g, float a, float b) { return larger_grad(g, b, a); }
+
+}  // namespace mantissa::ops::formula
+
+// clang-format off
+#define MANTISSA_EXACT_FORMULAS(X)                                                           \
+  X(identity) X(neg) X(abs) X(relu) X(logical_not) X(add) X(sub) X(mul) X(maximum) X(minimum) \
+  X(eq) X(ne) X(lt) X(le) X(gt) X(ge) X(logical_and) X(logical_or) X(where)
+
+#define MANTISSA_REAL_FORMULAS(X)                                                             \
+  X(exp) X(log) X(sqrt) X(tanh) X(sigmoid) X(gelu) X(isfinite) X(div) X(pow) X(div_or_zero)   \
+  X(abs_grad) X(relu_grad) X(sqrt_grad) X(tanh_grad) X(sigmoid_grad) X(gelu_grad) \
+  X(divisor_grad) X(base_grad) X(exponent_grad) X(larger_grad) X(smaller_grad)
+// clang-format on
+
+namespace mantissa::ops {
+
+#define MANTISSA_ENUMERATOR(name) name,
+enum class Formula : uint8_t {
+  MANTISSA_EXACT_FORMULAS(MANTISSA_ENUMERATOR) MANTISSA_REAL_FORMULAS(MANTISSA_ENUMERATOR)
+};
+#undef MANTISSA_ENUMERATOR
+
+}  // namespace mantissa::ops

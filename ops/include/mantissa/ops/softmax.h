@@ -1,0 +1,34 @@
+#pragma once
+
+#include "mantissa/core/tensor.h"
+
+namespace mantissa::ops {
+
+enum class SoftmaxKind : uint8_t { probabilities, log_probabilities };
+
+Tensor softmax(SoftmaxKind kind, const Tensor& input, int axis);
+Tensor softmax_backward(SoftmaxKind kind, const Tensor& grad, const Tensor& output, int axis);
+
+/// Scores with the classes along their last axis, and one integer target for each row of them.
+struct Classification {
+  Tensor scores;
+  Tensor targets;
+  Tensor class_weights;           ///< One for each class, or undefined.
+  bool scores_are_logits = true;  ///< Otherwise they are log-probabilities.
+  int64_t ignore_index = -100;
+  float label_smoothing = 0;
+};
+
+/// Both are f32, with the shape of the targets, and zero where a target is ignored.
+struct RowLosses {
+  Tensor losses;
+  Tensor weights;  ///< The class weight of each row's target.
+};
+
+/// Throws an InputError for a target that is neither a class nor `ignore_index`.
+RowLosses classification_loss(const Classification& problem);
+
+/// The gradient of the scores, from that of the row losses, which broadcasts to the shape of the targets.
+Tensor classification_loss_backward(const Classification& problem, const Tensor& grad);
+
+}  // namespace mantissa::ops

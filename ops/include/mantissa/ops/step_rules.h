@@ -1,0 +1,75 @@
+#pragma once
+
+#include "mantissa/ops/float_math.h"
+
+// The arithmetic of a training step, written once for all back ends.
+
+namespace mantissa::ops {
+
+/// A moment that has decayed this far moves no weight, and would stay subnormal for ever, which is slow.
+MANTISSA_PORTABLE float without_subnormal(float x) { return math::abs(x) < 0x1p-100F ? 0.0F : x; }
+
+/// What turns a scaled gradient into the true one, clipped to `max_norm`.
+MANTISSA_PORTABLE float gradient_factor(float loss_scale, float true_norm, float max_norm) {
+  const float clip = max_norm / (true_norm + 1e-6F);
+  return (clip < 1.0F ? clip : 1.0F) / loss_scale;
+}
+
+/// PyTorch's SGD, without dampening.
+struct SgdStep {
+  float gradient_factor, rate, momentum, weight_decay;
+  bool nesterov;
+
+  MANTISSA_PORTABLE void operator()(float& weight, float scaled_gradient, float& velocity) const {
+    const float gradient = scaled_gradient * gradient_factor + weight_decay * weight;
+    velocity = without_subnormal(momentum * velocity + gradient);
+    weight -= rate * (nesterov ? gradient + momentum * velocity : velocity);
+  }
+};
+
+/// Adam with decoupled weight decay (Loshchilov and Hutter, 2019).
+struct AdamWStep {
+  float gradient_factor;
+  float decay_factor;     ///< 1 - rate * weight decay
+  float mean_gain;        ///< 1 - beta1
+  float square_gain;      ///< 1 - beta2
+  float step_size;        ///< rate / (1 - beta1^t)
+  float root_correction;  ///< 1 / sqrt(1 - beta2^t)
+  float epsilon;
+
+  MANTISSA_PORTABLE void operator()(float& weight, float scaled_gradient, float& mean,
+                                    float& mean_square) const {
+    const float gradient = scaled_gradient * gradient_factor;
+    mean = without_subnormal(mean + mean_gain * (gradient - mean));
+    mean_square = without_subnormal(mean_square + square_gain * (gradient * gradient - mean_square));
+    weight = weight * decay_factor - step_size * mean / (math::sqrt(mean_square) * root_correction + epsilon);
+  }
+};
+
+/// The places in a loss scaler's tensor of counters.
+struct ScalerCounter {
+  static constexpr int clean_streak = 0;
+  static constexpr int futile_streak = 1;  ///< Skips in a row that found the scale at its floor.
+  static constexpr int skipped = 2;
+  static constexpr int count = 3;
+};
+
+struct ScalerRule {
+  float min_scale, max_scale, growth_factor, backoff_factor;
+  int64_t growth_interval;
+
+  MANTISSA_PORTABLE void operator()(bool finite, float& scale, int64_t* counters) const {
+    if (finite) {
+      counters[ScalerCounter::futile_streak] = 0;
+      if (++counters[ScalerCounter::clean_streak] < growth_interval) return;
+      scale = scale * growth_factor < max_scale ? scale * growth_factor : max_scale;
+    } else {
+      ++counters[ScalerCounter::skipped];
+      if (scale <= min_scale) ++counters[ScalerCounter::futile_streak];
+      scale = scale * backoff_factor > min_scale ? scale * backoff_factor : min_scale;
+    }
+    counters[ScalerCounter::clean_streak] = 0;
+  }
+};
+
+}  // namespace mantissa::ops

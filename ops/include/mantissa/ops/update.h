@@ -1,0 +1,55 @@
+#pragma once
+
+#include <span>
+
+#include "mantissa/core/tensor.h"
+#include "mantissa/ops/step_rules.h"
+
+// The kernels that end a training step. All that changes from one step to the next reaches them in tensors of
+// rank 0, so a device can decide to skip a step without asking the host: a step counts if its gradient norm
+// is finite.
+
+namespace mantissa::ops {
+
+/// The norm of all the f32 `gradients` over `loss_scale`. It is finite exactly if they all are, and `loss` is
+/// too. `loss` may be undefined.
+Tensor gradient_norm(std::span<const Tensor> gradients, const Tensor& loss_scale, const Tensor& loss);
+
+struct UpdateRule {
+  enum class Kind : uint8_t { sgd, adamw };
+  Kind kind = Kind::sgd;
+  double rate = 0;
+  double weight_decay = 0;
+  double momentum = 0;  ///< AdamW's beta1.
+  bool nesterov = false;
+  double beta2 = 0;
+  double epsilon = 0;
+};
+
+/// One parameter and its optimiser state. What the rule does not use is undefined.
+struct UpdateTarget {
+  Tensor weight;
+  Tensor gradient;
+  Tensor first_moment;   ///< f32, in the weight's layout.
+  Tensor second_moment;  ///< The same.
+  Tensor update_count;   ///< i64.
+  Tensor working_copy;   ///< Receives the new weight, rounded.
+};
+
+struct StepSignals {
+  Tensor gradient_norm;
+  Tensor loss_scale;
+  Tensor rate_factor;
+  float max_norm = math::infinity;
+};
+
+/// Unscales, clips, updates and re-casts in one pass. A step that does not count changes no value.
+void update_parameters(const UpdateRule& rule, std::span<UpdateTarget> targets, const StepSignals& signals);
+
+/// Reads `factors` at `position`, or its last entry if that is beyond. A step that counts then adds 1 to
+/// `position`.
+Tensor advance_schedule(const Tensor& factors, Tensor& position, const Tensor& gradient_norm);
+
+void update_loss_scale(const ScalerRule& rule, const Tensor& gradient_norm, Tensor& scale, Tensor& counters);
+
+}  // namespace mantissa::ops

@@ -1,0 +1,101 @@
+#include <cmath>
+#include <cstring>
+#include <numbers>
+#include <optional>
+
+#include "cpu/apply_formula.h"
+#include "cpu/kernels.h"
+#include "cpu/parallel.h"
+#include "cpu/tiles.h"
+
+namespace mantissa::ops::cpu {
+namespace {
+
+using IntegerLoop = void (*)(int64_t, int64_t*, const int64_t*, const int64_t*, const int64_t*);
+
+/// Null for a real formula.
+IntegerLoop integer_loop(Formula which) {
+#define MANTISSA_INTEGER_CASE(name) \
+  case Formula::name:               \
+    return apply_formula<formula::name<int64_t>, int64_t>;
+  switch (which) {
+    MANTISSA_EXACT_FORMULAS(MANTISSA_INTEGER_CASE)
+    default:
+      return nullptr;
+  }
+}
+
+template <class T, class Loop>
+void map_tiles(Formula formula, const Operands& operands, Tensor& result, Loop loop) {
+  const Axes order = result.memory_order();
+  std::array<std::optional<TileReader>, 3> readers;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i] != nullptr) readers[i].emplace(*operands[i], order, result.shape());
+  }
+  const TileWriter writer(result, order);
+  const int64_t tiles = divide_up(result.numel(), tile_size);
+  parallel_for(tiles, workers_for(tiles, tile_size), [&](Share share) {
+    alignas(64) std::array<std::array<T, tile_size>, 3> buffers;
+    for_each_tile(share.begin * tile_size, std::min(share.end * tile_size, result.numel()),
+                  [&](int64_t start, int64_t count) {
+                    T* target = writer.target(start, buffers[0].data());
+                    if (formula == Formula::identity)
+                      return writer.write(start, count, readers[0]->read(start, count, target));
+                    std::array<const T*, 3> values{};
+                    for (size_t i = 0; i < readers.size(); ++i) {
+                      if (readers[i]) values[i] = readers[i]->read(start, count, buffers[i].data());
+                    }
+                    loop(count, target, values[0], values[1], values[2]);
+                    writer.write(start, count, target);
+                  });
+  });
+}
+
+float normal_from(const RandomBlock& block) {
+  // Box and Muller's transform. 1 - u is never zero.
+  const float radius = std::sqrt(-2 * std::log(1 - unit_interval(block.words[0])));
+  return radius * std::cos(2 * std::numbers::pi_v<float> * unit_interval(block.words[1]));
+}
+
+template <class T, class Draw>
+void fill_with(const RandomSequence& sequence, Tensor& result, Draw draw) {
+  constexpr int64_t draw_cost = 64;
+  T* values = result.mutable_data<T>();
+  parallel_for(result.numel(), workers_for(result.numel(), draw_cost), [&](Share share) {
+    for (int64_t i = share.begin; i < share.end; ++i) values[i] = draw(sequence.block(i));
+  });
+}
+
+}  // namespace
+
+void map(Formula formula, const Operands& operands, Tensor& result) {
+  const bool all_integers = std::none_of(operands.begin(), operands.end(), [](const Tensor* operand) {
+    return operand != nullptr && is_floating(operand->dtype());
+  });
+  if (const IntegerLoop loop = all_integers ? integer_loop(formula) : nullptr) {
+    return map_tiles<int64_t>(formula, operands, result, loop);
+  }
+  map_tiles<float>(formula, operands, result,
+                   [formula](auto... arguments) { simd().map(formula, arguments...); });
+}
+
+void upload(const void* host, Tensor& packed_destination) {
+  std::memcpy(packed_destination.mutable_bytes(), host,
+              packed_destination.numel() * size_of(packed_destination.dtype()));
+}
+
+void fill_random(Distribution distribution, const RandomSequence& sequence, uint64_t bound, Tensor& result) {
+  switch (distribution) {
+    case Distribution::uniform:
+      return fill_with<float>(sequence, result,
+                              [](const RandomBlock& block) { return unit_interval(block.words[0]); });
+    case Distribution::normal:
+      return fill_with<float>(sequence, result, normal_from);
+    case Distribution::integers:
+      return fill_with<int64_t>(sequence, result, [bound](const RandomBlock& block) {
+        return static_cast<int64_t>(below(bound, block));
+      });
+  }
+}
+
+}  // namespace mantissa::ops::cpu

@@ -1,0 +1,71 @@
+#include "cpu/kernels.h"
+#include "cpu/onednn.h"
+#include "cpu/tiles.h"
+
+namespace mantissa::ops::cpu {
+namespace {
+
+/// oneDNN's fast kernels take matrices that are packed by rows or by columns, with exactly the strides of
+/// that layout.
+Tensor plain_matrices(const Tensor& stack, DType dtype) {
+  const Axes by_rows{0, 1, 2};
+  const Axes by_columns{0, 2, 1};
+  const Axes& order =
+      stack.is_packed(by_rows) || stack.strides()[2] <= stack.strides()[1] ? by_rows : by_columns;
+  return packed(stack, order, dtype).as_strided(stack.shape(), packed_strides(stack.shape(), order), 0);
+}
+
+/// False if oneDNN has no fast kernel for operands of `dtype`.
+bool try_onednn(const Tensor& left, const Tensor& right, DType dtype, Tensor& result) {
+  const Tensor a = plain_matrices(left, dtype);
+  const Tensor b = plain_matrices(right, dtype);
+  const int threads = onednn::threads_for(result.numel() * a.size(2));
+  const ThreadLimit limit(threads);
+  onednn::PlanKey key;
+  key << a.shape() << a.strides() << b.shape() << b.strides() << dtype << result.dtype() << threads;
+  const onednn::Primitive* product = onednn::find_plan(key, dtype, [&] {
+    const auto description =
+        onednn::describe<dnnl::matmul>(onednn::layout_of(a), onednn::layout_of(b),
+                                       onednn::layout_of(plain_matrices(result, result.dtype())));
+    return onednn::Primitive(description, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST});
+  });
+  if (product == nullptr) return false;
+  product->run({a.bytes(), b.bytes(), result.mutable_bytes()});
+  note_kernel("oneDNN", dtype);
+  return true;
+}
+
+/// Applies the epilogue to the f32 `sums`, and rounds them once into `result`, which may be the same tensor.
+void finish(Tensor& sums, const Epilogue& epilogue, Tensor& result) {
+  const bool relu = epilogue.activation == Activation::relu;
+  const int64_t columns = result.size(2);
+  const int64_t rows = result.numel() / columns;
+  const Scratch bias(columns);
+  bias.claim();
+  if (epilogue.bias.defined()) TileReader(epilogue.bias, {0}).copy(0, columns, bias.of(0));
+  float* values = sums.mutable_data<float>();
+  const TileWriter writer(result, {0, 1, 2});
+  const int64_t rows_per_tile = divide_up(tile_size, columns);
+  parallel_for(rows, workers_for(rows, columns), [&](Share share) {
+    for (int64_t row = share.begin; row < share.end; row += rows_per_tile) {
+      const int64_t count = std::min(rows_per_tile, share.end - row);
+      simd().add_bias(values + row * columns, count, columns, bias.of(0), relu);
+      writer.write(row * columns, count * columns, values + row * columns);
+    }
+  });
+}
+
+}  // namespace
+
+void matmul(const Tensor& a, const Tensor& b, const Epilogue& epilogue, Tensor& result) {
+  const bool has_epilogue = epilogue.bias.defined() || epilogue.activation != Activation::none;
+  const bool native = has_native_products(a.dtype());
+  if (native && !has_epilogue && result.dtype() == a.dtype() && try_onednn(a, b, a.dtype(), result)) return;
+
+  Tensor sums = result.dtype() == DType::f32 ? result : Tensor::empty(result.shape());
+  if (!native || !try_onednn(a, b, a.dtype(), sums)) try_onednn(a, b, DType::f32, sums);
+  if (has_epilogue) return finish(sums, epilogue, result);
+  if (!sums.is(result)) copy(sums, result);
+}
+
+}  // namespace mantissa::ops::cpu

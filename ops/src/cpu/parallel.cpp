@@ -1,0 +1,53 @@
+#include "cpu/parallel.h"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "mantissa/core/error.h"
+#include "mantissa/ops/runtime.h"
+
+namespace mantissa {
+namespace {
+
+std::atomic<int>& thread_count() {
+  static std::atomic<int> count = std::min(omp_get_max_threads(), max_threads);
+  return count;
+}
+
+}  // namespace
+
+int num_threads() { return thread_count().load(std::memory_order_relaxed); }
+
+void set_num_threads(int count) {
+  if (count < 1 || count > max_threads) {
+    throw InputError("the number of threads must be from 1 to ", max_threads, ", but is ", count);
+  }
+  thread_count() = count;
+}
+
+namespace ops::cpu {
+
+int workers_for(int64_t items, int64_t item_cost) {
+  constexpr int64_t least_cost_per_worker = 32768;
+  const int64_t deserved = std::min(items, items * item_cost / least_cost_per_worker);
+  return static_cast<int>(std::clamp<int64_t>(deserved, 1, num_threads()));
+}
+
+void detail::run_shares(int64_t items, int workers, void (*call)(const void* body, Share share),
+                        const void* body) {
+  // Always the whole team, even for fewer workers: libgomp ends and restarts threads when a team's size
+  // changes.
+#pragma omp parallel for num_threads(mantissa::num_threads()) schedule(static, 1)
+  for (int worker = 0; worker < workers; ++worker) {
+    call(body, {items * worker / workers, items * (worker + 1) / workers, worker});
+  }
+}
+
+ThreadLimit::ThreadLimit(int threads) : outer_(omp_get_max_threads()) { omp_set_num_threads(threads); }
+
+ThreadLimit::~ThreadLimit() { omp_set_num_threads(outer_); }
+
+}  // namespace ops::cpu
+}  // namespace mantissa

@@ -1,0 +1,150 @@
+#include "cpu/kernels.h"
+#include "cpu/parallel.h"
+#include "cpu/tiles.h"
+
+namespace mantissa::ops::cpu {
+namespace {
+
+/// The input as rows, one for each element of the result.
+struct Rows {
+  Rows(const Tensor& input, const Axes& axes, Tensor& result)
+      : order(with_axes_last(input.memory_order(), axes)),
+        count(result.numel()),
+        length(input.numel() / count),
+        reader(input, order),
+        writer(result, order) {}
+
+  /// Writes `reduce_row(visit)` for each row, where `visit(body)` calls `body(values, start, count)` for its
+  /// tiles.
+  template <class T, class ReduceRow>
+  void reduce(ReduceRow reduce_row) const {
+    parallel_for(count, workers_for(count, length), [&](Share share) {
+      alignas(64) std::array<T, tile_size> buffer;
+      for (int64_t row = share.begin; row < share.end; ++row) {
+        const auto value = reduce_row([&](auto body) {
+          for_each_tile(0, length, [&](int64_t start, int64_t size) {
+            body(reader.read(row * length + start, size, buffer.data()), start, size);
+          });
+        });
+        writer.write(row, 1, &value);
+      }
+    });
+  }
+
+  Axes order;
+  int64_t count, length;
+  TileReader reader;
+  TileWriter writer;
+};
+
+template <class T>
+struct Extreme {
+  T value{};
+  int64_t index = 0;
+};
+
+template <class T, class Visit>
+Extreme<T> find_extreme(bool largest, Visit visit) {
+  Extreme<T> best;
+  visit([&](const T* values, int64_t start, int64_t count) {
+    for (int64_t i = 0; i < count && best.value == best.value; ++i) {
+      const bool loses = largest ? values[i] <= best.value : values[i] >= best.value;
+      if (!loses || start + i == 0) best = {values[i], start + i};
+    }
+  });
+  return best;
+}
+
+template <class T>
+void reduce_to_extremes(Reducer reducer, const Rows& rows) {
+  const bool largest = reducer == Reducer::max || reducer == Reducer::argmax;
+  if (reducer == Reducer::argmax || reducer == Reducer::argmin) {
+    rows.reduce<T>([&](auto visit) { return find_extreme<T>(largest, visit).index; });
+  } else {
+    rows.reduce<T>([&](auto visit) { return find_extreme<T>(largest, visit).value; });
+  }
+}
+
+void sum_integers(const Rows& rows) {
+  rows.reduce<int64_t>([](auto visit) {
+    int64_t total = 0;
+    visit([&](const int64_t* values, int64_t, int64_t count) {
+      for (int64_t i = 0; i < count; ++i) total += values[i];
+    });
+    return total;
+  });
+}
+
+/// Tiles are summed in float and their sums in double, so the error does not grow with the length.
+void sum_along_rows(const Rows& rows, double factor) {
+  rows.reduce<float>([&](auto visit) {
+    double total = 0;
+    visit([&](const float* values, int64_t, int64_t count) { total += simd().sum(values, count); });
+    return static_cast<float>(total * factor);
+  });
+}
+
+/// For when neighbours in memory belong to different sums, as in a bias gradient: adds whole rows at a time.
+void sum_across_rows(const Tensor& input, const Axes& axes, double factor, Tensor& result) {
+  constexpr int64_t rows_per_block = 128;
+  Axes kept;
+  for (const int64_t axis : input.memory_order()) {
+    if (!axes.contains(axis)) kept.push_back(axis);
+  }
+  const Axes order = with_axes_last(input.memory_order(), kept);
+  const TileReader reader(input, order);
+  const TileWriter writer(result, order);
+  const int64_t width = result.numel();
+  const int64_t height = input.numel() / width;
+  const int64_t strips = divide_up(width, vector_slack);
+  parallel_for(strips, workers_for(strips, height * vector_slack), [&](Share share) {
+    alignas(64) std::array<float, tile_size> buffer;
+    alignas(64) std::array<float, tile_size> block_totals;
+    std::array<double, tile_size> totals;
+    for_each_tile(share.begin * vector_slack, std::min(share.end * vector_slack, width),
+                  [&](int64_t start, int64_t count) {
+                    std::fill_n(totals.data(), count, 0.0);
+                    for (int64_t block = 0; block < height; block += rows_per_block) {
+                      std::fill_n(block_totals.data(), count, 0.0F);
+                      for (int64_t row = block; row < std::min(block + rows_per_block, height); ++row) {
+                        simd().add_rows(reader.read(row * width + start, count, buffer.data()), 1, count,
+                                        block_totals.data());
+                      }
+                      for (int64_t i = 0; i < count; ++i) totals[i] += block_totals[i];
+                    }
+                    for (int64_t i = 0; i < count; ++i) buffer[i] = static_cast<float>(totals[i] * factor);
+                    writer.write(start, count, buffer.data());
+                  });
+  });
+}
+
+bool neighbours_stay_apart(const Tensor& input, const Axes& axes) {
+  bool apart = false;
+  for (const int64_t axis : input.memory_order()) {
+    if (input.shape()[axis] > 1) apart = !axes.contains(axis);
+  }
+  return apart;
+}
+
+}  // namespace
+
+void reduce(Reducer reducer, const Tensor& input, const Axes& axes, Tensor& result) {
+  const bool floating = is_floating(input.dtype());
+  if (reducer != Reducer::sum && reducer != Reducer::mean) {
+    const Rows rows(input, axes, result);
+    return floating ? reduce_to_extremes<float>(reducer, rows) : reduce_to_extremes<int64_t>(reducer, rows);
+  }
+  if (!floating && reducer == Reducer::sum) return sum_integers(Rows(input, axes, result));
+
+  const double factor =
+      reducer == Reducer::mean ? static_cast<double>(result.numel()) / static_cast<double>(input.numel()) : 1;
+  if (neighbours_stay_apart(input, axes)) return sum_across_rows(input, axes, factor, result);
+  // A sum may take its terms in any order, so it follows memory.
+  Axes in_memory_order;
+  for (const int64_t axis : input.memory_order()) {
+    if (axes.contains(axis)) in_memory_order.push_back(axis);
+  }
+  sum_along_rows(Rows(input, in_memory_order, result), factor);
+}
+
+}  // namespace mantissa::ops::cpu

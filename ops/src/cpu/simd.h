@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+
+#include "mantissa/core/dtype.h"
+#include "mantissa/ops/formulas.h"
+#include "mantissa/ops/step_rules.h"
+#include "mantissa/ops/window.h"
+
+namespace mantissa::ops::cpu {
+
+/// The most floats in one vector. Kernels that work in whole vectors may read or write this far past the end
+/// of their data; each says so, and its caller leaves the room.
+inline constexpr int64_t vector_slack = 16;
+
+/// c[row][v] = sum over segment and k of a(row, segment, k) * b(v, segment, k), where a is a number and b and
+/// c are vectors. Strides choose what rows and lanes mean, so this one loop serves every pass of a direct
+/// convolution.
+struct VectorProduct {
+  int64_t rows, vectors, segments, depth;
+  const float* a;
+  int64_t a_row, a_segment, a_step;
+  const float* b;
+  const int64_t* b_offsets;  ///< Where each vector starts; null if they follow one another.
+  int64_t b_segment, b_step;
+  float* c;
+  /// Without `accumulate`, this may be less than the vectors' width: the lanes past it are then lost, except
+  /// that those of the last row land in the slack.
+  int64_t c_row;
+  bool accumulate = false;
+};
+
+/// One channels-last image under a window.
+struct ImageWindow {
+  int64_t channels;
+  Size2d input, output;
+  Window window;
+};
+
+/// The inner loops, on contiguous floats. One table exists for each instruction set.
+struct SimdKernels {
+  const char* name;
+  int64_t lanes;
+
+  void (*widen)(DType dtype, const void* source, float* result, int64_t count);
+  void (*narrow)(DType dtype, const float* source, void* result, int64_t count);
+  void (*pack_bytes)(const int32_t* source, uint8_t* result, int64_t count);
+  /// `result` may be an operand. Operands that the formula does not take are not read.
+  void (*map)(Formula formula, int64_t count, float* result, const float* a, const float* b, const float* c);
+
+  float (*sum)(const float* values, int64_t count);
+  float (*max)(const float* values, int64_t count);
+  /// In double, so that it overflows for no finite input.
+  double (*sum_of_squares)(const float* values, int64_t count);
+  /// result = (values + shift) * factor.
+  void (*shift_and_scale)(const float* values, float shift, float factor, float* result, int64_t count);
+  /// Adds `bias` to each row, and then applies ReLU if asked.
+  void (*add_bias)(float* values, int64_t rows, int64_t columns, const float* bias, bool relu);
+  void (*add_rows)(const float* values, int64_t rows, int64_t columns, float* totals);
+
+  /// `velocity` is null without momentum.
+  void (*sgd)(const SgdStep& step, float* weights, const float* gradients, float* velocity, int64_t count);
+  void (*adamw)(const AdamWStep& step, float* weights, const float* gradients, float* means,
+                float* mean_squares, int64_t count);
+
+  void (*multiply)(const VectorProduct& product);
+  /// Works in blocks of 4x4: it reads and writes as if both sizes were rounded up to that. As in
+  /// VectorProduct, what passes the end of a result row never harms the next row.
+  void (*transpose)(const float* source, int64_t rows, int64_t columns, int64_t source_row, float* result,
+                    int64_t result_row);
+
+  // These need slack after every array.
+  /// `windows` holds, `window_stride` apart, the [kernel width][channels] gradient of each window along each
+  /// input row. Sums them where they overlap. The stride is 1.
+  void (*fold_windows)(const ImageWindow& image, const float* windows, int64_t window_stride, float* result);
+  /// A winner is row * kernel width + column. The first maximum wins, and NaN beats all numbers.
+  void (*max_pool)(const ImageWindow& image, const float* input, float* result, int32_t* winners);
+  void (*avg_pool)(const ImageWindow& image, const float* input, float* result);
+};
+
+namespace baseline {
+SimdKernels make_kernels();
+}
+namespace avx2 {
+SimdKernels make_kernels();
+}
+namespace avx512 {
+SimdKernels make_kernels();
+}
+
+/// The best table that this processor can run.
+const SimdKernels& simd();
+
+}  // namespace mantissa::ops::cpu

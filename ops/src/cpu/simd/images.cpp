@@ -1,0 +1,125 @@
+#include "variant.h"
+
+// Vectors run along the channels of one pixel, and pixels are stored in rising order. Lanes past a pixel's
+// last channel are computed from its neighbour's values, and overwritten when that neighbour is stored.
+
+namespace mantissa::ops::cpu::MANTISSA_SIMD_VARIANT {
+namespace {
+
+/// With few channels, a half-width vector straddles fewer cache lines.
+constexpr int few_lanes = lanes == 16 ? 8 : lanes;
+
+template <int Lanes>
+void fold_windows_with(const ImageWindow image, const float* windows, int64_t window_stride, float* result) {
+  const int64_t channels = image.channels;
+  for (int64_t y = 0; y < image.input.height; ++y, windows += image.output.width * window_stride) {
+    for (int64_t x = 0; x < image.input.width; ++x, result += channels) {
+      const int64_t padded_x = x + image.window.padding.width;
+      const int64_t first = larger(0, padded_x - image.window.kernel.width + 1);
+      const int64_t last = smaller(image.output.width - 1, padded_x);
+      for (int64_t channel = 0; channel < channels; channel += Lanes) {
+        Floats<Lanes> total = {};
+        for (int64_t w = first; w <= last; ++w) {
+          total += load<Lanes>(windows + w * window_stride + (padded_x - w) * channels + channel);
+        }
+        store(result + channel, total);
+      }
+    }
+  }
+}
+
+template <int Lanes>
+struct Maximum {
+  Floats<Lanes> value;
+  Ints<Lanes> winner;
+
+  MANTISSA_PORTABLE Maximum(Floats<Lanes> first, int32_t tap) : value(first), winner(Ints<Lanes>{} + tap) {}
+  MANTISSA_PORTABLE void take(Floats<Lanes> candidate, int32_t tap) {
+    const auto wins = (candidate > value) | (candidate != candidate);
+    value = wins ? candidate : value;
+    winner = wins ? Ints<Lanes>{} + tap : winner;
+  }
+};
+
+template <int Lanes>
+struct Total {
+  Floats<Lanes> value;
+
+  MANTISSA_PORTABLE Total(Floats<Lanes> first, int32_t /*tap*/) : value(first) {}
+  MANTISSA_PORTABLE void take(Floats<Lanes> term, int32_t /*tap*/) { value += term; }
+};
+
+/// Feeds each window to a Pool, and hands that to `finish` with its place in the result. A Side other than 0
+/// is the size of a square, unpadded window, whose loops then unroll.
+template <template <int> class Pool, int Lanes, int Side, class Finish>
+void pool_with(const ImageWindow image, const float* input, Finish finish) {
+  const Window& window = image.window;
+  const int64_t channels = image.channels;
+  const int64_t input_row = image.input.width * channels;
+  const int64_t width = Side != 0 ? Side : window.kernel.width;
+  int64_t place = 0;
+  for (int64_t y = 0; y < image.output.height; ++y) {
+    const int64_t top = y * window.stride.height - window.padding.height;
+    const int64_t first_row = Side != 0 ? 0 : larger(0, -top);
+    const int64_t end_row = Side != 0 ? Side : smaller(window.kernel.height, image.input.height - top);
+    for (int64_t x = 0; x < image.output.width; ++x, place += channels) {
+      const int64_t left = x * window.stride.width - window.padding.width;
+      const int64_t first_column = Side != 0 ? 0 : larger(0, -left);
+      const int64_t end_column = Side != 0 ? Side : smaller(width, image.input.width - left);
+      for (int64_t channel = 0; channel < channels; channel += Lanes) {
+        const int64_t corner = top * input_row + left * channels + channel;
+        Pool<Lanes> pool(load<Lanes>(input + (corner + first_row * input_row + first_column * channels)),
+                         static_cast<int32_t>(first_row * width + first_column));
+        for (int64_t row = first_row; row < end_row; ++row) {
+          for (int64_t column = first_column + (row == first_row ? 1 : 0); column < end_column; ++column) {
+            pool.take(load<Lanes>(input + (corner + row * input_row + column * channels)),
+                      static_cast<int32_t>(row * width + column));
+          }
+        }
+        finish(pool, place + channel);
+      }
+    }
+  }
+}
+
+template <template <int> class Pool, class Finish>
+void pool(const ImageWindow& image, const float* input, Finish finish) {
+  const Window& window = image.window;
+  const bool two_by_two = window.kernel.height == 2 && window.kernel.width == 2 &&
+                          window.padding.height == 0 && window.padding.width == 0;
+  if (image.channels <= few_lanes) {
+    (two_by_two ? pool_with<Pool, few_lanes, 2, Finish> : pool_with<Pool, few_lanes, 0, Finish>)(image, input,
+                                                                                                 finish);
+  } else {
+    (two_by_two ? pool_with<Pool, lanes, 2, Finish> : pool_with<Pool, lanes, 0, Finish>)(image, input,
+                                                                                         finish);
+  }
+}
+
+void fold_windows(const ImageWindow& image, const float* windows, int64_t window_stride, float* result) {
+  if (image.channels <= few_lanes) return fold_windows_with<few_lanes>(image, windows, window_stride, result);
+  fold_windows_with<lanes>(image, windows, window_stride, result);
+}
+
+void max_pool(const ImageWindow& image, const float* input, float* result, int32_t* winners) {
+  pool<Maximum>(image, input, [=](const auto& maximum, int64_t place) {
+    store(result + place, maximum.value);
+    store(winners + place, maximum.winner);
+  });
+}
+
+void avg_pool(const ImageWindow& image, const float* input, float* result) {
+  const auto area = static_cast<float>(image.window.kernel.height * image.window.kernel.width);
+  pool<Total>(image, input,
+              [=](const auto& total, int64_t place) { store(result + place, total.value / area); });
+}
+
+}  // namespace
+
+void add_image_kernels(SimdKernels& table) {
+  table.fold_windows = fold_windows;
+  table.max_pool = max_pool;
+  table.avg_pool = avg_pool;
+}
+
+}  // namespace mantissa::ops::cpu::MANTISSA_SIMD_VARIANT

@@ -1,0 +1,14 @@
+#include "variant.h"
+
+namespace mantissa::ops::cpu::MANTISSA_SIMD_VARIANT {
+
+SimdKernels make_kernels() {
+  SimdKernels table{.name = variant_name, .lanes = lanes};
+  add_array_kernels(table);
+  add_formula_kernels(table);
+  add_image_kernels(table);
+  add_product_kernels(table);
+  return table;
+}
+
+}  // namespace mantissa::ops::cpu::MANTISSA_SIMD_VARIANT

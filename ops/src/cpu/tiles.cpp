@@ -1,0 +1,103 @@
+#include "cpu/tiles.h"
+
+#include "mantissa/core/view.h"
+
+namespace mantissa::ops::cpu {
+
+Axes with_axes_last(const Axes& order, const Axes& axes) {
+  Axes moved;
+  for (const int64_t axis : order) {
+    if (!axes.contains(axis)) moved.push_back(axis);
+  }
+  for (const int64_t axis : axes) moved.push_back(axis);
+  return moved;
+}
+
+Walk::Walk(const Shape& shape, const Strides& strides, const Axes& order) {
+  for (const int64_t axis : order) {
+    if (shape[axis] == 1) continue;
+    count_ *= shape[axis];
+    if (!sizes_.empty() && strides_.back() == strides[axis] * shape[axis]) {
+      sizes_.back() *= shape[axis];
+      strides_.back() = strides[axis];
+    } else {
+      sizes_.push_back(shape[axis]);
+      strides_.push_back(strides[axis]);
+    }
+  }
+  if (sizes_.empty()) {
+    sizes_.push_back(1);
+    strides_.push_back(1);
+  }
+}
+
+template <class Body>
+void Walk::for_each_run(int64_t start, int64_t count, Body body) const {
+  const int inner = sizes_.size() - 1;
+  if (inner == 0) return body(start * strides_[0], strides_[0], 0, count);
+
+  std::array<int64_t, max_rank> index{};
+  int64_t offset = 0;
+  for (int axis = inner; start > 0; start /= sizes_[axis--]) {
+    index[axis] = start % sizes_[axis];
+    offset += index[axis] * strides_[axis];
+  }
+  for (int64_t done = 0; done < count;) {
+    const int64_t length = std::min(sizes_[inner] - index[inner], count - done);
+    body(offset, strides_[inner], done, length);
+    done += length;
+    offset -= index[inner] * strides_[inner];
+    index[inner] = 0;
+    for (int axis = inner - 1; axis >= 0; --axis) {
+      offset += strides_[axis];
+      if (++index[axis] < sizes_[axis]) break;
+      offset -= sizes_[axis] * strides_[axis];
+      index[axis] = 0;
+    }
+  }
+}
+
+TileReader::TileReader(const Tensor& tensor, const Axes& order, const Shape& shape)
+    : data_(tensor.bytes()),
+      dtype_(tensor.dtype()),
+      walk_(shape, shape == tensor.shape() ? tensor.strides() : view::broadcast_strides(tensor, shape),
+            order) {}
+
+template <class T>
+void TileReader::copy(int64_t start, int64_t count, T* destination) const {
+  visit_dtype(dtype_, [&]<class Stored>(Stored) {
+    walk_.for_each_run(start, count, [&](int64_t offset, int64_t stride, int64_t place, int64_t length) {
+      const Stored* source = reinterpret_cast<const Stored*>(data_) + offset;
+      T* run = destination + place;
+      if constexpr (std::is_same_v<T, float>) {
+        if (stride == 1) return simd().widen(dtype_, source, run, length);
+      }
+      if (stride == 0) return static_cast<void>(std::fill_n(run, length, convert<T>(*source)));
+      for (int64_t i = 0; i < length; ++i) run[i] = convert<T>(source[i * stride]);
+    });
+  });
+}
+
+TileWriter::TileWriter(Tensor& tensor, const Axes& order)
+    : data_(tensor.mutable_bytes()), dtype_(tensor.dtype()), walk_(tensor.shape(), tensor.strides(), order) {}
+
+template <class T>
+void TileWriter::write(int64_t start, int64_t count, const T* values) const {
+  if (values == target<T>(start, nullptr)) return;
+  visit_dtype(dtype_, [&]<class Stored>(Stored) {
+    walk_.for_each_run(start, count, [&](int64_t offset, int64_t stride, int64_t place, int64_t length) {
+      Stored* destination = reinterpret_cast<Stored*>(data_) + offset;
+      if constexpr (std::is_same_v<T, float>) {
+        if (stride == 1) return simd().narrow(dtype_, values + place, destination, length);
+      }
+      for (int64_t i = 0; i < length; ++i) destination[i * stride] = convert<Stored>(values[place + i]);
+    });
+  });
+}
+
+template void TileReader::copy(int64_t, int64_t, float*) const;
+template void TileReader::copy(int64_t, int64_t, int64_t*) const;
+template void TileWriter::write(int64_t, int64_t, const float*) const;
+template void TileWriter::write(int64_t, int64_t, const int64_t*) const;
+
+}  // namespace mantissa::ops::cpu

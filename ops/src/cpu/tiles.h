@@ -1,0 +1,115 @@
+#pragma once
+
+#include <algorithm>
+
+#include "cpu/simd.h"
+
+#include "mantissa/core/tensor.h"
+
+// Every CPU kernel sees a tensor as one long row, in an axis order of its choosing, and works on a stretch of
+// it at a time as contiguous floats (or int64). Dtypes, strides and broadcasting are dealt with here and
+// nowhere else.
+
+namespace mantissa::ops::cpu {
+
+/// Small enough that a few tiles stay in the first-level cache.
+inline constexpr int64_t tile_size = 1024;
+
+constexpr int64_t divide_up(int64_t value, int64_t step) { return (value + step - 1) / step; }
+constexpr int64_t round_up(int64_t value, int64_t step) { return divide_up(value, step) * step; }
+
+/// Calls `body(start, count)` for each tile of [begin, end).
+template <class Body>
+void for_each_tile(int64_t begin, int64_t end, Body body) {
+  for (int64_t start = begin; start < end; start += tile_size) body(start, std::min(tile_size, end - start));
+}
+
+/// `order` with `axes` moved to its end.
+Axes with_axes_last(const Axes& order, const Axes& axes);
+
+/// Where each place of the long row lies in memory.
+class Walk {
+ public:
+  Walk(const Shape& shape, const Strides& strides, const Axes& order);
+
+  int64_t count() const { return count_; }
+  bool is_contiguous() const { return sizes_.size() == 1 && strides_[0] == 1; }
+
+  /// Cuts a stretch into evenly spaced runs, and calls `body(offset, stride, place in the stretch, length)`.
+  template <class Body>
+  void for_each_run(int64_t start, int64_t count, Body body) const;
+
+ private:
+  Shape sizes_;
+  Strides strides_;
+  int64_t count_ = 1;
+};
+
+class TileReader {
+ public:
+  TileReader(const Tensor& tensor, const Axes& order) : TileReader(tensor, order, tensor.shape()) {}
+  /// Reads `tensor` as if broadcast to `shape`.
+  TileReader(const Tensor& tensor, const Axes& order, const Shape& shape);
+
+  /// The stretch where it lies if possible, else converted into `buffer`. `slack` more elements are readable
+  /// after it, if `buffer` has that room.
+  template <class T>
+  const T* read(int64_t start, int64_t count, T* buffer, int64_t slack = 0) const {
+    if (dtype_ == dtype_of<T>() && walk_.is_contiguous() && start + count + slack <= walk_.count()) {
+      return reinterpret_cast<const T*>(data_) + start;
+    }
+    copy(start, count, buffer);
+    return buffer;
+  }
+
+  /// T is float or int64_t, here and below.
+  template <class T>
+  void copy(int64_t start, int64_t count, T* destination) const;
+
+ private:
+  const std::byte* data_;
+  DType dtype_;
+  Walk walk_;
+};
+
+class TileWriter {
+ public:
+  TileWriter(Tensor& tensor, const Axes& order);
+
+  /// Where to compute a stretch before write(): in its final place if possible, else in `buffer`.
+  template <class T>
+  T* target(int64_t start, T* buffer) const {
+    return dtype_ == dtype_of<T>() && walk_.is_contiguous() ? reinterpret_cast<T*>(data_) + start : buffer;
+  }
+
+  template <class T>
+  void write(int64_t start, int64_t count, const T* values) const;
+
+ private:
+  std::byte* data_;
+  DType dtype_;
+  Walk walk_;
+};
+
+/// A zeroed buffer for each worker, with vector slack after it. The zeros serve as padding, and keep slow
+/// subnormal numbers out of lanes whose results are thrown away.
+class Scratch {
+ public:
+  explicit Scratch(int64_t floats, int workers = 1)
+      : stride_(round_up(floats + vector_slack, vector_slack)),
+        memory_(stride_ * workers * size_of(DType::f32), Device::cpu) {}
+
+  /// Call once, on the worker's own thread, so that the buffer starts in that core's cache.
+  float* claim(int worker = 0) const {
+    std::fill_n(of(worker), stride_, 0.0F);
+    return of(worker);
+  }
+  /// The buffer as it stands, without zeroing it.
+  float* of(int worker) const { return reinterpret_cast<float*>(memory_.data()) + worker * stride_; }
+
+ private:
+  int64_t stride_;
+  Allocation memory_;
+};
+
+}  // namespace mantissa::ops::cpu

@@ -1,0 +1,76 @@
+#include "mantissa/ops/elementwise.h"
+
+#include "backend.h"
+
+#include "mantissa/core/error.h"
+#include "mantissa/core/view.h"
+
+namespace mantissa::ops {
+namespace {
+
+Operands operands_of(const Tensor& a, const Tensor& b, const Tensor& c) {
+  return {&a, b.defined() ? &b : nullptr, c.defined() ? &c : nullptr};
+}
+
+template <class T>
+Tensor scalar(T value, Device device) {
+  Tensor result = Tensor::empty({}, {dtype_of<T>(), device});
+  backend(device).upload(&value, result);
+  return result;
+}
+
+}  // namespace
+
+Tensor map(Formula formula, DType dtype, const Tensor& a, const Tensor& b, const Tensor& c) {
+  const Tensor* largest = &a;
+  Shape shape = a.shape();
+  for (const Tensor* operand : {&b, &c}) {
+    if (!operand->defined()) continue;
+    shape = broadcast_shapes("map", shape, operand->shape());
+    if (largest->shape() != shape) largest = operand;
+  }
+  Tensor result = largest->shape() == shape ? Tensor::empty_like(*largest, dtype)
+                                            : Tensor::empty(shape, {dtype, a.device()});
+  if (result.numel() > 0) backend(result).map(formula, operands_of(a, b, c), result);
+  return result;
+}
+
+void map_into(Formula formula, Tensor result, const Tensor& a, const Tensor& b, const Tensor& c) {
+  if (result.numel() == 0) return;
+  for (int axis = 0; axis < result.rank(); ++axis) {
+    if (result.shape()[axis] > 1 && result.strides()[axis] == 0) {
+      throw Error("cannot write into a broadcast view: its elements along axis ", axis,
+                  " are one and the same");
+    }
+  }
+  backend(result).map(formula, operands_of(a, b, c), result);
+}
+
+void copy(const Tensor& source, const Tensor& destination) {
+  map_into(Formula::identity, destination, source.shares_storage_with(destination) ? clone(source) : source);
+}
+
+Tensor clone(const Tensor& tensor) { return map(Formula::identity, tensor.dtype(), tensor); }
+
+Tensor cast(const Tensor& tensor, DType dtype) {
+  return tensor.dtype() == dtype ? tensor : map(Formula::identity, dtype, tensor);
+}
+
+Tensor packed(const Tensor& tensor, const Axes& order, DType dtype) {
+  if (tensor.dtype() == dtype && tensor.is_packed(order)) return tensor;
+  Tensor result = Tensor::empty(tensor.shape(), order, {dtype, tensor.device()});
+  copy(tensor, result);
+  return result;
+}
+
+Tensor contiguous(const Tensor& tensor) { return packed(tensor, Axes::iota(tensor.rank()), tensor.dtype()); }
+
+Tensor reshape(const Tensor& tensor, const Shape& shape) {
+  const Tensor reshaped = view::try_reshape(tensor, shape);
+  return reshaped.defined() ? reshaped : view::try_reshape(contiguous(tensor), shape);
+}
+
+Tensor real_scalar(double value, Device device) { return scalar(static_cast<float>(value), device); }
+Tensor integer_scalar(int64_t value, Device device) { return scalar(value, device); }
+
+}  // namespace mantissa::ops

@@ -1,0 +1,68 @@
+#include "backend.h"
+
+#include "mantissa/ops/creation.h"
+
+namespace mantissa::ops {
+namespace {
+
+Tensor empty_images(const Shape& shape, DType dtype, Device device) {
+  return Tensor::empty(shape, channels_last(), {dtype, device});
+}
+
+Tensor window_output(std::string_view op, const Tensor& input, int64_t channels, const Window& window) {
+  const Size2d size = window_positions(op, input.shape(), window);
+  return empty_images({input.size(0), channels, size.height, size.width}, input.dtype(), input.device());
+}
+
+}  // namespace
+
+Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Convolution& convolution) {
+  Tensor output = window_output("conv2d", input, weight.size(0), convolution.window);
+  if (output.numel() > 0) backend(input).conv2d(input, weight, bias, convolution, output);
+  return output;
+}
+
+ConvolutionGradients conv2d_backward(const Tensor& grad, const Tensor& output, const Tensor& input,
+                                     const Tensor& weight, const Convolution& convolution,
+                                     const WantedGradients& wanted) {
+  ConvolutionGradients gradients;
+  if (wanted.input) gradients.input = empty_images(input.shape(), *wanted.input, grad.device());
+  if (wanted.weight) gradients.weight = empty_images(weight.shape(), *wanted.weight, grad.device());
+  if (wanted.bias) gradients.bias = Tensor::empty({weight.size(0)}, {*wanted.bias, grad.device()});
+  if (grad.numel() > 0) {
+    backend(grad).conv2d_backward(grad, output, input, weight, convolution, gradients);
+    return gradients;
+  }
+  for (Tensor* gradient : {&gradients.input, &gradients.weight, &gradients.bias}) {
+    if (gradient->defined()) *gradient = zeros_like(*gradient);
+  }
+  return gradients;
+}
+
+MaxPooled max_pool2d(const Tensor& input, const Window& window) {
+  MaxPooled result{.output = window_output("max_pool2d", input, input.size(1), window)};
+  result.winners = Tensor::empty_like(result.output, window.kernel.area() <= 256 ? DType::u8 : DType::i32);
+  if (input.numel() > 0) backend(input).max_pool2d(input, window, result);
+  return result;
+}
+
+Tensor max_pool2d_backward(const Tensor& grad, const Tensor& winners, const Shape& input_shape,
+                           const Window& window) {
+  Tensor result = empty_images(input_shape, grad.dtype(), grad.device());
+  if (grad.numel() > 0) backend(grad).max_pool2d_backward(grad, winners, window, result);
+  return result;
+}
+
+Tensor avg_pool2d(const Tensor& input, const Window& window) {
+  Tensor result = window_output("avg_pool2d", input, input.size(1), window);
+  if (input.numel() > 0) backend(input).avg_pool2d(input, window, result);
+  return result;
+}
+
+Tensor avg_pool2d_backward(const Tensor& grad, const Shape& input_shape, const Window& window) {
+  Tensor result = empty_images(input_shape, grad.dtype(), grad.device());
+  if (grad.numel() > 0) backend(grad).avg_pool2d_backward(grad, window, result);
+  return result;
+}
+
+}  // namespace mantissa::ops

@@ -1,0 +1,45 @@
+#include "mantissa/ops/matmul.h"
+
+#include "backend.h"
+
+#include "mantissa/core/view.h"
+
+namespace mantissa::ops {
+namespace {
+
+Shape batch_shape(const Tensor& matrices) { return matrices.shape().slice(0, matrices.rank() - 2); }
+
+Shape with_matrix(Shape batch, int64_t rows, int64_t columns) {
+  batch.push_back(rows);
+  batch.push_back(columns);
+  return batch;
+}
+
+/// As rank 3. A single matrix stays single, so that the kernel can share it across the batch.
+Tensor as_stack(const Tensor& matrices, const Shape& batch) {
+  const int64_t rows = matrices.size(-2);
+  const int64_t columns = matrices.size(-1);
+  if (matrices.numel() == rows * columns) {
+    const Strides& strides = matrices.strides();
+    return matrices.as_strided({1, rows, columns}, {0, strides[matrices.rank() - 2], strides.back()}, 0);
+  }
+  return reshape(view::broadcast_to(matrices, with_matrix(batch, rows, columns)), {-1, rows, columns});
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Epilogue& epilogue) {
+  const Shape batch = broadcast_shapes("matmul", batch_shape(a), batch_shape(b));
+  Tensor result = Tensor::empty(with_matrix(batch, a.size(-2), b.size(-1)), {dtype, a.device()});
+  if (result.numel() == 0) return result;
+  if (a.size(-1) == 0) {
+    const Formula finish = epilogue.activation == Activation::relu ? Formula::relu : Formula::identity;
+    map_into(finish, result, epilogue.bias.defined() ? epilogue.bias : real_scalar(0, a.device()));
+    return result;
+  }
+  Tensor stack = as_stack(result, batch);
+  backend(a).matmul(as_stack(a, batch), as_stack(b, batch), epilogue, stack);
+  return result;
+}
+
+}  // namespace mantissa::ops
