@@ -1,0 +1,4 @@
+mantissa_layer(amp
+  SOURCES autocast.cpp loss_scaler.cpp plan.cpp policy.cpp policy_file.cpp
+  ABOVE autograd
+  USES nlohmann_json::nlohmann_json)

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "mantissa/autograd/tape.h"
+#include "mantissa/core/tensor_map.h"
+
+namespace mantissa::amp {
+
+/// The defaults are dynamic scaling.
+struct LossScaling {
+  double initial_scale = 0x1p16;
+  double min_scale = 1;
+  double max_scale = 0x1p24;
+  double growth_factor = 2;
+  double backoff_factor = 0.5;
+  int64_t growth_interval = 2000;  ///< Clean steps in a row before the scale grows.
+  int64_t max_futile_skips = 20;  ///< Skips in a row at `min_scale` that end training with a DivergenceError.
+
+  static LossScaling fixed(double scale) {
+    return {.initial_scale = scale, .min_scale = scale, .max_scale = scale};
+  }
+  /// Steps with non-finite values are still skipped and counted.
+  static LossScaling none() { return fixed(1); }
+};
+
+/// Multiplies the loss before backward, so that small gradients survive fp16, and adapts the factor.
+///
+///     scaler.backward(tape, loss);
+///     optimizer.step(scaler);
+///
+/// There is nothing to unscale by hand: Parameter::grad() and the optimisers always see true gradients.
+class LossScaler {
+ public:
+  explicit LossScaler(const LossScaling& scaling = {}, Device device = Device::cpu);
+  LossScaler(const LossScaler&) = delete;
+  LossScaler& operator=(const LossScaler&) = delete;
+
+  /// Adds the gradient of `weight * loss` to the parameters'. To accumulate, call it for each micro-batch.
+  void backward(Tape& tape, const Tensor& loss, double weight = 1);
+
+  const LossScaling& scaling() const { return scaling_; }
+  float scale() const { return scale_.item(); }
+  int64_t skipped_steps() const;
+  /// The scaler's own tensors, to save or to load into.
+  TensorMap state() const { return {{"scale", scale_}, {"counters", counters_}}; }
+
+  // The rest is for optimisers.
+
+  struct Pending {
+    Tensor scale;  ///< What this step's gradients carry. It keeps its value when the scale moves on.
+    Tensor loss;   ///< The weighted sum of this step's losses, unscaled.
+  };
+  /// Undefined tensors if backward() has not run since the last update().
+  const Pending& pending() const { return pending_; }
+  void discard_pending() { pending_ = {}; }
+  /// Ends a step, which overflowed unless `gradient_norm` is finite.
+  void update(const Tensor& gradient_norm);
+
+ private:
+  int64_t counter(int index) const;
+  [[noreturn]] void throw_divergence(const Tensor& loss) const;
+
+  LossScaling scaling_;
+  Tensor scale_;
+  Tensor counters_;
+  Pending pending_;
+};
+
+}  // namespace mantissa::amp

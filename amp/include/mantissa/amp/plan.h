@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "mantissa/core/tensor.h"
+
+namespace mantissa::amp {
+
+/// What one op did in a forward pass.
+struct PlannedOp {
+  std::string layer;  ///< Empty outside any layer.
+  std::string op;
+  std::vector<DType> input_dtypes;  ///< After any cast, without the absent inputs.
+  DType output_dtype = DType::f32;
+  Shape output_shape;
+  std::string kernel;
+  bool emulated = false;  ///< A 16-bit product that the device computed by widening it to fp32.
+};
+
+/// Runs `forward`, unrecorded, under the Autocast in force, and lists its ops in order.
+std::vector<PlannedOp> trace_plan(const std::function<void()>& forward);
+
+}  // namespace mantissa::amp

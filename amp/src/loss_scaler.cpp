@@ -1,0 +1,89 @@
+#include "mantissa/amp/loss_scaler.h"
+
+#include <cmath>
+#include <utility>
+
+#include "mantissa/core/error.h"
+#include "mantissa/ops/creation.h"
+#include "mantissa/ops/elementwise.h"
+#include "mantissa/ops/update.h"
+
+namespace mantissa::amp {
+namespace {
+
+using ops::Formula;
+using ops::ScalerCounter;
+
+const LossScaling& checked(const LossScaling& s) {
+  for (const double scale : {s.initial_scale, s.min_scale, s.max_scale}) {
+    if (!(scale >= 0x1p-64 && scale <= 0x1p64))
+      throw InputError("a loss scale must be from 2^-64 to 2^64, but got ", scale);
+  }
+  if (s.initial_scale < s.min_scale || s.initial_scale > s.max_scale) {
+    throw InputError("the initial loss scale ", s.initial_scale, " is outside its bounds, ", s.min_scale,
+                     " and ", s.max_scale);
+  }
+  if (!(s.growth_factor >= 1 && s.backoff_factor > 0 && s.backoff_factor < 1)) {
+    throw InputError(
+        "loss scaling needs a growth factor of at least 1 and a back-off factor between 0 and 1, but got ",
+        s.growth_factor, " and ", s.backoff_factor);
+  }
+  if (s.growth_interval < 1 || s.max_futile_skips < 1) {
+    throw InputError("loss scaling needs a growth interval and a limit on futile skips of at least 1");
+  }
+  return s;
+}
+
+}  // namespace
+
+LossScaler::LossScaler(const LossScaling& scaling, Device device)
+    : scaling_(checked(scaling)),
+      scale_(ops::real_scalar(scaling.initial_scale, device)),
+      counters_(zeros({ScalerCounter::count}, {DType::i64, device})) {}
+
+void LossScaler::backward(Tape& tape, const Tensor& loss, double weight) {
+  require_scalar_loss(loss);
+  // If no gradient carries the pending scale any more, the user has dropped them all and begun again.
+  if (!pending_.scale.defined() || pending_.scale.is_sole_owner()) pending_ = {.scale = ops::clone(scale_)};
+  const auto weighted = [&](const Tensor& value) {
+    return weight == 1 ? value
+                       : ops::map(Formula::mul, DType::f32, value, ops::real_scalar(weight, value.device()));
+  };
+  tape.backward_scaled(loss, ops::reshape(weighted(pending_.scale), loss.shape()), pending_.scale);
+  const Tensor share = weighted(ops::cast(ops::reshape(loss, {}), DType::f32));
+  pending_.loss = pending_.loss.defined() ? ops::map(Formula::add, DType::f32, pending_.loss, share) : share;
+}
+
+int64_t LossScaler::counter(int index) const { return counters_.as_strided({}, {}, index).item<int64_t>(); }
+
+int64_t LossScaler::skipped_steps() const { return counter(ScalerCounter::skipped); }
+
+void LossScaler::update(const Tensor& gradient_norm) {
+  const ops::ScalerRule rule{.min_scale = static_cast<float>(scaling_.min_scale),
+                             .max_scale = static_cast<float>(scaling_.max_scale),
+                             .growth_factor = static_cast<float>(scaling_.growth_factor),
+                             .backoff_factor = static_cast<float>(scaling_.backoff_factor),
+                             .growth_interval = scaling_.growth_interval};
+  ops::update_loss_scale(rule, gradient_norm, scale_, counters_);
+  const Pending ended = std::exchange(pending_, {});
+  if (counter(ScalerCounter::futile_streak) >= scaling_.max_futile_skips) throw_divergence(ended.loss);
+}
+
+void LossScaler::throw_divergence(const Tensor& loss) const {
+  const bool is_dynamic = scaling_.min_scale < scaling_.max_scale;
+  const std::string start =
+      concat("training diverged: ", counter(ScalerCounter::futile_streak), " steps in a row were skipped",
+             is_dynamic ? concat(" with the loss scale at its floor of ", scale()) : "");
+  if (loss.defined() && !std::isfinite(loss.item())) {
+    throw DivergenceError(
+        start, "; the loss itself is ", std::isnan(loss.item()) ? "NaN" : "infinite",
+        ", and scaling cannot cure a forward NaN or overflow: lower the learning rate, check the data, "
+        "or widen the precision");
+  }
+  throw DivergenceError(start, "; the gradients are not finite: ",
+                        !is_dynamic && scale() > 1
+                            ? concat("lower the fixed loss scale of ", scale(), " or make it dynamic")
+                            : "lower the learning rate, check the data, or widen the precision");
+}
+
+}  // namespace mantissa::amp

@@ -1,0 +1,15 @@
+#pragma once
+
+// Every differentiable function. Each follows the autocast policy in force, and is recorded if a Tape is
+// alive.
+
+#include "mantissa/autograd/functions/arithmetic.h"
+#include "mantissa/autograd/functions/comparison.h"
+#include "mantissa/autograd/functions/images.h"
+#include "mantissa/autograd/functions/losses.h"
+#include "mantissa/autograd/functions/products.h"
+#include "mantissa/autograd/functions/reductions.h"
+#include "mantissa/autograd/functions/shape.h"
+#include "mantissa/autograd/functions/softmax.h"
+#include "mantissa/autograd/functions/unary.h"
+#include "mantissa/ops/creation.h"

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "mantissa/autograd/op_def.h"
+#include "mantissa/core/tensor.h"
+
+namespace mantissa {
+
+namespace detail {
+struct Entry;
+}
+
+/// An absent input, such as a missing bias, is an undefined tensor.
+using Inputs = std::span<const Tensor>;
+
+/// What an op's forward pass is given.
+class Forward {
+ public:
+  /// `entry` is null if the call is not being recorded.
+  Forward(Inputs inputs, DType dtype, detail::Entry* entry) : inputs_(inputs), dtype_(dtype), entry_(entry) {}
+
+  /// Already cast: operands to dtype(), and state to f32.
+  Inputs inputs() const { return inputs_; }
+  const Tensor& input(size_t index) const { return inputs_[index]; }
+  DType dtype() const { return dtype_; }
+  bool needs_grad(size_t input) const;
+  /// Keeps tensors for the backward pass, which numbers them from 0. They may be undefined.
+  void save(std::initializer_list<Tensor> tensors);
+
+ private:
+  Inputs inputs_;
+  DType dtype_;
+  detail::Entry* entry_;
+};
+
+/// What an op's backward pass is given.
+class Backward {
+ public:
+  Backward(const detail::Entry& entry, std::vector<Tensor>& gradients)
+      : entry_(entry), gradients_(gradients) {}
+
+  /// The gradient of the output, with its shape and dtype, and any strides.
+  const Tensor& grad() const;
+  /// Throws if the tensor has been written to since it was saved.
+  const Tensor& saved(size_t index) const;
+
+  size_t input_count() const { return gradients_.size(); }
+  bool needs_grad(size_t input) const;
+  const Shape& input_shape(size_t input) const;
+  /// The dtype that the input had before autocast. A gradient computed straight into it is rounded only once.
+  DType grad_dtype(size_t input) const;
+  /// `gradient` has the input's shape and any floating dtype.
+  void set_grad(size_t input, Tensor gradient);
+
+ private:
+  const detail::Entry& entry_;
+  std::vector<Tensor>& gradients_;
+};
+
+/// One call of an op, with its attributes as members. Both passes work with the kernels in namespace ops, or
+/// with other differentiable functions, which then are neither cast nor recorded.
+class Op {
+ public:
+  /// `def` must outlive every tape, as one from register_op() does.
+  explicit Op(const OpDef& def) : def_(def) {}
+  virtual ~Op() = default;
+  Op(const Op&) = delete;
+  Op& operator=(const Op&) = delete;
+
+  const OpDef& def() const { return def_; }
+  std::string_view name() const { return def_.name(); }
+
+  /// Sees the inputs before they are cast, and throws if they do not fit.
+  virtual void validate(Inputs /*inputs*/) {}
+  virtual Tensor forward(Forward& call) = 0;
+  /// An op that gives no floating output need not have one.
+  virtual void backward(Backward& /*call*/) { throw Error(name(), ": has no gradient"); }
+
+ private:
+  const OpDef& def_;
+};
+
+/// The one path of every op: validate, plan, cast, run, record, tell the observers.
+Tensor dispatch(std::unique_ptr<Op> op, Inputs inputs);
+
+inline Tensor dispatch(std::unique_ptr<Op> op, std::initializer_list<Tensor> inputs) {
+  return dispatch(std::move(op), Inputs(inputs.begin(), inputs.size()));
+}
+
+}  // namespace mantissa

@@ -1,0 +1,125 @@
+#include <algorithm>
+#include <optional>
+
+#include "context.h"
+#include "parameter_state.h"
+#include "recording.h"
+
+#include "mantissa/ops/elementwise.h"
+#include "mantissa/ops/runtime.h"
+
+namespace mantissa {
+namespace {
+
+using detail::context;
+
+bool is_literal(const Tensor& tensor) { return tensor.state().lineage.is_literal; }
+
+void require_one_device(const OpDef& op, Inputs inputs) {
+  if (inputs.empty()) throw Error(op.name(), ": needs at least one tensor");
+  if (!inputs[0].defined()) throw Error(op.name(), ": the first tensor is undefined");
+  for (const Tensor& input : inputs) {
+    if (input.defined() && input.device() != inputs[0].device()) {
+      throw Error(op.name(), ": the inputs are on different devices, ", inputs[0].device(), " and ",
+                  input.device());
+    }
+  }
+}
+
+/// The operands' common dtype. A literal widens it only to reach its own kind: 0.5 makes integers floating.
+DType widest_operand(const OpDef& op, Inputs inputs) {
+  DType tensors = DType::boolean;
+  DType literals = DType::boolean;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].defined() || !op.is_operand(i)) continue;
+    DType& widest = is_literal(inputs[i]) ? literals : tensors;
+    widest = promote(widest, inputs[i].dtype());
+  }
+  const bool literals_lead = tensors == DType::boolean || (is_floating(literals) && !is_floating(tensors));
+  return literals_lead ? promote(tensors, literals) : tensors;
+}
+
+DType plan(const OpDef& op, Inputs inputs) {
+  DType dtype = widest_operand(op, inputs);
+  if (!is_floating(dtype)) {
+    if (op.integers() == Integers::keep) return dtype;
+    if (op.integers() == Integers::refuse) {
+      throw Error(op.name(), ": needs floating tensors, but got ", dtype, "; convert them with cast()");
+    }
+    dtype = DType::f32;
+  }
+  return context.policy != nullptr && op.kind() != OpKind::exact ? context.policy->choose(op, inputs, dtype)
+                                                                 : dtype;
+}
+
+/// Empty if no input needs a cast. Literals get none, so 1e-8 does not become zero beside an f16 tensor.
+std::vector<Tensor> cast_inputs(const OpDef& op, Inputs inputs, DType operand_dtype) {
+  std::vector<Tensor> cast;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor& input = inputs[i];
+    const DType dtype = op.is_operand(i) ? operand_dtype : DType::f32;
+    if (!input.defined() || op.role(i) == Role::index || input.dtype() == dtype || is_literal(input))
+      continue;
+    if (cast.empty()) cast.assign(inputs.begin(), inputs.end());
+    const auto& parameter = input.state().lineage.parameter;
+    cast[i] = parameter && is_16_bit(dtype) ? parameter->working_copy(input, dtype) : ops::cast(input, dtype);
+  }
+  return cast;
+}
+
+/// Nothing unless a tape is open and an input needs a gradient.
+std::optional<detail::Entry> begin_entry(const OpDef& op, Inputs inputs) {
+  if (context.recording == nullptr || !context.recording->is_open()) return {};
+  detail::Entry entry;
+  entry.sources.reserve(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    entry.sources.push_back(
+        context.recording->source_of(op.name(), op.role(i) == Role::index ? Tensor() : inputs[i]));
+  }
+  if (std::ranges::none_of(entry.sources, &detail::Source::needs_grad)) return {};
+  return entry;
+}
+
+}  // namespace
+
+Tensor dispatch(std::unique_ptr<Op> op, Inputs inputs) {
+  const OpDef& def = op->def();
+  require_one_device(def, inputs);
+  op->validate(inputs);
+  const DType dtype = plan(def, inputs);
+  const std::vector<Tensor> cast = cast_inputs(def, inputs, dtype);
+  std::optional<detail::Entry> entry = begin_entry(def, inputs);
+
+  const detail::Context guards = context;
+  const detail::BareContext bare;
+  if (guards.observers != nullptr) ops::take_kernel_note();
+  Forward call(cast.empty() ? inputs : cast, dtype, entry ? &*entry : nullptr);
+  Tensor output = op->forward(call);
+  // An op may return one of its inputs, whose history must stay its own.
+  if (!output.is_sole_owner()) output = output.detach();
+
+  if (entry && is_floating(output.dtype())) {
+    entry->op = std::move(op);
+    guards.recording->append(std::move(*entry), output);
+  }
+  if (guards.observers != nullptr) {
+    guards.observers->notify({def, Scope::current(), call.inputs(), output, ops::take_kernel_note()});
+  }
+  return output;
+}
+
+CastPolicyGuard::CastPolicyGuard(const CastPolicy* policy) : outer_(std::exchange(context.policy, policy)) {}
+
+CastPolicyGuard::~CastPolicyGuard() { context.policy = outer_; }
+
+ObserverGuard::ObserverGuard(Observer& observer)
+    : observer_(observer), outer_(std::exchange(context.observers, this)) {}
+
+ObserverGuard::~ObserverGuard() { context.observers = outer_; }
+
+void ObserverGuard::notify(const OpEvent& event) const {
+  for (const ObserverGuard* guard = this; guard != nullptr; guard = guard->outer_)
+    guard->observer_.after_forward(event);
+}
+
+}  // namespace mantissa

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <vector>
+
+#include "mantissa/autograd/op.h"
+
+namespace mantissa::detail {
+
+using OpList = std::vector<const OpDef*>;
+
+// Each file in this folder lists its ops, for the registry.
+OpList arithmetic_ops();
+OpList unary_ops();
+OpList comparison_ops();
+OpList reduction_ops();
+OpList shape_ops();
+OpList product_ops();
+OpList image_ops();
+OpList softmax_ops();
+OpList loss_ops();
+
+inline constexpr OpTraits keeps_integers{.integers = Integers::keep};
+inline constexpr OpTraits floats_integers{.integers = Integers::to_float};
+inline constexpr OpTraits exact{.kind = OpKind::exact, .integers = Integers::keep};
+
+/// The shape that all `inputs` stretch to.
+inline Shape broadcast_shape(std::string_view op, Inputs inputs) {
+  Shape shape;
+  for (const Tensor& input : inputs) shape = broadcast_shapes(op, shape, input.shape());
+  return shape;
+}
+
+/// `tensor`, or an undefined one: backward should not hold what it will not read.
+inline Tensor only_if(bool needed, const Tensor& tensor) { return needed ? tensor : Tensor(); }
+
+/// Throws unless `bias` is absent or has one value for each of the weight's outputs.
+inline void check_bias(std::string_view op, const Tensor& weight, const Tensor& bias) {
+  if (bias.defined() && bias.shape() != Shape{weight.size(0)}) {
+    throw Error(op, ": a weight of shape ", weight.shape(), " needs a bias of shape [", weight.size(0),
+                "], but got ", bias.shape());
+  }
+}
+
+}  // namespace mantissa::detail

@@ -1,0 +1,152 @@
+#include "mantissa/autograd/functions/losses.h"
+
+#include "families.h"
+
+#include "mantissa/core/view.h"
+#include "mantissa/ops/elementwise.h"
+#include "mantissa/ops/reduce.h"
+#include "mantissa/ops/softmax.h"
+
+namespace mantissa {
+namespace {
+
+using ops::Formula;
+using enum PrecisionClass;
+using enum Role;
+
+constexpr OpTraits loss{.kind = OpKind::loss};
+constexpr OpDef cross_entropy_def{"cross_entropy", fp32, {activation, Role::index, activation}, loss};
+constexpr OpDef nll_def{"nll_loss", fp32, {activation, Role::index, activation}, loss};
+constexpr OpDef mse_def{"mse_loss", fp32, {activation}, loss};
+
+Tensor total(const Tensor& terms, DType dtype = DType::f32) { return ops::sum_to(terms, {}, dtype); }
+
+/// Cross-entropy and NLL, which differ only in what their scores are.
+class ClassificationLoss final : public Op {
+ public:
+  ClassificationLoss(const OpDef& def, int64_t ignore_index, Reduction reduction, double smoothing)
+      : Op(def), ignore_index_(ignore_index), reduction_(reduction), smoothing_(smoothing) {}
+
+  void validate(Inputs inputs) override {
+    const Tensor& scores = inputs[0];
+    const Tensor& targets = inputs[1];
+    const Tensor& weights = inputs[2];
+    if (scores.rank() == 0)
+      throw Error(name(), ": the scores need an axis of classes, but their shape is []");
+    class_axis_ = scores.rank() == 1 ? 0 : 1;
+    Shape rows = scores.shape();
+    rows.erase(class_axis_);
+    if (is_floating(targets.dtype()) || targets.shape() != rows) {
+      throw Error(name(), ": scores of shape ", scores.shape(), " need integer targets of shape ", rows,
+                  ", but got ", targets.dtype(), " of shape ", targets.shape());
+    }
+    if (weights.defined() && weights.shape() != Shape{scores.size(class_axis_)}) {
+      throw Error(name(), ": there are ", scores.size(class_axis_),
+                  " classes, but their weights have the shape ", weights.shape());
+    }
+    if (!(smoothing_ >= 0 && smoothing_ <= 1)) {
+      throw Error(name(), ": the label smoothing must be from 0 to 1, but is ", smoothing_);
+    }
+  }
+
+  Tensor forward(Forward& call) override {
+    if (call.needs_grad(2)) throw Error(name(), ": class weights take no gradient; detach() them");
+    const ops::RowLosses rows =
+        ops::classification_loss(problem(call.input(0), call.input(1), call.input(2)));
+    const Tensor total_weight = reduction_ == Reduction::mean ? total(rows.weights) : Tensor();
+    call.save({call.input(0), call.input(1), call.input(2), total_weight});
+    if (reduction_ == Reduction::none) return ops::cast(rows.losses, call.dtype());
+    if (reduction_ == Reduction::sum) return total(rows.losses, call.dtype());
+    return ops::map(Formula::div_or_zero, call.dtype(), total(rows.losses), total_weight);
+  }
+
+  void backward(Backward& call) override {
+    const Tensor row_grad = reduction_ == Reduction::mean
+                                ? ops::map(Formula::div_or_zero, DType::f32, call.grad(), call.saved(3))
+                                : call.grad();
+    const Tensor gradient =
+        ops::classification_loss_backward(problem(call.saved(0), call.saved(1), call.saved(2)), row_grad);
+    call.set_grad(0, move_axis(gradient, gradient.rank() - 1, class_axis_));
+  }
+
+ private:
+  static Tensor move_axis(const Tensor& tensor, int from, int to) {
+    if (from == to) return tensor;
+    Axes order = Axes::iota(tensor.rank());
+    order.erase(from);
+    order.insert(to, from);
+    return view::permute(tensor, order);
+  }
+
+  ops::Classification problem(const Tensor& scores, const Tensor& targets, const Tensor& weights) const {
+    return {.scores = move_axis(scores, class_axis_, scores.rank() - 1),
+            .targets = targets,
+            .class_weights = weights,
+            .scores_are_logits = &def() == &cross_entropy_def,
+            .ignore_index = ignore_index_,
+            .label_smoothing = static_cast<float>(smoothing_)};
+  }
+
+  int64_t ignore_index_;
+  Reduction reduction_;
+  double smoothing_;
+  int class_axis_ = 0;
+};
+
+class SquaredError final : public Op {
+ public:
+  explicit SquaredError(Reduction reduction) : Op(mse_def), reduction_(reduction) {}
+
+  void validate(Inputs inputs) override {
+    if (inputs[0].shape() != inputs[1].shape()) {
+      throw Error("mse_loss: the predictions have the shape ", inputs[0].shape(), ", but the targets have ",
+                  inputs[1].shape());
+    }
+  }
+
+  Tensor forward(Forward& call) override {
+    const Tensor error = ops::map(Formula::sub, DType::f32, call.input(0), call.input(1));
+    call.save({error});
+    if (reduction_ == Reduction::none) return ops::map(Formula::mul, call.dtype(), error, error);
+    const Tensor sum = total(ops::map(Formula::mul, DType::f32, error, error));
+    return ops::map(Formula::div, call.dtype(), sum, ops::real_scalar(divisor(error), error.device()));
+  }
+
+  void backward(Backward& call) override {
+    const Tensor& error = call.saved(0);
+    for (size_t input = 0; input < 2; ++input) {
+      if (!call.needs_grad(input)) continue;
+      const Tensor slope = ops::real_scalar((input == 0 ? 2 : -2) / divisor(error), error.device());
+      const Tensor factor = ops::map(Formula::mul, DType::f32, call.grad(), slope);
+      call.set_grad(input, ops::map(Formula::mul, call.grad_dtype(input), error, factor));
+    }
+  }
+
+ private:
+  double divisor(const Tensor& error) const {
+    return reduction_ == Reduction::mean ? static_cast<double>(error.numel()) : 1;
+  }
+
+  Reduction reduction_;
+};
+
+}  // namespace
+
+detail::OpList detail::loss_ops() { return {&cross_entropy_def, &nll_def, &mse_def}; }
+
+Tensor cross_entropy(const Tensor& logits, const Tensor& targets, const CrossEntropyOptions& options) {
+  return dispatch(std::make_unique<ClassificationLoss>(cross_entropy_def, options.ignore_index,
+                                                       options.reduction, options.label_smoothing),
+                  {logits, targets, options.weight});
+}
+
+Tensor nll_loss(const Tensor& log_probabilities, const Tensor& targets, const NllOptions& options) {
+  return dispatch(std::make_unique<ClassificationLoss>(nll_def, options.ignore_index, options.reduction, 0),
+                  {log_probabilities, targets, options.weight});
+}
+
+Tensor mse_loss(const Tensor& predictions, const Tensor& targets, Reduction reduction) {
+  return dispatch(std::make_unique<SquaredError>(reduction), {predictions, targets});
+}
+
+}  // namespace mantissa

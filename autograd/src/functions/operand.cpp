@@ -1,0 +1,18 @@
+#include "mantissa/autograd/functions/operand.h"
+
+#include "mantissa/ops/elementwise.h"
+
+namespace mantissa {
+
+Tensor Operand::beside(const Operand& other) const {
+  if (const auto* tensor = std::get_if<Tensor>(&value_)) return *tensor;
+  const auto* neighbour = std::get_if<Tensor>(&other.value_);
+  const Device device = neighbour != nullptr ? neighbour->device() : Device::cpu;
+  const auto* real = std::get_if<double>(&value_);
+  Tensor literal = real != nullptr ? ops::real_scalar(*real, device)
+                                   : ops::integer_scalar(std::get<int64_t>(value_), device);
+  literal.state().lineage.is_literal = true;
+  return literal;
+}
+
+}  // namespace mantissa

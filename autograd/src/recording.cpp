@@ -1,0 +1,130 @@
+#include "recording.h"
+
+#include <unordered_map>
+
+#include "context.h"
+#include "parameter_state.h"
+
+#include "mantissa/ops/elementwise.h"
+
+namespace mantissa {
+namespace detail {
+namespace {
+
+/// Sums in f32, so that a tensor with many uses loses no small contribution.
+void add_to(Tensor& total, Tensor gradient) {
+  total = total.defined() ? ops::map(ops::Formula::add, DType::f32, total, gradient) : std::move(gradient);
+}
+
+/// Ops may pass one gradient on to several inputs, or broadcast it, but a parameter's must be its own.
+Tensor as_own_f32(Tensor gradient) {
+  const bool fit = gradient.dtype() == DType::f32 && gradient.is_sole_owner() &&
+                   gradient.is_packed(gradient.memory_order());
+  return fit ? std::move(gradient) : ops::map(ops::Formula::identity, DType::f32, gradient);
+}
+
+}  // namespace
+
+Source Recording::source_of(std::string_view op, const Tensor& tensor) const {
+  if (!tensor.defined()) return {};
+  const Lineage& lineage = tensor.state().lineage;
+  Source source{.shape = tensor.shape(), .dtype = tensor.dtype()};
+  if (lineage.parameter) {
+    if (lineage.parameter->requires_grad) source.parameter = lineage.parameter;
+    return source;
+  }
+  const std::shared_ptr<Recording> recording = lineage.recording.lock();
+  if (!recording || !recording->is_open()) return source;
+  if (recording.get() != this) {
+    throw Error(op, ": the tensor was recorded on another tape; use that tape, or detach() the tensor");
+  }
+  if (lineage.recorded_version != tensor.version()) {
+    throw Error(op, ": the result of ", entries_[lineage.entry].op->name(),
+                " was written to after the tape recorded it, so its gradient would be wrong");
+  }
+  source.entry = lineage.entry;
+  return source;
+}
+
+void Recording::append(Entry entry, Tensor& output) {
+  output.state().lineage = {.recording = weak_from_this(),
+                            .entry = static_cast<int>(entries_.size()),
+                            .recorded_version = output.version()};
+  entry.output_dtype = output.dtype();
+  if (entries_.empty()) entries_.reserve(16);
+  entries_.push_back(std::move(entry));
+}
+
+void Recording::backward(const Tensor& output, const Tensor& grad, const Tensor& scale) {
+  if (!is_open_) throw Error("backward: this tape has been used; make a new Tape for each forward pass");
+  const Source root = source_of("backward", output);
+  if (!root.needs_grad()) {
+    throw Error(
+        "backward: this tape recorded no path from a parameter to the loss; make the Tape before the forward "
+        "pass");
+  }
+  is_open_ = false;
+  const BareContext bare;
+  std::vector<Entry> entries = std::move(entries_);
+  std::unordered_map<std::shared_ptr<ParameterState>, Tensor> totals;
+  const auto deliver = [&](const Source& source, Tensor gradient) {
+    add_to(source.parameter ? totals[source.parameter] : entries[source.entry].grad, std::move(gradient));
+  };
+
+  deliver(root, grad);
+  std::vector<Tensor> gradients;
+  for (; !entries.empty(); entries.pop_back()) {
+    Entry& entry = entries.back();
+    if (!entry.grad.defined()) continue;
+    entry.grad = ops::cast(entry.grad, entry.output_dtype);
+    gradients.assign(entry.sources.size(), {});
+    Backward call(entry, gradients);
+    entry.op->backward(call);
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      if (gradients[i].defined()) deliver(entry.sources[i], std::move(gradients[i]));
+    }
+  }
+  // Last, so that an op that throws leaves every gradient as it was.
+  for (auto& [parameter, total] : totals) parameter->accumulate({as_own_f32(std::move(total)), scale});
+}
+
+}  // namespace detail
+
+bool Forward::needs_grad(size_t input) const {
+  return entry_ != nullptr && entry_->sources.at(input).needs_grad();
+}
+
+void Forward::save(std::initializer_list<Tensor> tensors) {
+  if (entry_ == nullptr) return;
+  entry_->saved.reserve(entry_->saved.size() + tensors.size());
+  for (const Tensor& tensor : tensors)
+    entry_->saved.push_back({tensor, tensor.defined() ? tensor.version() : 0});
+}
+
+const Tensor& Backward::grad() const { return entry_.grad; }
+
+const Tensor& Backward::saved(size_t index) const {
+  if (index >= entry_.saved.size())
+    throw Error(entry_.op->name(), ": forward saved no tensor number ", index);
+  const auto& [tensor, version] = entry_.saved[index];
+  if (tensor.defined() && tensor.version() != version) {
+    throw Error(entry_.op->name(), ": a tensor of shape ", tensor.shape(),
+                " that backward needs was written to after the forward pass");
+  }
+  return tensor;
+}
+
+bool Backward::needs_grad(size_t input) const { return entry_.sources.at(input).needs_grad(); }
+const Shape& Backward::input_shape(size_t input) const { return entry_.sources.at(input).shape; }
+DType Backward::grad_dtype(size_t input) const { return entry_.sources.at(input).dtype; }
+
+void Backward::set_grad(size_t input, Tensor gradient) {
+  if (!needs_grad(input)) return;
+  if (gradient.shape() != input_shape(input) || !is_floating(gradient.dtype())) {
+    throw Error(entry_.op->name(), ": input ", input, " needs a floating gradient of shape ",
+                input_shape(input), ", but backward gave ", gradient.dtype(), " of shape ", gradient.shape());
+  }
+  gradients_[input] = std::move(gradient);
+}
+
+}  // namespace mantissa

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "mantissa/autograd/op.h"
+
+namespace mantissa::detail {
+
+/// Where an input's gradient goes: to a parameter, to an earlier entry, or nowhere.
+struct Source {
+  std::shared_ptr<ParameterState> parameter;
+  int entry = -1;
+  Shape shape;
+  DType dtype = DType::f32;
+
+  bool needs_grad() const { return parameter != nullptr || entry >= 0; }
+};
+
+struct SavedTensor {
+  Tensor tensor;
+  uint64_t version = 0;
+};
+
+/// One op on the tape. Its sources describe the inputs as they were before any cast, so casts need no
+/// entries.
+struct Entry {
+  std::unique_ptr<Op> op;
+  std::vector<Source> sources;
+  std::vector<SavedTensor> saved;
+  DType output_dtype = DType::f32;
+  Tensor grad;  ///< The sum so far of the gradients of the output.
+};
+
+/// The contents of a Tape. Tensors point to it weakly, so holding one keeps no history alive.
+class Recording : public std::enable_shared_from_this<Recording> {
+ public:
+  bool is_open() const { return is_open_; }
+
+  /// `op` names the caller in errors.
+  Source source_of(std::string_view op, const Tensor& tensor) const;
+  /// Marks `output`, which nothing else refers to yet, as the result of `entry`.
+  void append(Entry entry, Tensor& output);
+  void backward(const Tensor& output, const Tensor& grad, const Tensor& scale);
+
+ private:
+  std::vector<Entry> entries_;
+  std::atomic<bool> is_open_ = true;
+};
+
+}  // namespace mantissa::detail
