@@ -1,0 +1,10 @@
+add_library(mantissa_app_support STATIC exit_status.cpp precision.cpp terminal.cpp)
+target_link_libraries(mantissa_app_support PUBLIC mantissa::mantissa fmt::fmt CLI11::CLI11)
+target_compile_definitions(mantissa_app_support PUBLIC MANTISSA_VERSION="${PROJECT_VERSION}")
+
+add_executable(train_cifar progress_display.cpp train_cifar.cpp train_flags.cpp)
+target_link_libraries(train_cifar PRIVATE mantissa_app_support)
+
+add_executable(mantissa_cli bench.cpp mantissa.cpp)
+target_link_libraries(mantissa_cli PRIVATE mantissa_app_support nlohmann_json::nlohmann_json)
+set_target_properties(mantissa_cli PROPERTIES OUTPUT_NAME mantissa)

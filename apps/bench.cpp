@@ -1,0 +1,99 @@
+#include "bench.h"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+
+#include "terminal.h"
+
+#include "mantissa/mantissa.h"
+#include "mantissa/ops/elementwise.h"
+
+namespace mantissa::apps {
+namespace {
+
+struct Workload {
+  const models::CatalogEntry& model;
+  int64_t batch_size;
+};
+
+Workload parse_workload(std::string_view name) {
+  constexpr int64_t largest_batch = 65536;
+  const size_t split = name.rfind("-b");
+  int64_t batch_size = 0;
+  if (split == std::string_view::npos ||
+      std::from_chars(name.data() + split + 2, name.end(), batch_size).ptr != name.end() || batch_size < 1 ||
+      batch_size > largest_batch) {
+    throw InputError("a workload is a model and a batch size of up to ", largest_batch,
+                     ", as in lenet-b128, but got ", in_quotes(name));
+  }
+  return {models::find_model(name.substr(0, split)), batch_size};
+}
+
+/// In milliseconds, sorted.
+std::vector<double> time_steps(double seconds, const std::function<void()>& step) {
+  using Clock = std::chrono::steady_clock;
+  constexpr size_t least_steps = 5;
+  std::vector<double> times;
+  for (double total = 0; total < 1000 * seconds || times.size() < least_steps; total += times.back()) {
+    const auto start = Clock::now();
+    step();
+    times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+  }
+  std::ranges::sort(times);
+  return times;
+}
+
+}  // namespace
+
+void bench(const BenchFlags& flags) {
+  if (!(flags.seconds > 0 && flags.seconds <= 3600))
+    throw InputError("--seconds must be above 0 and at most 3600, but is ", flags.seconds);
+  const Device device = choose_device(flags.precision);
+  const Workload workload = parse_workload(flags.workload);
+  const amp::Policy policy = choose_policy(flags.precision, device, workload.model.gains_from_cpu_bf16);
+
+  const models::ImageProblem problem;
+  const auto model = workload.model.make(problem);
+  train::Sgd sgd(model->parameters(), {.lr = 0.001, .momentum = 0.9});
+  train::Trainer trainer(*model, sgd, policy, {.loss_scaling = choose_loss_scaling(flags.precision)});
+  // Channels-last, as a loader's batches are.
+  const Shape shape{workload.batch_size, problem.channels, problem.size.height, problem.size.width};
+  const Tensor images = ops::packed(randn(shape, {DType::f32, device}), channels_last(), DType::f32);
+  const Tensor labels = randint(0, problem.classes, {workload.batch_size}, {DType::i64, device});
+  const auto step = [&] { trainer.step([&] { return cross_entropy((*model)(images), labels); }); };
+
+  time_steps(flags.seconds / 4, step);
+  const int64_t earlier_allocations = memory_stats(device).system_allocations;
+  const std::vector<double> times = time_steps(flags.seconds, step);
+  const double median = times[times.size() / 2];
+  const double images_per_second = static_cast<double>(workload.batch_size) * 1000 / median;
+
+  if (!flags.json) {
+    return print_line(
+        aligned_table({{"device", describe_device(device)},
+                       {"precision", describe_precision(trainer, device)},
+                       {flags.workload, fmt::format("{:.3f} ms a step, {:.0f} images/s (median of {} steps)",
+                                                    median, images_per_second, times.size())}}));
+  }
+  const nlohmann::ordered_json result{
+      {"workload", flags.workload},
+      {"precision", amp::precision_name(policy.dtype())},
+      {"opt_level", to_string(policy.level())},
+      {"emulated", !has_native_products(device, policy.dtype())},
+      {"device", to_string(device)},
+      {"instruction_set", cpu_instruction_set()},
+      {"threads", num_threads()},
+      {"step_ms", median},
+      {"images_per_second", images_per_second},
+      {"steps", times.size()},
+      {"skipped_steps", trainer.scaler().skipped_steps()},
+      {"peak_tensor_bytes", memory_stats(device).peak_bytes},
+      {"system_allocations", memory_stats(device).system_allocations - earlier_allocations}};
+  print_line(result.dump());
+}
+
+}  // namespace mantissa::apps

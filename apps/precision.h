@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "mantissa/amp/plan.h"
+#include "mantissa/amp/policy.h"
+#include "mantissa/train/trainer.h"
+
+// Where and in what precision a program runs: the choices that all programs share, and how they are shown.
+
+namespace mantissa::apps {
+
+struct PrecisionFlags {
+  std::string device = "auto";
+  std::optional<int> threads;
+  std::string precision = "auto";
+  std::optional<std::string> opt_level, loss_scale, policy_file;
+  std::vector<std::string> allow, deny, exempt, output_fused;
+};
+
+/// Also applies the thread count.
+Device choose_device(const PrecisionFlags& flags);
+/// The policy file, if any, edited by the other flags.
+amp::Policy choose_policy(const PrecisionFlags& flags, Device device, bool model_gains_from_bf16);
+/// Nothing if the policy is to decide.
+std::optional<amp::LossScaling> choose_loss_scaling(const PrecisionFlags& flags);
+
+std::string describe_device(Device device);
+std::string describe_precision(const train::Trainer& trainer, Device device);
+std::string describe_loss_scaling(const amp::LossScaling& scaling);
+std::string plan_table(const std::vector<amp::PlannedOp>& plan);
+
+}  // namespace mantissa::apps

@@ -1,0 +1,56 @@
+#include "progress_display.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace mantissa::apps {
+namespace {
+
+constexpr int64_t plain_lines = 20;
+constexpr int64_t smoothing_steps = 200;
+
+std::string clock_time(double seconds) {
+  const auto whole = std::llround(std::min(seconds, 1e9));
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+}  // namespace
+
+void ProgressDisplay::on_start(const train::Progress& progress) {
+  start_ = progress;
+  if (progress.steps > 0) print_line(fmt::format("resuming after step {}", progress.steps));
+}
+
+void ProgressDisplay::on_step(const train::Progress& progress) {
+  if (std::isfinite(progress.loss)) {
+    smoothed_loss_ +=
+        (progress.loss - smoothed_loss_) / static_cast<double>(std::min(++losses_seen_, smoothing_steps));
+  }
+  if (bar_.is_due())
+    bar_.draw(static_cast<double>(progress.steps) / static_cast<double>(progress.total_steps),
+              status(progress));
+  if (!bar_.is_on_terminal() && progress.steps % ((progress.total_steps - 1) / plain_lines + 1) == 0) {
+    print_line(fmt::format("step {}/{}  {}", progress.steps, progress.total_steps, status(progress)));
+  }
+}
+
+void ProgressDisplay::on_evaluation(const train::Progress& progress, const train::Metrics& metrics) {
+  bar_.clear();
+  if (progress.steps == 0) return;
+  print_line(fmt::format("epoch {}/{}, step {}: test loss {:.4f}, accuracy {:.2f}%", progress.epoch, epochs_,
+                         progress.steps, metrics.at("test_loss"), 100 * metrics.at("test_accuracy")));
+}
+
+std::string ProgressDisplay::status(const train::Progress& progress) const {
+  const double elapsed = progress.seconds - start_.seconds;
+  const double seconds_per_step = elapsed / static_cast<double>(progress.steps - start_.steps);
+  return fmt::format(
+      "loss {:.3f}  {:.0f} images/s  scale {}  {} left", losses_seen_ > 0 ? smoothed_loss_ : progress.loss,
+      static_cast<double>(progress.samples - start_.samples) / elapsed, progress.loss_scale,
+      clock_time(seconds_per_step * static_cast<double>(progress.total_steps - progress.steps)));
+}
+
+}  // namespace mantissa::apps

@@ -1,0 +1,63 @@
+#include "terminal.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+
+namespace mantissa::apps {
+namespace {
+
+constexpr std::string_view erase_line = "\r\x1b[K";
+
+int terminal_columns() {
+  winsize size{};
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+std::string aligned_table(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const auto& row : rows) {
+    for (size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], row[column].size());
+  }
+  std::string table;
+  for (const auto& row : rows) {
+    if (!table.empty()) table += '\n';
+    for (size_t column = 0; column < row.size(); ++column)
+      table += fmt::format("{:{}}  ", row[column], widths[column]);
+    table.erase(table.find_last_not_of(' ') + 1);
+  }
+  return table;
+}
+
+void print_line(std::string_view text) { std::cout << text << '\n' << std::flush; }
+
+ProgressBar::ProgressBar() : is_on_terminal_(isatty(STDOUT_FILENO) != 0) {}
+
+bool ProgressBar::is_due() const {
+  return is_on_terminal_ && std::chrono::steady_clock::now() - last_drawn_ > std::chrono::milliseconds(100);
+}
+
+void ProgressBar::draw(double fraction, const std::string& text) {
+  // A line that wrapped could not be erased, so the bar gives way first, and then the text.
+  const int columns = terminal_columns() - 1;
+  const int cells = std::clamp(columns - static_cast<int>(text.size()) - 8, 0, 24);
+  const int filled = std::clamp(static_cast<int>(fraction * cells), 0, cells);
+  const std::string bar = cells > 0 ? fmt::format("[{:{}}] ", std::string(filled, '='), cells) : "";
+  std::cout << erase_line << fmt::format("{}{:3.0f}% {}", bar, 100 * fraction, text).substr(0, columns)
+            << std::flush;
+  is_visible_ = true;
+  last_drawn_ = std::chrono::steady_clock::now();
+}
+
+void ProgressBar::clear() {
+  if (is_visible_) std::cout << erase_line << std::flush;
+  is_visible_ = false;
+}
+
+}  // namespace mantissa::apps

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+namespace mantissa::apps {
+
+std::string aligned_table(const std::vector<std::vector<std::string>>& rows);
+
+/// Writes a line to standard output at once, even into a pipe.
+void print_line(std::string_view text);
+
+/// A progress bar on the last line of a terminal. When standard output is no terminal, it draws nothing.
+class ProgressBar {
+ public:
+  ProgressBar();
+  ~ProgressBar() { clear(); }
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+
+  bool is_on_terminal() const { return is_on_terminal_; }
+  /// True about ten times a second, and never without a terminal.
+  bool is_due() const;
+  void draw(double fraction, const std::string& text);
+  /// Call before printing a line.
+  void clear();
+
+ private:
+  bool is_on_terminal_;
+  bool is_visible_ = false;
+  std::chrono::steady_clock::time_point last_drawn_;
+};
+
+}  // namespace mantissa::apps

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "mantissa/data/image_data.h"
+
+namespace mantissa::data {
+
+struct Batch {
+  Tensor inputs;   ///< f32 images, channels-last in memory.
+  Tensor targets;  ///< i64 labels.
+};
+
+struct ImageLoaderOptions {
+  int64_t batch_size = 1;  ///< An epoch's last batch may be smaller.
+  bool shuffle = true;
+  uint64_t seed = 0;
+  /// A pixel becomes (pixel / 255 - mean) / deviation. Give one value, or one for each channel.
+  std::vector<float> mean = {0};
+  std::vector<float> deviation = {1};
+  bool flip = false;  ///< Mirrors a random half of the images from left to right.
+  int64_t crop_padding =
+      0;  ///< Pads each side with this many black pixels, and crops to the old size at a random place.
+};
+
+/// Cuts an image set into batches. A batch depends only on the options, its epoch and its index, so a run can
+/// resume anywhere. Each `for (const auto& batch : loader)` goes through the next epoch.
+class ImageLoader {
+ public:
+  ImageLoader(ImageSet set, ImageLoaderOptions options);
+
+  int64_t batches_per_epoch() const { return (set_.size() - 1 + options_.batch_size) / options_.batch_size; }
+  Batch batch(int64_t epoch, int64_t index);
+
+  struct Iterator {
+    ImageLoader* loader;
+    int64_t epoch, index;
+
+    Batch operator*() const { return loader->batch(epoch, index); }
+    void operator++() { ++index; }
+    bool operator==(const Iterator& other) const { return index == other.index; }
+  };
+  Iterator begin() { return {this, epochs_begun_++, 0}; }
+  Iterator end() { return {this, 0, batches_per_epoch()}; }
+
+ private:
+  struct Placement {
+    int64_t down = 0, right = 0;
+    bool mirrored = false;
+  };
+
+  int64_t sample_at(int64_t epoch, int64_t position);
+  Placement placement(int64_t epoch, int64_t sample) const;
+  void write_image(int64_t sample, Placement placement, float* destination) const;
+
+  ImageSet set_;
+  ImageLoaderOptions options_;
+  std::vector<std::array<float, 256>> pixel_values_;  ///< For each channel.
+  std::vector<int64_t> order_;
+  int64_t ordered_epoch_ = -1;
+  int64_t epochs_begun_ = 0;
+};
+
+}  // namespace mantissa::data

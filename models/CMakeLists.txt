@@ -1,0 +1,1 @@
+mantissa_layer(models SOURCES catalog.cpp lenet.cpp ABOVE nn)

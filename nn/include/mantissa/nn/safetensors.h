@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+
+#include "mantissa/core/tensor_map.h"
+
+namespace mantissa::nn {
+
+/// The contents of a file in Hugging Face's safetensors format.
+struct Safetensors {
+  TensorMap tensors;
+  std::map<std::string, std::string> metadata;
+};
+
+/// Replaces the file whole or not at all.
+void save_safetensors(const std::filesystem::path& path, const Safetensors& contents);
+
+/// Gives row-major CPU tensors, with F64 rounded to f32. The header is checked against the file's size before
+/// any tensor is allocated, and every fault is an InputError.
+Safetensors load_safetensors(const std::filesystem::path& path);
+
+}  // namespace mantissa::nn

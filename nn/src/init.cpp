@@ -1,0 +1,33 @@
+#include "mantissa/nn/init.h"
+
+#include <cmath>
+
+#include "mantissa/ops/creation.h"
+#include "mantissa/ops/elementwise.h"
+
+namespace mantissa::nn::init {
+namespace {
+
+// With kernels, so that a model built under autocast starts from the same values.
+Tensor scale_and_shift(const Tensor& values, double scale, double shift) {
+  ops::map_into(ops::Formula::mul, values, values, ops::real_scalar(scale, values.device()));
+  ops::map_into(ops::Formula::add, values, values, ops::real_scalar(shift, values.device()));
+  return values;
+}
+
+}  // namespace
+
+Tensor uniform(const Shape& shape, double low, double high) {
+  return scale_and_shift(rand(shape, {}, RandomStream::initialisation), high - low, low);
+}
+
+Tensor normal(const Shape& shape, double mean, double deviation) {
+  return scale_and_shift(randn(shape, {}, RandomStream::initialisation), deviation, mean);
+}
+
+Tensor fan_in_uniform(const Shape& shape, int64_t fan_in) {
+  const double bound = fan_in > 0 ? 1 / std::sqrt(fan_in) : 0;
+  return uniform(shape, -bound, bound);
+}
+
+}  // namespace mantissa::nn::init

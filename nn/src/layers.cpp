@@ -1,0 +1,39 @@
+#include "mantissa/nn/layers.h"
+
+#include "mantissa/core/error.h"
+#include "mantissa/nn/init.h"
+#include "mantissa/ops/elementwise.h"
+
+namespace mantissa::nn {
+namespace {
+
+int64_t fan_in(const Shape& weight) { return element_count(weight.slice(1, weight.size())); }
+
+Tensor initial_weight(const Shape& shape) { return init::fan_in_uniform(shape, fan_in(shape)); }
+
+Tensor initial_bias(bool wanted, const Tensor& weight) {
+  return wanted ? init::fan_in_uniform({weight.size(0)}, fan_in(weight.shape())) : Tensor();
+}
+
+Tensor initial_filters(int64_t in_channels, int64_t out_channels, Size2d kernel, int64_t groups) {
+  if (groups < 1 || in_channels % groups != 0 || out_channels % groups != 0) {
+    throw Error("Conv2d: cannot split ", in_channels, " input and ", out_channels, " output channels into ",
+                groups, " groups");
+  }
+  const Tensor filters = initial_weight({out_channels, in_channels / groups, kernel.height, kernel.width});
+  return ops::packed(filters, channels_last(), DType::f32);
+}
+
+}  // namespace
+
+Linear::Linear(int64_t in_features, int64_t out_features, const Options& options)
+    : weight(add_parameter("weight", initial_weight({out_features, in_features}))),
+      bias(add_parameter("bias", initial_bias(options.bias, weight))),
+      activation_(options.activation) {}
+
+Conv2d::Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel, const Options& options)
+    : weight(add_parameter("weight", initial_filters(in_channels, out_channels, kernel, options.groups))),
+      bias(add_parameter("bias", initial_bias(options.bias, weight))),
+      options_{options.stride, options.padding, options.dilation, options.groups, options.activation} {}
+
+}  // namespace mantissa::nn

@@ -1,0 +1,105 @@
+#include "mantissa/nn/module.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "mantissa/core/error.h"
+#include "mantissa/nn/state.h"
+#include "mantissa/ops/elementwise.h"
+
+namespace mantissa::nn {
+
+void ModuleBase::visit(const std::string& path,
+                       const std::function<void(const std::string&, const ModuleBase&)>& visitor) const {
+  visitor(path, *this);
+  for (const auto& child : children_) child->visit(child_path(path, child->scope_.name()), visitor);
+}
+
+std::vector<Parameter> ModuleBase::parameters() const {
+  std::vector<Parameter> distinct;
+  std::unordered_set<const void*> seen;
+  for (const auto& [name, parameter] : named_parameters()) {
+    if (seen.insert(&parameter.state()).second) distinct.push_back(parameter);
+  }
+  return distinct;
+}
+
+std::vector<NamedParameter> ModuleBase::named_parameters() const {
+  std::vector<NamedParameter> named;
+  visit("", [&](const std::string& path, const ModuleBase& module) {
+    for (const auto& [name, parameter] : module.parameters_) {
+      if (parameter.defined()) named.push_back({child_path(path, name), parameter});
+    }
+  });
+  return named;
+}
+
+TensorMap ModuleBase::named_buffers() const {
+  TensorMap named;
+  visit("", [&](const std::string& path, const ModuleBase& module) {
+    for (const auto& [name, buffer] : module.buffers_) named[child_path(path, name)] = buffer;
+  });
+  return named;
+}
+
+TensorMap ModuleBase::state_dict() const {
+  TensorMap state = named_buffers();
+  for (const auto& [name, parameter] : named_parameters()) state[name] = parameter;
+  return state;
+}
+
+void ModuleBase::load_state_dict(const TensorMap& values) { load_state(state_dict(), values); }
+
+void ModuleBase::zero_grad() {
+  for (Parameter& parameter : parameters()) parameter.zero_grad();
+}
+
+void ModuleBase::set_dtype(DType dtype) {
+  set_dtype([dtype](const Scope&) { return dtype; });
+}
+
+void ModuleBase::set_dtype(const std::function<DType(const Scope&)>& dtype_for) {
+  // A parameter tied across layers takes the widest of their dtypes, in one conversion.
+  std::map<const void*, DType> dtypes;
+  visit("", [&](const std::string&, const ModuleBase& module) {
+    const DType wanted = dtype_for(module.scope_);
+    for (const auto& [name, parameter] : module.parameters_) {
+      if (!parameter.defined()) continue;
+      DType& dtype = dtypes.try_emplace(&parameter.state(), wanted).first->second;
+      dtype = promote(dtype, wanted);
+    }
+  });
+  for (Parameter& parameter : parameters()) parameter.set_dtype(dtypes.at(&parameter.state()));
+}
+
+void ModuleBase::claim_name(const std::string& name) {
+  if (name.empty() || name.find('.') != std::string::npos) {
+    throw Error("a name in a module cannot be empty or hold a dot, but got ", in_quotes(name));
+  }
+  if (std::ranges::count(names_, name) > 0)
+    throw Error("the name ", in_quotes(name), " is used twice in one module");
+  names_.push_back(name);
+}
+
+ModuleBase& ModuleBase::adopt(const std::string& name, std::unique_ptr<ModuleBase> child) {
+  claim_name(name);
+  scope_.adopt(child->scope_, name);
+  return *children_.emplace_back(std::move(child));
+}
+
+Parameter& ModuleBase::add_parameter(const std::string& name, const Tensor& values) {
+  return add_parameter(name, values.defined() ? Parameter(values) : Parameter());
+}
+
+Parameter& ModuleBase::add_parameter(const std::string& name, const Parameter& tied) {
+  claim_name(name);
+  parameters_.push_back({name, tied});
+  return parameters_.back().parameter;
+}
+
+Tensor& ModuleBase::add_buffer(const std::string& name, const Tensor& values) {
+  claim_name(name);
+  return buffers_[name] = ops::clone(values);
+}
+
+}  // namespace mantissa::nn

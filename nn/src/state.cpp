@@ -1,0 +1,76 @@
+#include "mantissa/nn/state.h"
+
+#include <cstring>
+
+#include "mantissa/core/error.h"
+#include "mantissa/nn/safetensors.h"
+#include "mantissa/ops/elementwise.h"
+
+namespace mantissa::nn {
+namespace {
+
+bool have_equal_bits(const Tensor& a, const Tensor& b) {
+  return a.dtype() == b.dtype() && std::memcmp(ops::contiguous(a).bytes(), ops::contiguous(b).bytes(),
+                                               a.numel() * size_of(a.dtype())) == 0;
+}
+
+std::string summarise(std::vector<std::string> problems) {
+  constexpr size_t most_listed = 12;
+  if (problems.size() <= most_listed) return join(problems, "; ");
+  const size_t unlisted = problems.size() - most_listed;
+  problems.resize(most_listed);
+  return concat(join(problems, "; "), "; and ", unlisted, " more");
+}
+
+}  // namespace
+
+void load_state(const TensorMap& destinations, const TensorMap& values) {
+  struct Load {
+    std::string name;
+    Tensor destination, value;
+  };
+  std::map<const void*, Load> loads;
+  std::vector<std::string> problems;
+  for (const auto& [name, value] : values) {
+    const auto found = destinations.find(name);
+    if (found == destinations.end()) {
+      problems.push_back(concat(in_quotes(name), " is not expected"));
+      continue;
+    }
+    const Tensor& destination = found->second;
+    const auto [earlier, is_first] = loads.try_emplace(&destination.state(), Load{name, destination, value});
+    if (value.shape() != destination.shape()) {
+      problems.push_back(concat(name, " has the shape ", value.shape(), " instead of ", destination.shape()));
+    } else if (is_floating(value.dtype()) != is_floating(destination.dtype())) {
+      problems.push_back(concat(name, " is ", value.dtype(), " instead of ", destination.dtype()));
+    } else if (!is_first && earlier->second.value.shape() == value.shape() &&
+               !have_equal_bits(earlier->second.value, value)) {
+      problems.push_back(concat(name, " is tied to ", earlier->second.name, " but has other values"));
+    }
+  }
+  for (const auto& [name, destination] : destinations) {
+    if (!loads.contains(&destination.state())) problems.push_back(concat(name, " is missing"));
+  }
+  if (!problems.empty()) throw InputError(summarise(problems));
+  for (const auto& [identity, load] : loads) ops::copy(load.value, load.destination);
+}
+
+void save_weights(const ModuleBase& model, const std::filesystem::path& path) {
+  TensorMap state = model.state_dict();
+  for (auto& [name, tensor] : state) {
+    if (is_floating(tensor.dtype())) tensor = ops::cast(tensor, DType::f32);
+  }
+  // Hugging Face's loaders look for this entry.
+  save_safetensors(path, {.tensors = state, .metadata = {{"format", "pt"}}});
+}
+
+void load_weights(ModuleBase& model, const std::filesystem::path& path) {
+  const Safetensors file = load_safetensors(path);
+  try {
+    model.load_state_dict(file.tensors);
+  } catch (const InputError& error) {
+    throw InputError("the weights in ", path, " do not fit this model: ", error.what());
+  }
+}
+
+}  // namespace mantissa::nn

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <optional>
+
+#include "mantissa/nn/module.h"
+#include "mantissa/ops/update.h"
+#include "mantissa/train/schedule.h"
+#include "mantissa/train/step.h"
+
+namespace mantissa::train {
+
+/// Parameters with settings of their own. What is left unset follows the optimiser's options.
+struct ParameterGroup {
+  std::vector<Parameter> parameters;
+  std::optional<double> lr;
+  std::optional<double> momentum;  ///< AdamW's beta1.
+  std::optional<double> weight_decay;
+};
+
+/// Updates parameters from their gradients, with all its state in f32. A parameter without a gradient is left
+/// alone: no decay, no momentum, no step count.
+///
+/// A step spends the gradients, so the next backward pass starts afresh. Call zero_grad() to drop gradients
+/// that no step is going to use.
+class Optimizer {
+ public:
+  virtual ~Optimizer() = default;
+  Optimizer(const Optimizer&) = delete;
+  Optimizer& operator=(const Optimizer&) = delete;
+
+  /// After Tape::backward(). Non-finite gradients skip the step, and a long streak of that is a
+  /// DivergenceError.
+  StepResult step(const StepOptions& options = {});
+  /// After LossScaler::backward().
+  StepResult step(amp::LossScaler& scaler, const StepOptions& options = {}) {
+    return train::step({this}, scaler, options);
+  }
+  void zero_grad();
+
+  /// The rate of a group's next update, with the schedule's factor.
+  double lr(size_t group = 0) const;
+  /// Changes the rate that the schedule multiplies.
+  void set_lr(double lr, size_t group = 0);
+  /// How many steps have counted.
+  int64_t updates() const { return updates_.item<int64_t>(); }
+
+  /// The optimiser's own tensors, to save or to load into, under the names that `model` gives its parameters.
+  TensorMap state(const nn::ModuleBase& model) const;
+
+ protected:
+  Optimizer(const std::vector<ParameterGroup>& groups, const ops::UpdateRule& defaults,
+            const Schedule& schedule);
+
+ private:
+  friend class Transaction;
+
+  struct Slot {
+    Parameter parameter;
+    Tensor first_moment, second_moment, update_count;
+  };
+  struct Group {
+    ops::UpdateRule rule;
+    std::vector<Slot> slots;
+  };
+
+  static Slot make_slot(const Parameter& parameter, const ops::UpdateRule& rule);
+  void check_group(size_t group) const;
+
+  Device device_;
+  std::vector<Group> groups_;
+  Tensor rate_factors_;
+  Tensor updates_;
+  amp::LossScaler skip_counter_;  ///< For steps taken without a scaler.
+};
+
+struct SgdOptions {
+  double lr = 0.001;
+  double momentum = 0;
+  double weight_decay = 0;
+  bool nesterov = false;
+  Schedule schedule;
+};
+
+class Sgd final : public Optimizer {
+ public:
+  explicit Sgd(const std::vector<ParameterGroup>& groups, const SgdOptions& options = {});
+  explicit Sgd(const std::vector<Parameter>& parameters, const SgdOptions& options = {})
+      : Sgd(std::vector<ParameterGroup>(1, {parameters}), options) {}
+};
+
+struct AdamWOptions {
+  double lr = 0.001;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double eps = 1e-8;
+  double weight_decay = 0.01;
+  Schedule schedule;
+};
+
+class AdamW final : public Optimizer {
+ public:
+  explicit AdamW(const std::vector<ParameterGroup>& groups, const AdamWOptions& options = {});
+  explicit AdamW(const std::vector<Parameter>& parameters, const AdamWOptions& options = {})
+      : AdamW(std::vector<ParameterGroup>(1, {parameters}), options) {}
+};
+
+}  // namespace mantissa::train

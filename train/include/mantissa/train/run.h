@@ -1,0 +1,52 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "mantissa/train/checkpoint.h"
+#include "mantissa/train/task.h"
+
+namespace mantissa::train {
+
+/// What to do about a run that is already in the folder.
+enum class EarlierRun : uint8_t { refuse, resume, overwrite };
+
+struct RunOptions {
+  std::filesystem::path folder;
+  int64_t epochs = 1;                ///< With 0, the run only evaluates and saves.
+  std::optional<int64_t> max_steps;  ///< Stops once this many batches have been seen in all.
+  int64_t checkpoint_every = 0;      ///< In steps. There is always one after each epoch and at the end.
+  int64_t log_every = 100;           ///< Steps to a line of metrics.jsonl.
+  EarlierRun earlier_run = EarlierRun::refuse;
+  Settings settings;  ///< Shown in the summary and the report, and required to match on resuming.
+};
+
+struct Progress {
+  int64_t steps = 0;  ///< Batches seen, skipped or not.
+  int64_t total_steps = 0;
+  int64_t epoch = 0;  ///< That of the last step, counted from 1.
+  int64_t samples = 0;
+  int64_t skipped_steps = 0;
+  double loss = 0;  ///< The mean over the steps that counted since the last line of metrics. NaN if none did.
+  double loss_scale = 1;
+  double seconds = 0;  ///< Before a resume too.
+};
+
+class RunListener {
+ public:
+  virtual ~RunListener() = default;
+  virtual void on_start(const Progress& /*progress*/) {}
+  virtual void on_step(const Progress& /*progress*/) {}
+  virtual void on_evaluation(const Progress& /*progress*/, const Metrics& /*metrics*/) {}
+};
+
+struct RunSummary {
+  Progress progress;
+  Metrics metrics;
+};
+
+/// Trains, evaluating after each epoch and at the end. The folder receives model.safetensors, summary.json,
+/// metrics.jsonl, checkpoint.safetensors and report.html.
+RunSummary run(Trainer& trainer, Task& task, const RunOptions& options, RunListener* listener = nullptr);
+
+}  // namespace mantissa::train

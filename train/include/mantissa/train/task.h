@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "mantissa/core/tensor.h"
+
+namespace mantissa::train {
+
+/// Figures by name, such as "test_accuracy".
+using Metrics = std::map<std::string, double>;
+
+/// A model with its data and its loss: what a run trains.
+class Task {
+ public:
+  virtual ~Task() = default;
+
+  virtual int64_t batches_per_epoch() const = 0;
+  /// Makes a batch current, and returns how many samples it has. The same arguments must give the same batch.
+  virtual int64_t select_batch(int64_t epoch, int64_t index) = 0;
+  /// The mean loss of the current batch.
+  virtual Tensor loss() = 0;
+  virtual Metrics evaluate() = 0;
+};
+
+}  // namespace mantissa::train

@@ -1,0 +1,144 @@
+#include "mantissa/train/optimizer.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "mantissa/core/error.h"
+#include "mantissa/ops/creation.h"
+#include "mantissa/ops/elementwise.h"
+
+namespace mantissa::train {
+namespace {
+
+using Kind = ops::UpdateRule::Kind;
+
+void check_not_negative(std::string_view what, double value) {
+  if (!(value >= 0 && value <= ops::math::largest_finite)) {
+    throw InputError("the ", what, " must be finite and not negative, but is ", value);
+  }
+}
+
+void check_below_one(std::string_view what, double value) {
+  if (!(value >= 0 && value < 1)) throw InputError(what, " must be at least 0 and below 1, but is ", value);
+}
+
+ops::UpdateRule rule_for(const ParameterGroup& group, ops::UpdateRule rule) {
+  rule.rate = group.lr.value_or(rule.rate);
+  rule.momentum = group.momentum.value_or(rule.momentum);
+  rule.weight_decay = group.weight_decay.value_or(rule.weight_decay);
+  check_not_negative("learning rate", rule.rate);
+  check_not_negative("weight decay", rule.weight_decay);
+  check_below_one(rule.kind == Kind::sgd ? "the momentum" : "beta1", rule.momentum);
+  check_below_one("beta2", rule.beta2);
+  if (rule.kind == Kind::adamw && !(rule.epsilon >= ops::math::smallest_normal)) {
+    throw InputError("AdamW's eps must be positive, or a zero gradient would give NaN, but is ",
+                     rule.epsilon);
+  }
+  return rule;
+}
+
+Device device_of(const std::vector<ParameterGroup>& groups) {
+  for (const ParameterGroup& group : groups) {
+    if (!group.parameters.empty()) return group.parameters.front().device();
+  }
+  throw Error("an optimiser needs at least one parameter");
+}
+
+Tensor zero_moment(const Parameter& parameter) {
+  return zeros_like(Tensor::empty_like(parameter, DType::f32));
+}
+
+}  // namespace
+
+Optimizer::Optimizer(const std::vector<ParameterGroup>& groups, const ops::UpdateRule& defaults,
+                     const Schedule& schedule)
+    : device_(device_of(groups)),
+      rate_factors_(Tensor::from(schedule.factors())),
+      updates_(ops::integer_scalar(0, device_)),
+      skip_counter_(amp::LossScaling::none(), device_) {
+  std::unordered_map<const void*, size_t> group_of;
+  for (size_t index = 0; index < groups.size(); ++index) {
+    Group& group = groups_.emplace_back(Group{rule_for(groups[index], defaults)});
+    for (const Parameter& parameter : groups[index].parameters) {
+      const auto [known, is_new] = group_of.try_emplace(&parameter.state(), index);
+      if (known->second != index) {
+        throw Error("a parameter of shape ", parameter.shape(), " is in two groups, ", known->second, " and ",
+                    index);
+      }
+      if (is_new) group.slots.push_back(make_slot(parameter, group.rule));
+    }
+  }
+}
+
+Optimizer::Slot Optimizer::make_slot(const Parameter& parameter, const ops::UpdateRule& rule) {
+  if (rule.kind == Kind::sgd) return {parameter, rule.momentum != 0 ? zero_moment(parameter) : Tensor()};
+  return {parameter, zero_moment(parameter), zero_moment(parameter),
+          ops::integer_scalar(0, parameter.device())};
+}
+
+void Optimizer::zero_grad() {
+  for (Group& group : groups_) {
+    for (Slot& slot : group.slots) slot.parameter.zero_grad();
+  }
+}
+
+void Optimizer::check_group(size_t group) const {
+  if (group >= groups_.size())
+    throw Error("there is no parameter group ", group, "; the optimiser has ", groups_.size());
+}
+
+double Optimizer::lr(size_t group) const {
+  check_group(group);
+  const int64_t position = std::clamp<int64_t>(updates(), 0, rate_factors_.numel() - 1);
+  return groups_[group].rule.rate * rate_factors_.as_strided({}, {}, position).item();
+}
+
+void Optimizer::set_lr(double lr, size_t group) {
+  check_group(group);
+  check_not_negative("learning rate", lr);
+  groups_[group].rule.rate = lr;
+}
+
+TensorMap Optimizer::state(const nn::ModuleBase& model) const {
+  std::unordered_map<const void*, std::string> names;
+  for (const auto& [name, parameter] : model.named_parameters()) names.try_emplace(&parameter.state(), name);
+
+  TensorMap state{{"updates", updates_}};
+  for (const Group& group : groups_) {
+    for (const Slot& slot : group.slots) {
+      const auto name = names.find(&slot.parameter.state());
+      if (name == names.end()) {
+        throw Error("cannot name the optimiser's state: its parameter of shape ", slot.parameter.shape(),
+                    " is not in the model");
+      }
+      const auto put = [&](const char* suffix, const Tensor& tensor) {
+        if (tensor.defined()) state[child_path(name->second, suffix)] = tensor;
+      };
+      put(group.rule.kind == Kind::sgd ? "momentum_buffer" : "exp_avg", slot.first_moment);
+      put("exp_avg_sq", slot.second_moment);
+      put("step", slot.update_count);
+    }
+  }
+  return state;
+}
+
+Sgd::Sgd(const std::vector<ParameterGroup>& groups, const SgdOptions& options)
+    : Optimizer(groups,
+                {.kind = Kind::sgd,
+                 .rate = options.lr,
+                 .weight_decay = options.weight_decay,
+                 .momentum = options.momentum,
+                 .nesterov = options.nesterov},
+                options.schedule) {}
+
+AdamW::AdamW(const std::vector<ParameterGroup>& groups, const AdamWOptions& options)
+    : Optimizer(groups,
+                {.kind = Kind::adamw,
+                 .rate = options.lr,
+                 .weight_decay = options.weight_decay,
+                 .momentum = options.beta1,
+                 .beta2 = options.beta2,
+                 .epsilon = options.eps},
+                options.schedule) {}
+
+}  // namespace mantissa::train

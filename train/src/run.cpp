@@ -1,0 +1,142 @@
+#include "mantissa/train/run.h"
+
+#include <chrono>
+
+#include "run_folder.h"
+
+namespace mantissa::train {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+int64_t total_steps(const Task& task, const RunOptions& options) {
+  int64_t steps = 0;
+  if (options.epochs < 0 || __builtin_mul_overflow(options.epochs, task.batches_per_epoch(), &steps)) {
+    throw InputError("cannot train for ", options.epochs, " epochs");
+  }
+  if (options.max_steps.value_or(0) < 0 || options.checkpoint_every < 0 || options.log_every < 1) {
+    throw InputError(
+        "the step limit and the checkpoint interval cannot be negative, and the log interval must be "
+        "positive");
+  }
+  return std::min(steps, options.max_steps.value_or(steps));
+}
+
+class RunLoop {
+ public:
+  RunLoop(Trainer& trainer, Task& task, const RunOptions& options, RunListener& listener)
+      : trainer_(trainer),
+        task_(task),
+        options_(options),
+        listener_(listener),
+        progress_{.total_steps = total_steps(task, options)},
+        folder_(options) {}
+
+  RunSummary run() {
+    folder_.begin(options_.earlier_run == EarlierRun::resume ? resume() : 0);
+    refresh_progress();
+    listener_.on_start(progress_);
+    std::optional<Metrics> metrics;
+    while (progress_.steps < progress_.total_steps) metrics = advance();
+    if (!metrics) {
+      // Saved first, so that a resumed run drops these closing lines and logs what an unbroken one would.
+      save();
+      if (window_steps_ > 0) log_training();
+      metrics = evaluate(/*is_logged=*/progress_.steps == 0 || !at_epoch_end());
+    }
+    refresh_progress();
+    const RunSummary summary{progress_, *metrics};
+    folder_.finish(trainer_, summary);
+    return summary;
+  }
+
+ private:
+  bool at_epoch_end() const { return progress_.steps % task_.batches_per_epoch() == 0; }
+
+  /// Takes a step and does what is due after it. Gives the metrics if it evaluated.
+  std::optional<Metrics> advance() {
+    const int64_t per_epoch = task_.batches_per_epoch();
+    progress_.samples += task_.select_batch(progress_.steps / per_epoch, progress_.steps % per_epoch);
+    const StepResult step = trainer_.step([&] { return task_.loss(); });
+    ++progress_.steps;
+    if (!step.skipped()) {
+      window_loss_ += step.loss();
+      ++window_steps_;
+    }
+    refresh_progress();
+    listener_.on_step(progress_);
+
+    if (at_epoch_end() || progress_.steps % options_.log_every == 0) log_training();
+    std::optional<Metrics> metrics;
+    if (at_epoch_end()) metrics = evaluate(/*is_logged=*/true);
+    if (at_epoch_end() || (options_.checkpoint_every > 0 && progress_.steps % options_.checkpoint_every == 0))
+      save();
+    return metrics;
+  }
+
+  void refresh_progress() {
+    progress_.epoch = progress_.steps > 0 ? (progress_.steps - 1) / task_.batches_per_epoch() + 1 : 0;
+    progress_.skipped_steps = trainer_.scaler().skipped_steps();
+    progress_.loss_scale = trainer_.scaler().scale();
+    progress_.loss = window_loss_ / static_cast<double>(window_steps_);
+    progress_.seconds = earlier_seconds_ + std::chrono::duration<double>(Clock::now() - start_).count();
+  }
+
+  void log_training() {
+    folder_.log(
+        progress_,
+        {{"loss", progress_.loss}, {"loss_scale", progress_.loss_scale}, {"lr", trainer_.optimizer().lr()}});
+    window_loss_ = 0;
+    window_steps_ = 0;
+  }
+
+  Metrics evaluate(bool is_logged) {
+    const amp::Autocast autocast = trainer_.autocast();
+    Metrics metrics = task_.evaluate();
+    if (is_logged) folder_.log(progress_, metrics);
+    listener_.on_evaluation(progress_, metrics);
+    return metrics;
+  }
+
+  TensorMap position() const {
+    const auto whole = [](int64_t value) { return Tensor::from<int64_t>({value}, {}); };
+    const auto real = [](double value) { return Tensor::from<float>({static_cast<float>(value)}, {}); };
+    return {{"steps", whole(progress_.steps)},    {"samples", whole(progress_.samples)},
+            {"seconds", real(progress_.seconds)}, {"metrics_bytes", whole(folder_.logged_bytes())},
+            {"window_loss", real(window_loss_)},  {"window_steps", whole(window_steps_)}};
+  }
+
+  void save() const { save_checkpoint(folder_.checkpoint_path(), trainer_, options_.settings, position()); }
+
+  /// Gives the length of metrics.jsonl when the checkpoint was saved.
+  int64_t resume() {
+    const TensorMap saved = position();
+    load_checkpoint(folder_.checkpoint_path(), trainer_, options_.settings, saved);
+    progress_.steps = saved.at("steps").item<int64_t>();
+    progress_.samples = saved.at("samples").item<int64_t>();
+    earlier_seconds_ = saved.at("seconds").item();
+    window_loss_ = saved.at("window_loss").item();
+    window_steps_ = saved.at("window_steps").item<int64_t>();
+    return saved.at("metrics_bytes").item<int64_t>();
+  }
+
+  Trainer& trainer_;
+  Task& task_;
+  const RunOptions& options_;
+  RunListener& listener_;
+  Progress progress_;
+  RunFolder folder_;
+  Clock::time_point start_ = Clock::now();
+  double earlier_seconds_ = 0;
+  float window_loss_ = 0;  ///< A float, so that a checkpoint holds it exactly.
+  int64_t window_steps_ = 0;
+};
+
+}  // namespace
+
+RunSummary run(Trainer& trainer, Task& task, const RunOptions& options, RunListener* listener) {
+  RunListener silent;
+  return RunLoop(trainer, task, options, listener != nullptr ? *listener : silent).run();
+}
+
+}  // namespace mantissa::train

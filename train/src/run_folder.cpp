@@ -1,0 +1,96 @@
+#include "run_folder.h"
+
+#include <nlohmann/json.hpp>
+
+#include "report.h"
+
+#include "mantissa/core/file.h"
+#include "mantissa/nn/state.h"
+
+namespace mantissa::train {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::ordered_json;
+
+constexpr const char* weights_name = "model.safetensors";
+constexpr const char* summary_name = "summary.json";
+constexpr const char* report_name = "report.html";
+
+std::string to_text(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+/// A run that stopped before its first checkpoint has left nothing worth keeping.
+bool holds_results(const fs::path& folder, const fs::path& checkpoint) {
+  return fs::exists(checkpoint) || fs::exists(folder / weights_name) || fs::exists(folder / summary_name);
+}
+
+Curves read_curves(const fs::path& path) {
+  Curves curves;
+  std::ifstream lines(path);
+  for (std::string line; std::getline(lines, line);) {
+    const Json record = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+    if (!record.contains("step") || !record["step"].is_number()) continue;
+    for (const auto& [name, value] : record.items()) {
+      if (value.is_number()) curves[name].push_back({record["step"].get<double>(), value.get<double>()});
+    }
+  }
+  return curves;
+}
+
+}  // namespace
+
+RunFolder::RunFolder(const RunOptions& options)
+    : path_(options.folder),
+      settings_(options.settings),
+      overwrites_(options.earlier_run == EarlierRun::overwrite) {
+  if (options.earlier_run == EarlierRun::resume && !fs::exists(checkpoint_path())) {
+    throw InputError("cannot resume: there is no ", checkpoint_path(),
+                     "; name the run's folder with --out, or start without --resume");
+  }
+  create_folder(path_);
+  if (options.earlier_run == EarlierRun::refuse && holds_results(path_, checkpoint_path())) {
+    throw InputError(
+        path_,
+        " already holds a run; go on with --resume, replace it with --overwrite, or choose another --out");
+  }
+}
+
+void RunFolder::begin(int64_t bytes) {
+  metrics_.open(metrics_path(), std::ios::app);
+  if (!metrics_) throw InputError("cannot write ", metrics_path(), "; choose another --out");
+  logged_bytes_ = std::clamp<int64_t>(bytes, 0, static_cast<int64_t>(fs::file_size(metrics_path())));
+  fs::resize_file(metrics_path(), logged_bytes_);
+  if (!overwrites_) return;
+  for (const fs::path& stale :
+       {checkpoint_path(), path_ / weights_name, path_ / summary_name, path_ / report_name})
+    fs::remove(stale);
+}
+
+void RunFolder::log(const Progress& progress, const Metrics& metrics) {
+  Json record{{"step", progress.steps}, {"epoch", progress.epoch}};
+  for (const auto& [name, value] : metrics) record[name] = value;
+  record["skipped_steps"] = progress.skipped_steps;
+  const std::string line = to_text(record, -1);
+  if (!(metrics_ << line << std::flush)) throw Error("cannot write ", metrics_path(), "; is the disk full?");
+  logged_bytes_ += std::ssize(line);
+}
+
+void RunFolder::finish(const Trainer& trainer, const RunSummary& summary) const {
+  nn::save_weights(trainer.model(), path_ / weights_name);
+  write_text_file(path_ / report_name,
+                  render_report(summary, settings_, trainer.policy(), read_curves(metrics_path())));
+
+  Json json = summary.metrics;
+  json["steps"] = summary.progress.steps;
+  json["skipped_steps"] = summary.progress.skipped_steps;
+  json["seconds"] = summary.progress.seconds;
+  json["samples"] = summary.progress.samples;
+  json["loss_scale"] = summary.progress.loss_scale;
+  json["policy"] = Json::parse(amp::to_json(trainer.policy()));
+  json["settings"] = settings_;
+  write_text_file(path_ / summary_name, to_text(json, 2));
+}
+
+}  // namespace mantissa::train

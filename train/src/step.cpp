@@ -1,0 +1,132 @@
+#include "mantissa/train/step.h"
+
+#include <cmath>
+#include <unordered_set>
+
+#include "mantissa/core/error.h"
+#include "mantissa/ops/elementwise.h"
+#include "mantissa/train/optimizer.h"
+
+namespace mantissa::train {
+
+using ops::Formula;
+
+/// The end of one step. The constructor gathers and checks; only commit() changes anything.
+class Transaction {
+ public:
+  /// `scale` is what the gradients are expected to carry, and is undefined if no scaler took part.
+  Transaction(const std::vector<Optimizer*>& optimizers, Tensor scale)
+      : optimizers_(optimizers), scale_(std::move(scale)) {
+    if (optimizers.size() > 1) refuse_shared_parameters();
+    for (const Optimizer* optimizer : optimizers) {
+      for (const Optimizer::Group& group : optimizer->groups_) gather(group);
+    }
+    if (gradients_.empty())
+      throw Error("step: no parameter has a new gradient; each step needs a backward pass before it");
+  }
+
+  StepResult commit(amp::LossScaler& scaler, const StepOptions& options) {
+    options.check();
+    const Tensor scale = scale_.defined() ? scale_ : ops::real_scalar(1, gradients_.front().device());
+    const Tensor norm = ops::gradient_norm(gradients_, scale, scaler.pending().loss);
+    auto work = work_.begin();
+    for (Optimizer* optimizer : optimizers_) {
+      const ops::StepSignals signals{
+          .gradient_norm = norm,
+          .loss_scale = scale,
+          .rate_factor = ops::advance_schedule(optimizer->rate_factors_, optimizer->updates_, norm),
+          .max_norm = static_cast<float>(options.max_grad_norm)};
+      for (const Optimizer::Group& group : optimizer->groups_) update(group.rule, *work++, signals);
+    }
+    StepResult result(scaler.pending().loss, scale, norm);
+    scaler.update(norm);
+    return result;
+  }
+
+ private:
+  /// Those of a group's parameters that have a gradient.
+  struct GroupWork {
+    std::vector<Parameter> parameters;
+    std::vector<ops::UpdateTarget> targets;
+  };
+
+  void refuse_shared_parameters() const {
+    std::unordered_set<const void*> seen;
+    for (const Optimizer* optimizer : optimizers_) {
+      for (const Optimizer::Group& group : optimizer->groups_) {
+        for (const Optimizer::Slot& slot : group.slots) {
+          if (!seen.insert(&slot.parameter.state()).second) {
+            throw Error("step: two of the optimisers hold the same parameter, of shape ",
+                        slot.parameter.shape());
+          }
+        }
+      }
+    }
+  }
+
+  void gather(const Optimizer::Group& group) {
+    GroupWork& work = work_.emplace_back();
+    work.parameters.reserve(group.slots.size());
+    work.targets.reserve(group.slots.size());
+    for (const Optimizer::Slot& slot : group.slots) {
+      const ScaledGradient gradient = slot.parameter.unspent_grad();
+      if (!gradient.values.defined()) continue;
+      gradients_.push_back(gradient.scale.is(scale_) ? gradient.values : rescaled(slot.parameter));
+      work.parameters.push_back(slot.parameter);
+      work.targets.push_back({slot.parameter, gradients_.back(), slot.first_moment, slot.second_moment,
+                              slot.update_count, slot.parameter.current_working_copy()});
+    }
+  }
+
+  /// For a gradient that was set by hand, or that another backward pass left.
+  Tensor rescaled(const Parameter& parameter) const {
+    if (!scale_.defined())
+      throw Error("step: the gradients come from a LossScaler, which must see the step; call step(scaler)");
+    return ops::map(Formula::mul, DType::f32, parameter.grad(), scale_);
+  }
+
+  static void update(const ops::UpdateRule& rule, GroupWork& work, const ops::StepSignals& signals) {
+    ops::update_parameters(rule, work.targets, signals);
+    for (size_t i = 0; i < work.parameters.size(); ++i) {
+      work.parameters[i].mark_grad_spent();
+      if (work.targets[i].working_copy.defined())
+        work.parameters[i].mark_refreshed(work.targets[i].working_copy);
+    }
+  }
+
+  std::vector<Optimizer*> optimizers_;
+  Tensor scale_;
+  std::vector<Tensor> gradients_;
+  std::vector<GroupWork> work_;
+};
+
+void StepOptions::check() const {
+  if (!(max_grad_norm > 0))
+    throw InputError("the limit on the gradient norm must be positive, but is ", max_grad_norm);
+}
+
+StepResult step(const std::vector<Optimizer*>& optimizers, amp::LossScaler& scaler,
+                const StepOptions& options) {
+  if (!scaler.pending().loss.defined()) {
+    throw Error(
+        "step: call scaler.backward(tape, loss) before each step; several optimisers share one step as "
+        "train::step({&first, &second}, scaler)");
+  }
+  return Transaction(optimizers, scaler.pending().scale).commit(scaler, options);
+}
+
+StepResult Optimizer::step(const StepOptions& options) {
+  return Transaction({this}, {}).commit(skip_counter_, options);
+}
+
+float StepResult::loss() const {
+  if (!loss_.defined())
+    throw Error("loss: this step was taken without a LossScaler, so it never saw the loss");
+  return loss_.item();
+}
+
+bool StepResult::skipped() const { return !std::isfinite(grad_norm()); }
+
+Tensor StepResult::counted() const { return ops::map(Formula::isfinite, DType::boolean, grad_norm_); }
+
+}  // namespace mantissa::train
