@@ -36,11 +36,9 @@ constexpr UnaryRule log_rule{
 constexpr UnaryRule sqrt_rule{
     {"sqrt", as_is, {activation}, floats_integers}, Formula::sqrt, Formula::sqrt_grad, Reads::output};
 constexpr UnaryRule tanh_rule{
-    {"tanh", as_is, {activation}, floats_integers}, Formula::tanh, Formula::tanh_grad, Reads::output};
-constexpr UnaryRule sigmoid_rule{{"sigmoid", as_is, {activation}, floats_integers},
-                                 Formula::sigmoid,
-                                 Formula::sigmoid_grad,
-                                 Reads::output};
+    {"tanh", as_is, {activation}, floats_integers}, Formula::tanh, Formula::tanh_grad, Reads::input};
+constexpr UnaryRule sigmoid_rule{
+    {"sigmoid", as_is, {activation}, floats_integers}, Formula::sigmoid, Formula::sigmoid_grad, Reads::input};
 constexpr UnaryRule gelu_rule{
     {"gelu", as_is, {activation}, floats_integers}, Formula::gelu, Formula::gelu_grad, Reads::input};
 

@@ -45,8 +45,12 @@ MANTISSA_PORTABLE float div_or_zero(float a, float b) { return b == 0.0F ? 0.0F 
 MANTISSA_PORTABLE float abs_grad(float g, float x) { return x == 0.0F ? 0.0F : (x < 0.0F ? -g : g); }
 MANTISSA_PORTABLE float relu_grad(float g, float y) { return y <= 0.0F ? 0.0F : g; }
 MANTISSA_PORTABLE float sqrt_grad(float g, float y) { return g / (2.0F * y); }
-MANTISSA_PORTABLE float tanh_grad(float g, float y) { return g * (1.0F - y * y); }
-MANTISSA_PORTABLE float sigmoid_grad(float g, float y) { return g * y * (1.0F - y); }
+// These two start from x: a 16-bit y rounds to 1 while the slope is still far from 0.
+MANTISSA_PORTABLE float sigmoid_grad(float g, float x) {
+  const float decay = math::exp(-math::abs(x));
+  return g * (decay / ((1.0F + decay) * (1.0F + decay)));
+}
+MANTISSA_PORTABLE float tanh_grad(float g, float x) { return g * sigmoid_grad(4.0F, 2.0F * x); }
 MANTISSA_PORTABLE float gelu_grad(float g, float x) {
   return g * (math::normal_cdf(x) + x * math::normal_density(x));
 }
