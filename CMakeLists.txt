@@ -3,7 +3,7 @@ project(mantissa VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Deep-learning training
 
 option(MANTISSA_APPS "Build the data, model and training layers and the programs" ON)
 option(MANTISSA_DOWNLOADS "Support --download (needs libcurl, libarchive and libmd)" ON)
-option(MANTISSA_TESTS "Build the tests and examples" OFF)
+option(MANTISSA_TESTS "Build the tests" OFF)
 option(MANTISSA_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(MANTISSA_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -37,6 +37,9 @@ if(MANTISSA_APPS)
   target_link_libraries(mantissa INTERFACE mantissa::train mantissa::models)
 
   add_subdirectory(apps)
+  if(PROJECT_IS_TOP_LEVEL)
+    add_subdirectory(examples)
+  endif()
 endif()
 
 if(MANTISSA_TESTS)
@@ -44,6 +47,5 @@ if(MANTISSA_TESTS)
     message(FATAL_ERROR "MANTISSA_TESTS needs MANTISSA_APPS")
   endif()
   enable_testing()
-  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

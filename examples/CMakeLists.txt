@@ -1,0 +1,2 @@
+add_executable(custom_model custom_model.cpp)
+target_link_libraries(custom_model PRIVATE mantissa::mantissa)

@@ -1,0 +1,57 @@
+add_library(test_support OBJECT main.cpp support/checks.cpp)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC mantissa::mantissa doctest::doctest ZLIB::ZLIB)
+# The tests spend their time in the library, so optimising them only slows the build.
+target_compile_options(test_support PUBLIC -O0)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# One program for each folder, from all of its sources.
+foreach(folder core ops op_table autograd amp nn data train scenarios)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(test_${folder} ${sources})
+  target_link_libraries(test_${folder} PRIVATE test_support)
+  add_test(NAME ${folder} COMMAND test_${folder} --test-suite-exclude=long)
+endforeach()
+target_include_directories(test_op_table PRIVATE ../ops/src)
+# These have hot loops of their own: the double-precision references, and the walk over every float.
+file(GLOB references op_table/*.cpp)
+set_source_files_properties(${references} PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(ops/conversions.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+set(MANTISSA_FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "Fashion-MNIST's IDX files, for the tests")
+target_compile_definitions(test_train PRIVATE FASHION_MNIST_FOLDER="${MANTISSA_FASHION_MNIST}")
+add_test(NAME every_float COMMAND test_ops --test-suite=long)
+add_test(NAME fashion_mnist COMMAND test_train --test-suite=long)
+set_tests_properties(every_float fashion_mnist PROPERTIES LABELS long)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # The kernels that older processors get, and with them the emulation of 16-bit products.
+  foreach(limit AVX2 SSE41)
+    foreach(folder ops op_table)
+      add_test(NAME ${folder}_${limit} COMMAND test_${folder} --test-suite-exclude=long)
+      set_tests_properties(${folder}_${limit} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${limit})
+    endforeach()
+  endforeach()
+  foreach(variant avx2 avx512)
+    add_test(NAME ${variant}_stays_private COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DVARIANT=${variant}
+      "-DOBJECTS=$<TARGET_OBJECTS:mantissa_simd_${variant}>" -P ${CMAKE_CURRENT_SOURCE_DIR}/ops/variant_symbols.cmake)
+  endforeach()
+endif()
+
+# The programs, run as a user runs them.
+function(mantissa_program_test name)
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest test_${name}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/apps)
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "MANTISSA_BUILD=${PROJECT_BINARY_DIR};FASHION_MNIST=${MANTISSA_FASHION_MNIST}")
+endfunction()
+
+foreach(name train_cifar bad_input tools example)
+  mantissa_program_test(${name})
+endforeach()
+set_tests_properties(example PROPERTIES LABELS long)
+if(MANTISSA_DOWNLOADS)
+  add_executable(fetch_archive apps/fetch_archive.cpp)
+  target_link_libraries(fetch_archive PRIVATE mantissa::data)
+  mantissa_program_test(download)
+endif()

@@ -1,0 +1,61 @@
+"""Runs the built programs in a temporary folder that holds a small data set."""
+
+import json
+import os
+import random
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+BUILD = Path(os.environ["MANTISSA_BUILD"])
+
+
+def cifar_files():
+    """40 training images and 20 test images of noise, brighter for higher labels."""
+    noise = random.Random(0)
+
+    def batch(records):
+        labels = [noise.randrange(10) for _ in range(records)]
+        return b"".join(bytes([n, *(20 * n + byte // 4 for byte in noise.randbytes(3072))]) for n in labels)
+
+    return {**{f"data_batch_{n}.bin": batch(8) for n in range(1, 6)}, "test_batch.bin": batch(20)}
+
+
+class ProgramTest(unittest.TestCase):
+    def setUp(self):
+        temporary = tempfile.TemporaryDirectory()
+        self.addCleanup(temporary.cleanup)
+        self.folder = Path(temporary.name)
+        self.batches = self.folder / "data" / "cifar-10-batches-bin"
+        self.batches.mkdir(parents=True)
+        for name, contents in cifar_files().items():
+            (self.batches / name).write_bytes(contents)
+        self.environment = {**os.environ, "MANTISSA_DATA": str(self.folder / "data"), "no_proxy": "*"}
+
+    def run_program(self, program, *arguments, status=0):
+        result = subprocess.run(
+            [BUILD / program, *map(str, arguments)],
+            cwd=self.folder,
+            env=self.environment,
+            capture_output=True,
+            text=True,
+            check=False,
+            timeout=300,
+        )
+        self.assertEqual(result.returncode, status, result.stderr)
+        return result
+
+    def train(self, *flags):
+        return self.run_program("bin/train_cifar", *flags).stdout
+
+    def assert_refused(self, flags, message, status=2, program="bin/train_cifar"):
+        lines = self.run_program(program, *flags, status=status).stderr.splitlines()
+        self.assertEqual(len(lines), 1, lines)
+        self.assertIn(message, lines[0])
+
+    def read(self, path):
+        return (self.folder / path).read_bytes()
+
+    def summary(self, run):
+        return json.loads(self.read(f"{run}/summary.json"))

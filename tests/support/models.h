@@ -1,0 +1,45 @@
+#pragma once
+
+#include <mantissa/mantissa.h>
+
+#include "support/checks.h"
+
+namespace mantissa::test {
+
+/// One weight, which multiplies the input as a linear layer does.
+struct OneWeight : nn::Module<OneWeight> {
+  explicit OneWeight(float value) : w(add_parameter("w", one_by_one(value))) {}
+  Tensor forward(float x) const { return linear(one_by_one(x), w); }
+
+  Parameter& w;
+};
+
+/// 4 features to 3 logits, through a nested block.
+struct SmallNet : nn::Module<SmallNet> {
+  struct Block : nn::Module<Block> {
+    nn::Linear& fc1 = add<nn::Linear>("fc1", 4, 8);
+    nn::Linear& fc2 = add<nn::Linear>("fc2", 8, 8);
+    Tensor forward(const Tensor& x) { return fc2(gelu(fc1(x))); }
+  };
+
+  Block& block = add<Block>("block");
+  nn::Linear& head = add<nn::Linear>("head", 8, 3);
+  Tensor forward(const Tensor& x) { return head(relu(block(x))); }
+  Tensor random_loss() { return cross_entropy((*this)(randn({6, 4})), randint(0, 3, {6})); }
+};
+
+inline TensorMap snapshot(TensorMap state) {
+  for (auto& entry : state) entry.second = clone(entry.second);
+  return state;
+}
+
+/// The names, of those in `a`, whose tensors differ.
+inline std::string differing(const TensorMap& a, const TensorMap& b) {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : a) {
+    if (!b.contains(name) || !identical(value, b.at(name))) names.push_back(name);
+  }
+  return join(names);
+}
+
+}  // namespace mantissa::test
