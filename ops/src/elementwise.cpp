@@ -35,7 +35,7 @@ Tensor map(Formula formula, DType dtype, const Tensor& a, const Tensor& b, const
   return result;
 }
 
-void map_into(Formula formula, Tensor result, const Tensor& a, const Tensor& b, const Tensor& c) {
+void map_into(Formula formula, const Tensor& result, const Tensor& a, const Tensor& b, const Tensor& c) {
   if (result.numel() == 0) return;
   for (int axis = 0; axis < result.rank(); ++axis) {
     if (result.shape()[axis] > 1 && result.strides()[axis] == 0) {
@@ -43,7 +43,8 @@ void map_into(Formula formula, Tensor result, const Tensor& a, const Tensor& b, 
                   " are one and the same");
     }
   }
-  backend(result).map(formula, operands_of(a, b, c), result);
+  Tensor writable = result;
+  backend(result).map(formula, operands_of(a, b, c), writable);
 }
 
 void copy(const Tensor& source, const Tensor& destination) {

@@ -45,7 +45,7 @@ class RunLoop {
       metrics = evaluate(/*is_logged=*/progress_.steps == 0 || !at_epoch_end());
     }
     refresh_progress();
-    const RunSummary summary{progress_, *metrics};
+    RunSummary summary{progress_, *metrics};
     folder_.finish(trainer_, summary);
     return summary;
   }

@@ -11,7 +11,8 @@ namespace mantissa::ops {
 Tensor map(Formula formula, DType dtype, const Tensor& a, const Tensor& b = {}, const Tensor& c = {});
 
 /// The same, into `result`, which may be one of the operands but must not otherwise overlap them.
-void map_into(Formula formula, Tensor result, const Tensor& a, const Tensor& b = {}, const Tensor& c = {});
+void map_into(Formula formula, const Tensor& result, const Tensor& a, const Tensor& b = {},
+              const Tensor& c = {});
 
 /// Converts and broadcasts `source` into `destination`. The two may overlap.
 void copy(const Tensor& source, const Tensor& destination);

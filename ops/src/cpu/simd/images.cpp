@@ -49,6 +49,16 @@ struct Total {
   MANTISSA_PORTABLE void take(Floats<Lanes> term, int32_t /*tap*/) { value += term; }
 };
 
+struct Taps {
+  int64_t first, end;
+};
+
+/// Along one axis, the taps of a window at `start` that lie on the image.
+template <int Side>
+MANTISSA_PORTABLE Taps taps_inside(int64_t start, int64_t kernel, int64_t image) {
+  return Side != 0 ? Taps{0, Side} : Taps{larger(0, -start), smaller(kernel, image - start)};
+}
+
 /// Feeds each window to a Pool, and hands that to `finish` with its place in the result. A Side other than 0
 /// is the size of a square, unpadded window, whose loops then unroll.
 template <template <int> class Pool, int Lanes, int Side, class Finish>
@@ -60,12 +70,10 @@ void pool_with(const ImageWindow image, const float* input, Finish finish) {
   int64_t place = 0;
   for (int64_t y = 0; y < image.output.height; ++y) {
     const int64_t top = y * window.stride.height - window.padding.height;
-    const int64_t first_row = Side != 0 ? 0 : larger(0, -top);
-    const int64_t end_row = Side != 0 ? Side : smaller(window.kernel.height, image.input.height - top);
+    const auto [first_row, end_row] = taps_inside<Side>(top, window.kernel.height, image.input.height);
     for (int64_t x = 0; x < image.output.width; ++x, place += channels) {
       const int64_t left = x * window.stride.width - window.padding.width;
-      const int64_t first_column = Side != 0 ? 0 : larger(0, -left);
-      const int64_t end_column = Side != 0 ? Side : smaller(width, image.input.width - left);
+      const auto [first_column, end_column] = taps_inside<Side>(left, width, image.input.width);
       for (int64_t channel = 0; channel < channels; channel += Lanes) {
         const int64_t corner = top * input_row + left * channels + channel;
         Pool<Lanes> pool(load<Lanes>(input + (corner + first_row * input_row + first_column * channels)),

@@ -7,7 +7,7 @@ constexpr int max_tile_vectors = vector_registers == 32 ? 4 : 3;
 
 /// A tile's sums, its vectors of b and one number of a must all fit in registers. Past 10 rows, the rows'
 /// addresses no longer do.
-consteval int max_tile_rows(int vectors) {
+constexpr int max_tile_rows(int vectors) {
   const int fitting = (vector_registers - vectors - 1) / vectors;
   return fitting < 10 ? fitting : 10;
 }
