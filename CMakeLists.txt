@@ -3,6 +3,7 @@ project(mantissa VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Deep-learning training
 
 option(MANTISSA_APPS "Build the data, model and training layers and the programs" ON)
 option(MANTISSA_DOWNLOADS "Support --download (needs libcurl, libarchive and libmd)" ON)
+set(MANTISSA_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for where the toolkit and cuDNN are found")
 option(MANTISSA_TESTS "Build the tests" OFF)
 option(MANTISSA_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(MANTISSA_WERROR "Treat compiler warnings as errors" OFF)

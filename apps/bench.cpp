@@ -33,18 +33,26 @@ Workload parse_workload(std::string_view name) {
   return {models::find_model(name.substr(0, split)), batch_size};
 }
 
-/// In milliseconds, sorted.
-std::vector<double> time_steps(double seconds, const std::function<void()>& step) {
+struct Timing {
+  double median_ms;
+  int64_t steps;
+};
+
+Timing time_steps(Device device, double seconds, const std::function<void()>& step) {
   using Clock = std::chrono::steady_clock;
-  constexpr size_t least_steps = 5;
+  constexpr size_t least_samples = 5;
+  // In training the host runs ahead of a GPU, so it is not made to wait for every step here either.
+  const int64_t steps_per_sample = device == Device::cpu ? 1 : 20;
   std::vector<double> times;
-  for (double total = 0; total < 1000 * seconds || times.size() < least_steps; total += times.back()) {
+  for (double total = 0; total < 1000 * seconds || times.size() < least_samples; total += times.back()) {
     const auto start = Clock::now();
-    step();
+    for (int64_t i = 0; i < steps_per_sample; ++i) step();
+    synchronize(device);
     times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
   }
   std::ranges::sort(times);
-  return times;
+  return {times[times.size() / 2] / static_cast<double>(steps_per_sample),
+          std::ssize(times) * steps_per_sample};
 }
 
 }  // namespace
@@ -58,38 +66,43 @@ void bench(const BenchFlags& flags) {
 
   const models::ImageProblem problem;
   const auto model = workload.model.make(problem);
+  model->set_device(device);
   train::Sgd sgd(model->parameters(), {.lr = 0.001, .momentum = 0.9});
-  train::Trainer trainer(*model, sgd, policy, {.loss_scaling = choose_loss_scaling(flags.precision)});
+  train::Trainer trainer(*model, sgd, policy, choose_trainer_options(flags.precision));
   // Channels-last, as a loader's batches are.
   const Shape shape{workload.batch_size, problem.channels, problem.size.height, problem.size.width};
   const Tensor images = ops::packed(randn(shape, {DType::f32, device}), channels_last(), DType::f32);
   const Tensor labels = randint(0, problem.classes, {workload.batch_size}, {DType::i64, device});
   const auto step = [&] { trainer.step([&] { return cross_entropy((*model)(images), labels); }); };
 
-  time_steps(flags.seconds / 4, step);
+  time_steps(device, flags.seconds / 4, step);
   const int64_t earlier_allocations = memory_stats(device).system_allocations;
-  const std::vector<double> times = time_steps(flags.seconds, step);
-  const double median = times[times.size() / 2];
+  const DeviceStats earlier = device_stats(device);
+  const auto [median, steps] = time_steps(device, flags.seconds, step);
+  const DeviceStats later = device_stats(device);
   const double images_per_second = static_cast<double>(workload.batch_size) * 1000 / median;
 
   if (!flags.json) {
     return print_line(
-        aligned_table({{"device", describe_device(device)},
+        aligned_table({{"device", describe_device(flags.precision, device)},
                        {"precision", describe_precision(trainer, device)},
                        {flags.workload, fmt::format("{:.3f} ms a step, {:.0f} images/s (median of {} steps)",
-                                                    median, images_per_second, times.size())}}));
+                                                    median, images_per_second, steps)}}));
   }
   const nlohmann::ordered_json result{
       {"workload", flags.workload},
-      {"precision", amp::precision_name(policy.dtype())},
+      {"precision", policy.precision()},
       {"opt_level", to_string(policy.level())},
-      {"emulated", !has_native_products(device, policy.dtype())},
+      {"emulated", is_emulated(policy, device)},
       {"device", to_string(device)},
+      {"device_name", device_name(device)},
       {"instruction_set", cpu_instruction_set()},
       {"threads", num_threads()},
       {"step_ms", median},
       {"images_per_second", images_per_second},
-      {"steps", times.size()},
+      {"steps", steps},
+      {"graph_replays", later.replays - earlier.replays},
+      {"host_reads", later.host_reads - earlier.host_reads},
       {"skipped_steps", trainer.scaler().skipped_steps()},
       {"peak_tensor_bytes", memory_stats(device).peak_bytes},
       {"system_allocations", memory_stats(device).system_allocations - earlier_allocations}};

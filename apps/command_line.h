@@ -33,12 +33,10 @@ inline CLI::Validator not_empty() {
 }
 
 inline void add_precision_flags(CLI::App& app, PrecisionFlags& flags) {
+  constexpr const char* group = "Precision and device";
   const auto add = [&](const std::string& name, auto& value, const std::string& type,
                        const std::string& help) {
-    return app.add_option(name, value, help)
-        ->type_name(type)
-        ->check(not_empty())
-        ->group("Precision and device");
+    return app.add_option(name, value, help)->type_name(type)->check(not_empty())->group(group);
   };
   const auto add_list = [&](const std::string& name, std::vector<std::string>& values,
                             const std::string& type, const std::string& help) {
@@ -46,7 +44,7 @@ inline void add_precision_flags(CLI::App& app, PrecisionFlags& flags) {
       return CLI::detail::trim_copy(item);
     });
   };
-  add("--precision", flags.precision, "NAME", "auto (the fastest safe one here), fp32, bf16 or fp16");
+  add("--precision", flags.precision, "NAME", "auto (the fastest safe one here), fp32, tf32, bf16 or fp16");
   add("--opt-level", flags.opt_level, "LEVEL",
       "O0 fp32, O1 per op (default), O2 all but losses, O3 no masters");
   add("--loss-scale", flags.loss_scale, "dynamic|X", "By default dynamic for fp16, and otherwise 1");
@@ -55,7 +53,11 @@ inline void add_precision_flags(CLI::App& app, PrecisionFlags& flags) {
   add_list("--exempt", flags.exempt, "LAYERS", "Run these layers in fp32, as in conv1,fc*");
   add_list("--output-fused", flags.output_fused, "LAYERS", "For FP8 precisions only");
   add("--policy", flags.policy_file, "FILE", "Start from this JSON policy, which the flags above edit");
-  add("--device", flags.device, "NAME", "Where to run")->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  add("--device", flags.device, "NAME", "auto takes a GPU if there is one")
+      ->check(CLI::IsMember({"auto", "cpu", "cuda"}));
+  app.add_flag("--no-graph", flags.no_graph, "On a GPU, launch each kernel by itself")->group(group);
+  app.add_flag("--nondeterministic", flags.nondeterministic, "On a GPU, give up repeatable bits for speed")
+      ->group(group);
   add("--threads", flags.threads, "N", "CPU threads; by default one for each processor")
       ->transform(whole_number(1, max_threads));
 }

@@ -15,19 +15,21 @@ namespace mantissa::apps {
 struct PrecisionFlags {
   std::string device = "auto";
   std::optional<int> threads;
+  bool no_graph = false, nondeterministic = false;
   std::string precision = "auto";
   std::optional<std::string> opt_level, loss_scale, policy_file;
   std::vector<std::string> allow, deny, exempt, output_fused;
 };
 
-/// Also applies the thread count.
+/// Also applies the thread count and the choice of determinism.
 Device choose_device(const PrecisionFlags& flags);
 /// The policy file, if any, edited by the other flags.
-amp::Policy choose_policy(const PrecisionFlags& flags, Device device, bool model_gains_from_bf16);
-/// Nothing if the policy is to decide.
-std::optional<amp::LossScaling> choose_loss_scaling(const PrecisionFlags& flags);
+amp::Policy choose_policy(const PrecisionFlags& flags, Device device, bool model_gains_from_cpu_bf16);
+train::TrainerOptions choose_trainer_options(const PrecisionFlags& flags);
 
-std::string describe_device(Device device);
+/// Also says why, if the device was left to the program and is no GPU.
+std::string describe_device(const PrecisionFlags& flags, Device device);
+bool is_emulated(const amp::Policy& policy, Device device);
 std::string describe_precision(const train::Trainer& trainer, Device device);
 std::string describe_loss_scaling(const amp::LossScaling& scaling);
 std::string plan_table(const std::vector<amp::PlannedOp>& plan);

@@ -96,7 +96,7 @@ void print_banner(const TrainFlags& flags, const models::Recipe& recipe, const d
   int64_t weights = 0;
   for (const Parameter& parameter : trainer.model().parameters()) weights += parameter.numel();
   print_line(aligned_table({
-      {"device", describe_device(device)},
+      {"device", describe_device(flags.precision, device)},
       {"precision", describe_precision(trainer, device)},
       {"data", concat(data.format, " in ", data.folder, ", ", data.train.size(), " training and ",
                       data.test.size(), " test images")},
@@ -116,7 +116,7 @@ void train_classifier(const TrainFlags& flags) {
   const Device device = choose_device(flags.precision);
   const models::CatalogEntry& entry = models::find_model(flags.model);
   const amp::Policy policy = choose_policy(flags.precision, device, entry.gains_from_cpu_bf16);
-  train::TrainerOptions trainer_options{.loss_scaling = choose_loss_scaling(flags.precision)};
+  train::TrainerOptions trainer_options = choose_trainer_options(flags.precision);
   if (flags.clip_norm) trainer_options.max_grad_norm = *flags.clip_norm;
   const models::Recipe recipe = with_overrides(entry.recipe, flags);
 
@@ -125,6 +125,7 @@ void train_classifier(const TrainFlags& flags) {
   manual_seed(flags.seed);
   const auto model = entry.make({images.size(1), {images.size(2), images.size(3)}, data.classes});
   if (flags.init) nn::load_weights(*model, *flags.init);
+  model->set_device(device);
   train::ClassificationTask task([&](const Tensor& batch) { return (*model)(batch); }, data,
                                  {.batch_size = recipe.batch_size,
                                   .shuffle = !flags.no_shuffle,
@@ -132,7 +133,8 @@ void train_classifier(const TrainFlags& flags) {
                                   .mean = {recipe.pixel_mean},
                                   .deviation = {recipe.pixel_deviation},
                                   .flip = flags.flip,
-                                  .crop_padding = flags.crop});
+                                  .crop_padding = flags.crop,
+                                  .device = device});
   const auto optimizer =
       make_optimizer(flags, recipe, *model, make_schedule(flags, recipe.epochs * task.batches_per_epoch()));
   train::Trainer trainer(*model, *optimizer, policy, trainer_options);

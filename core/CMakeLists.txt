@@ -1,2 +1,9 @@
 mantissa_layer(core
   SOURCES allocator.cpp device.cpp dims.cpp dtype.cpp file.cpp print.cpp random.cpp scope.cpp tensor.cpp text.cpp view.cpp)
+
+if(MANTISSA_HAS_CUDA)
+  target_sources(mantissa_core PRIVATE src/cuda/commands.cpp src/cuda/gpu.cpp src/cuda/uploader.cpp)
+  target_link_libraries(mantissa_core PRIVATE CUDA::cudart_static)
+else()
+  target_sources(mantissa_core PRIVATE src/no_cuda.cpp)
+endif()

@@ -1,4 +1,4 @@
-mantissa_layer(data SOURCES cifar.cpp idx.cpp image_data.cpp image_loader.cpp ABOVE core USES ZLIB::ZLIB)
+mantissa_layer(data SOURCES cifar.cpp idx.cpp image_data.cpp image_loader.cpp ABOVE ops USES ZLIB::ZLIB)
 
 if(MANTISSA_DOWNLOADS)
   target_sources(mantissa_data PRIVATE src/download.cpp)

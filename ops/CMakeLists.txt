@@ -1,13 +1,14 @@
 mantissa_layer(ops
   SOURCES
-    backend.cpp creation.cpp elementwise.cpp images.cpp matmul.cpp reduce.cpp softmax.cpp update.cpp window.cpp
-    cpu/classification.cpp cpu/convolution.cpp cpu/direct_convolution.cpp cpu/elementwise.cpp cpu/instruction_set.cpp
-    cpu/matmul.cpp cpu/onednn.cpp cpu/parallel.cpp cpu/pooling.cpp cpu/reduce.cpp cpu/softmax.cpp cpu/tiles.cpp
-    cpu/update.cpp
+    backend.cpp creation.cpp elementwise.cpp images.cpp matmul.cpp reduce.cpp softmax.cpp update.cpp walk.cpp
+    window.cpp
+    cpu/batch.cpp cpu/classification.cpp cpu/convolution.cpp cpu/direct_convolution.cpp cpu/elementwise.cpp
+    cpu/instruction_set.cpp cpu/matmul.cpp cpu/onednn.cpp cpu/parallel.cpp cpu/pooling.cpp cpu/reduce.cpp
+    cpu/softmax.cpp cpu/tiles.cpp cpu/update.cpp
   ABOVE core
   USES third_party::dnnl OpenMP::OpenMP_CXX)
 # Integer tensors wrap around on overflow, as they do on a GPU.
-target_compile_options(mantissa_ops PRIVATE -fwrapv)
+target_compile_options(mantissa_ops PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fwrapv>)
 
 # The inner loops are compiled once for each instruction set, and cpu/instruction_set.cpp picks one at run time.
 function(mantissa_simd_variant name)
@@ -28,4 +29,18 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2_flags -mavx2 -mfma -mf16c -mtune=skylake)
   mantissa_simd_variant(avx2 ${avx2_flags})
   mantissa_simd_variant(avx512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
+endif()
+
+if(MANTISSA_HAS_CUDA)
+  set(sources convolution.cpp cublaslt.cpp cudnn_convolution.cpp elementwise.cpp images.cpp launch.cu matmul.cpp
+    queue.cpp reduce.cpp softmax.cpp tensor_cores.cpp update.cpp vendor.cpp)
+  list(TRANSFORM sources PREPEND src/cuda/)
+  target_sources(mantissa_ops PRIVATE ${sources})
+  target_compile_options(mantissa_ops PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
+  # cuBLASLt and cuDNN are not linked: see src/cuda/vendor.h.
+  target_link_libraries(mantissa_ops PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+  target_include_directories(mantissa_ops SYSTEM PRIVATE ${cudnn_INCLUDE_DIR})
+  set_target_properties(mantissa_ops PROPERTIES CUDA_RUNTIME_LIBRARY None)
+  target_compile_definitions(mantissa_ops PRIVATE MANTISSA_HAS_CUDA MANTISSA_CUDNN_PATH="${cudnn_LIBRARY}"
+    MANTISSA_CUBLASLT_PATH="${CUDA_cublasLt_LIBRARY}" MANTISSA_CUBLAS_MAJOR="${CUDAToolkit_VERSION_MAJOR}")
 endif()

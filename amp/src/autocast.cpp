@@ -93,6 +93,12 @@ DType ResolvedPolicy::choose(const OpDef& op, Inputs inputs, DType widest) const
   return dtype;
 }
 
+bool ResolvedPolicy::allows_tf32(const OpDef& op) const {
+  if (!policy_.uses_tf32() || rule_for(Scope::current()) || std::ranges::count(policy_.denied(), &op) > 0)
+    return false;
+  return op.precision() == PrecisionClass::lower || std::ranges::count(policy_.allowed(), &op) > 0;
+}
+
 DType ResolvedPolicy::choose_without_rule(const OpDef& op, Inputs inputs, DType widest) const {
   if (std::ranges::count(policy_.denied(), &op) > 0) return DType::f32;
   if (std::ranges::count(policy_.allowed(), &op) > 0) return policy_.dtype();

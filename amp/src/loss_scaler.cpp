@@ -43,6 +43,9 @@ LossScaler::LossScaler(const LossScaling& scaling, Device device)
 
 void LossScaler::backward(Tape& tape, const Tensor& loss, double weight) {
   require_scalar_loss(loss);
+  if (loss.device() != scale_.device())
+    throw Error("backward: the loss is on the device ", loss.device(), ", but the LossScaler was made for ",
+                scale_.device());
   // If no gradient carries the pending scale any more, the user has dropped them all and begun again.
   if (!pending_.scale.defined() || pending_.scale.is_sole_owner()) pending_ = {.scale = ops::clone(scale_)};
   const auto weighted = [&](const Tensor& value) {
@@ -65,18 +68,20 @@ void LossScaler::update(const Tensor& gradient_norm) {
                              .backoff_factor = static_cast<float>(scaling_.backoff_factor),
                              .growth_interval = scaling_.growth_interval};
   ops::update_loss_scale(rule, gradient_norm, scale_, counters_);
-  const Pending ended = std::exchange(pending_, {});
-  if (counter(ScalerCounter::futile_streak) >= scaling_.max_futile_skips) throw_divergence(ended.loss);
+  last_loss_ = std::exchange(pending_, {}).loss;
+  const int64_t futile_skips = ops::futile_skips_so_far(scale_.device());
+  if (std::exchange(futile_skips_seen_, futile_skips) != futile_skips) check_progress();
 }
 
-void LossScaler::throw_divergence(const Tensor& loss) const {
+void LossScaler::check_progress() const {
+  if (counter(ScalerCounter::futile_streak) < scaling_.max_futile_skips) return;
   const bool is_dynamic = scaling_.min_scale < scaling_.max_scale;
   const std::string start =
       concat("training diverged: ", counter(ScalerCounter::futile_streak), " steps in a row were skipped",
              is_dynamic ? concat(" with the loss scale at its floor of ", scale()) : "");
-  if (loss.defined() && !std::isfinite(loss.item())) {
+  if (last_loss_.defined() && !std::isfinite(last_loss_.item())) {
     throw DivergenceError(
-        start, "; the loss itself is ", std::isnan(loss.item()) ? "NaN" : "infinite",
+        start, "; the loss itself is ", std::isnan(last_loss_.item()) ? "NaN" : "infinite",
         ", and scaling cannot cure a forward NaN or overflow: lower the learning rate, check the data, "
         "or widen the precision");
   }

@@ -17,7 +17,9 @@ struct PlanObserver final : Observer {
     op.output_dtype = event.output.dtype();
     op.output_shape = event.output.shape();
     op.kernel = event.kernel.name;
-    op.emulated = !op.kernel.empty() && event.kernel.operands != op.output_dtype;
+    op.tf32 = event.kernel.tf32 && op.output_dtype == DType::f32;
+    op.emulated = op.tf32 ? !has_native_tf32(event.output.device())
+                          : !op.kernel.empty() && event.kernel.operands != op.output_dtype;
   }
 
   std::vector<PlannedOp> plan;

@@ -43,7 +43,8 @@ DType parse_precision(std::string_view name) {
   for (const DType dtype : {DType::f32, DType::bf16, DType::f16}) {
     if (name == precision_name(dtype)) return dtype;
   }
-  throw InputError("this version has no precision ", in_quotes(name), "; use fp32, bf16 or fp16");
+  throw InputError("this version has no precision ", in_quotes(name),
+                   "; use fp32, bf16 or fp16, or tf32 for a whole run");
 }
 
 Policy::Policy(DType dtype, OptLevel level)
@@ -69,8 +70,16 @@ Policy Policy::with_layers(std::string_view layers, DType dtype) const {
   return edited;
 }
 
-Policy Policy::with_precision(DType dtype, OptLevel level) const {
-  Policy edited(dtype, level);
+Policy Policy::tf32() {
+  Policy policy;
+  policy.tf32_ = true;
+  return policy;
+}
+
+std::string Policy::precision() const { return tf32_ ? "tf32" : precision_name(dtype_); }
+
+Policy Policy::with_precision(std::string_view name, OptLevel level) const {
+  Policy edited = name == "tf32" ? tf32() : Policy(parse_precision(name), level);
   edited.allowed_ = allowed_;
   edited.denied_ = denied_;
   edited.layer_rules_ = layer_rules_;

@@ -57,14 +57,14 @@ class PolicyReader {
       }
     }
     if (!file.contains("precision"))
-      throw InputError("the key 'precision' is missing; give it fp32, bf16 or fp16");
-    return policy_.with_precision(dtype_, level_);
+      throw InputError("the key 'precision' is missing; give it fp32, tf32, bf16 or fp16");
+    return policy_.with_precision(precision_, level_);
   }
 
  private:
   void read_key(const std::string& key, const Json& value) {
     if (key == "precision") {
-      dtype_ = parse_precision(as_text(value));
+      precision_ = as_text(value);
     } else if (key == "opt_level") {
       level_ = parse_opt_level(as_text(value));
     } else if (key == "allow" || key == "deny") {
@@ -85,7 +85,7 @@ class PolicyReader {
   }
 
   Policy policy_;
-  DType dtype_ = DType::f32;
+  std::string precision_;
   OptLevel level_ = OptLevel::O1;
 };
 
@@ -103,7 +103,7 @@ std::string to_json(const Policy& policy) {
     layers.erase(rule.pattern);
     layers[rule.pattern] = precision_name(rule.dtype);
   }
-  const Json file{{"precision", precision_name(policy.dtype())},
+  const Json file{{"precision", policy.precision()},
                   {"opt_level", to_string(policy.level())},
                   {"allow", names_of(policy.allowed())},
                   {"deny", names_of(policy.denied())},

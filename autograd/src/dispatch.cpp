@@ -21,7 +21,7 @@ void require_one_device(const OpDef& op, Inputs inputs) {
   for (const Tensor& input : inputs) {
     if (input.defined() && input.device() != inputs[0].device()) {
       throw Error(op.name(), ": the inputs are on different devices, ", inputs[0].device(), " and ",
-                  input.device());
+                  input.device(), "; move one with to_device()");
     }
   }
 }
@@ -90,6 +90,9 @@ Tensor dispatch(std::unique_ptr<Op> op, Inputs inputs) {
   const std::vector<Tensor> cast = cast_inputs(def, inputs, dtype);
   std::optional<detail::Entry> entry = begin_entry(def, inputs);
 
+  // Without a policy, this may be a call from inside another op, which it then follows.
+  const ops::Tf32Guard tf32(context.policy != nullptr ? context.policy->allows_tf32(def)
+                                                      : ops::tf32_allowed());
   const detail::Context guards = context;
   const detail::BareContext bare;
   if (guards.observers != nullptr) ops::take_kernel_note();
@@ -100,6 +103,7 @@ Tensor dispatch(std::unique_ptr<Op> op, Inputs inputs) {
 
   if (entry && is_floating(output.dtype())) {
     entry->op = std::move(op);
+    entry->tf32 = ops::tf32_allowed();
     guards.recording->append(std::move(*entry), output);
   }
   if (guards.observers != nullptr) {

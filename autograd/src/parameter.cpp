@@ -93,13 +93,21 @@ void Parameter::assign(const Tensor& values) {
 
 void Parameter::set_dtype(DType dtype) {
   require_floating("set_dtype", dtype);
-  if (dtype == this->dtype()) return;
-  const Tensor converted = ops::cast(*this, dtype);
+  if (dtype != this->dtype()) replace_storage(ops::cast(*this, dtype));
+}
+
+void Parameter::set_device(Device device) {
+  if (device == this->device()) return;
+  replace_storage(on(device));
+  zero_grad();
+}
+
+void Parameter::replace_storage(const Tensor& values) {
   const std::lock_guard lock(own_state().mutex);
   // A tape that saved this handle must see a write, although the storage is new.
-  converted.state().storage->version = version() + 1;
-  converted.state().lineage = state().lineage;
-  state() = converted.state();
+  values.state().storage->version = version() + 1;
+  values.state().lineage = state().lineage;
+  state() = values.state();
   own_state().copies = {};
 }
 

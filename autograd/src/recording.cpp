@@ -6,6 +6,7 @@
 #include "parameter_state.h"
 
 #include "mantissa/ops/elementwise.h"
+#include "mantissa/ops/runtime.h"
 
 namespace mantissa {
 namespace detail {
@@ -79,6 +80,7 @@ void Recording::backward(const Tensor& output, const Tensor& grad, const Tensor&
     entry.grad = ops::cast(entry.grad, entry.output_dtype);
     gradients.assign(entry.sources.size(), {});
     Backward call(entry, gradients);
+    const ops::Tf32Guard tf32(entry.tf32);
     entry.op->backward(call);
     for (size_t i = 0; i < gradients.size(); ++i) {
       if (gradients[i].defined()) deliver(entry.sources[i], std::move(gradients[i]));

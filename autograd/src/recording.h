@@ -30,6 +30,7 @@ struct Entry {
   std::vector<Source> sources;
   std::vector<SavedTensor> saved;
   DType output_dtype = DType::f32;
+  bool tf32 = false;
   Tensor grad;  ///< The sum so far of the gradients of the output.
 };
 

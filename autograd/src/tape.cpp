@@ -34,7 +34,7 @@ void Tape::backward_scaled(const Tensor& output, const Tensor& grad, const Tenso
     throw Error("backward: the output has the shape ", output.shape(), ", but its gradient has ",
                 grad.shape());
   }
-  recording_->backward(output, grad, scale);
+  recording_->backward(output, grad.on(output.device()), scale);
 }
 
 NoGrad::NoGrad() : outer_(std::exchange(context.recording, nullptr)) {}

@@ -8,39 +8,75 @@
 #include <vector>
 
 #include "mantissa/core/error.h"
+#include "mantissa/core/gpu.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 #else
-#define ASAN_POISON_MEMORY_REGION(address, bytes) ((void)0)
-#define ASAN_UNPOISON_MEMORY_REGION(address, bytes) ((void)0)
+#define ASAN_POISON_MEMORY_REGION(address, bytes) ((void)(address), (void)(bytes))
+#define ASAN_UNPOISON_MEMORY_REGION(address, bytes) ((void)(address), (void)(bytes))
 #endif
 
 namespace mantissa {
 namespace {
 
-constexpr int64_t alignment = 64;
+using Blocks = std::vector<std::byte*>;
 
-/// Eight sizes to each doubling: similar requests share blocks, and at most an eighth is wasted.
-int64_t block_size(int64_t bytes) {
-  const auto step =
-      std::max(alignment, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8));
-  return std::max(alignment, (bytes + step - 1) / step * step);
-}
+struct HostMemory {
+  static constexpr int64_t alignment = 64;
+
+  static std::byte* allocate(int64_t size) {
+    return static_cast<std::byte*>(std::aligned_alloc(alignment, size));
+  }
+  static void deallocate(std::byte* block) { std::free(block); }
+  static std::string shortage() { return "out of memory"; }
+
+  /// The block released last is the likeliest to be in the processor's cache.
+  static void keep(Blocks& blocks, std::byte* block) { blocks.push_back(block); }
+
+  static void mark_usable(std::byte* block, int64_t size, int64_t usable) {
+    ASAN_POISON_MEMORY_REGION(block, size);
+    ASAN_UNPOISON_MEMORY_REGION(block, usable);
+  }
+
+  std::mutex mutex;
+};
+
+/// The GPU has one stream, so a released block can be handed out at once: its next use follows its last.
+struct GpuMemory {
+  static constexpr int64_t alignment = 256;
+
+  static std::byte* allocate(int64_t size) { return detail::gpu().allocate(size); }
+  static void deallocate(std::byte* block) { detail::gpu().deallocate(block); }
+  static std::string shortage() {
+    return concat("out of GPU memory, with ", detail::gpu().free_bytes(), " bytes free");
+  }
+
+  /// The lowest address goes out first. Addresses then depend on what is live and not on the order of earlier
+  /// releases, so one step gets those of the last and its graph can be replayed.
+  static void keep(Blocks& blocks, std::byte* block) {
+    blocks.insert(std::ranges::upper_bound(blocks, block, std::greater()), block);
+  }
+
+  static void mark_usable(std::byte* /*block*/, int64_t /*size*/, int64_t /*usable*/) {}
+
+  /// The GPU's own, as each calls the other.
+  std::recursive_mutex& mutex = detail::gpu().mutex;
+};
 
 /// Keeps released blocks by size. A training step asks for the same sizes as the one before it, so after the
 /// first steps none reaches the system.
+template <class Memory>
 class CachingAllocator {
  public:
   std::byte* acquire(int64_t bytes) {
     const int64_t size = block_size(bytes);
-    const std::lock_guard lock(mutex_);
-    std::vector<std::byte*>& cached = free_blocks_[size];
+    const std::lock_guard lock(memory_.mutex);
+    Blocks& cached = free_blocks_[size];
     std::byte* block = nullptr;
     if (cached.empty()) {
       block = allocate_from_system(size);
     } else {
-      // The block released last is the likeliest to be in the processor's cache.
       block = cached.back();
       cached.pop_back();
       stats_.cached_bytes -= size;
@@ -48,82 +84,102 @@ class CachingAllocator {
     ++stats_.allocations;
     stats_.live_bytes += size;
     stats_.peak_bytes = std::max(stats_.peak_bytes, stats_.live_bytes);
-    ASAN_UNPOISON_MEMORY_REGION(block, bytes);
+    Memory::mark_usable(block, size, bytes);
     return block;
   }
 
   void release(std::byte* block, int64_t bytes) {
     const int64_t size = block_size(bytes);
-    ASAN_POISON_MEMORY_REGION(block, size);
-    const std::lock_guard lock(mutex_);
-    free_blocks_[size].push_back(block);
+    Memory::mark_usable(block, size, 0);
+    const std::lock_guard lock(memory_.mutex);
+    Memory::keep(free_blocks_[size], block);
     stats_.live_bytes -= size;
     stats_.cached_bytes += size;
   }
 
   MemoryStats stats() {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(memory_.mutex);
     return stats_;
   }
 
   void reset_peak() {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(memory_.mutex);
     stats_.peak_bytes = stats_.live_bytes;
   }
 
   void empty_cache() {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(memory_.mutex);
     free_cached_blocks();
   }
 
  private:
+  /// Eight sizes to each doubling: similar requests share blocks, and at most an eighth is wasted.
+  static int64_t block_size(int64_t bytes) {
+    const auto step =
+        std::max(Memory::alignment, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8));
+    return std::max(Memory::alignment, (bytes + step - 1) / step * step);
+  }
+
   std::byte* allocate_from_system(int64_t size) {
     // Shapes that keep changing would otherwise grow the cache without bound.
     constexpr int64_t always_allowed = int64_t{256} << 20;
     if (stats_.cached_bytes > std::max(always_allowed, 4 * stats_.peak_bytes)) free_cached_blocks();
-
-    void* block = std::aligned_alloc(alignment, size);
+    std::byte* block = Memory::allocate(size);
     if (block == nullptr) {
       free_cached_blocks();
-      block = std::aligned_alloc(alignment, size);
+      block = Memory::allocate(size);
     }
-    if (block == nullptr) {
-      throw Error("out of memory: asked for ", size, " bytes with ", stats_.live_bytes, " in use");
-    }
+    if (block == nullptr)
+      throw Error(Memory::shortage(), ": asked for ", size, " bytes while tensors hold ", stats_.live_bytes);
     ++stats_.system_allocations;
-    ASAN_POISON_MEMORY_REGION(block, size);
-    return static_cast<std::byte*>(block);
+    return block;
   }
 
   void free_cached_blocks() {
     for (auto& [size, blocks] : free_blocks_) {
-      for (std::byte* block : blocks) std::free(block);
-      blocks.clear();
+      for (; !blocks.empty(); blocks.pop_back(), stats_.cached_bytes -= size)
+        Memory::deallocate(blocks.back());
     }
-    stats_.cached_bytes = 0;
   }
 
-  std::mutex mutex_;
-  std::unordered_map<int64_t, std::vector<std::byte*>> free_blocks_;
+  Memory memory_;
+  std::unordered_map<int64_t, Blocks> free_blocks_;
   MemoryStats stats_;
 };
 
-CachingAllocator& allocator_for(Device device) {
-  require_available(device);
+template <class Memory>
+CachingAllocator<Memory>& allocator() {
   // Never destroyed: a user's static tensors may be released after this file's statics.
-  static auto* const host = new CachingAllocator;
-  return *host;
+  static auto* const instance = new CachingAllocator<Memory>;
+  return *instance;
+}
+
+template <class Use>
+auto with_allocator(Device device, Use use) {
+  return device == Device::cpu ? use(allocator<HostMemory>()) : use(allocator<GpuMemory>());
 }
 
 }  // namespace
 
-MemoryStats memory_stats(Device device) { return allocator_for(device).stats(); }
-void reset_peak_memory(Device device) { allocator_for(device).reset_peak(); }
-void empty_cache(Device device) { allocator_for(device).empty_cache(); }
+MemoryStats memory_stats(Device device) {
+  return with_allocator(device, [](auto& cache) { return cache.stats(); });
+}
+
+void reset_peak_memory(Device device) {
+  with_allocator(device, [](auto& cache) { cache.reset_peak(); });
+}
+
+void empty_cache(Device device) {
+  with_allocator(device, [](auto& cache) { cache.empty_cache(); });
+}
 
 Allocation::Allocation(int64_t bytes, Device device)
-    : data_(allocator_for(device).acquire(bytes)), bytes_(bytes), device_(device) {}
+    : data_(with_allocator(device, [=](auto& cache) { return cache.acquire(bytes); })),
+      bytes_(bytes),
+      device_(device) {}
 
-Allocation::~Allocation() { allocator_for(device_).release(data_, bytes_); }
+Allocation::~Allocation() {
+  with_allocator(device_, [this](auto& cache) { cache.release(data_, bytes_); });
+}
 
 }  // namespace mantissa

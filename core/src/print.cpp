@@ -64,8 +64,9 @@ class Printer {
 
 std::string to_string(const Tensor& tensor) {
   if (!tensor.defined()) return concat(opening, "undefined)");
-  const std::string values = tensor.numel() == 0 ? "[]" : Printer(tensor).print();
-  return concat(opening, values, ", shape=", tensor.shape(), ", dtype=", tensor.dtype(), ")");
+  const std::string values = tensor.numel() == 0 ? "[]" : Printer(tensor.on(Device::cpu)).print();
+  const std::string device = tensor.device() == Device::cpu ? "" : concat(", device=", tensor.device());
+  return concat(opening, values, ", shape=", tensor.shape(), ", dtype=", tensor.dtype(), device, ")");
 }
 
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) { return stream << to_string(tensor); }

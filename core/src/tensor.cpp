@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "mantissa/core/error.h"
+#include "mantissa/core/gpu.h"
 
 namespace mantissa {
 namespace {
@@ -94,6 +95,20 @@ Tensor Tensor::as_strided(const Shape& shape, const Strides& strides, int64_t of
   return view;
 }
 
+Tensor Tensor::on(Device target) const {
+  if (target == device()) return *this;
+  if (numel() == 0) return empty(shape(), {dtype(), target});
+  int64_t span = 1;
+  for (int axis = 0; axis < rank(); ++axis) span += (shape()[axis] - 1) * strides()[axis];
+  Tensor copy = empty({span}, {dtype(), target});
+  if (target == Device::cpu) {
+    detail::gpu().download(bytes(), copy.mutable_bytes(), span * size_of(dtype()));
+  } else {
+    detail::gpu().upload(bytes(), copy.mutable_bytes(), span * size_of(dtype()));
+  }
+  return copy.as_strided(shape(), strides(), 0);
+}
+
 const std::byte* Tensor::bytes() const {
   return state().storage->memory.data() + state().offset * size_of(dtype());
 }
@@ -106,14 +121,14 @@ std::byte* Tensor::mutable_bytes() {
 template <class T>
 T Tensor::item() const {
   if (numel() != 1) throw Error("item: needs a tensor of one element, but the shape is ", shape());
-  return element_at<T>(*this, 0);
+  return element_at<T>(on(Device::cpu), 0);
 }
 
 template <class T>
 std::vector<T> Tensor::to_vector() const {
   std::vector<T> values;
   values.reserve(numel());
-  if (numel() > 0) append_elements(*this, 0, 0, values);
+  if (numel() > 0) append_elements(on(Device::cpu), 0, 0, values);
   return values;
 }
 

@@ -1,10 +1,11 @@
 #include "mantissa/data/image_loader.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "mantissa/core/error.h"
 #include "mantissa/core/random.h"
+#include "mantissa/core/view.h"
+#include "mantissa/ops/creation.h"
 
 namespace mantissa::data {
 namespace {
@@ -39,19 +40,26 @@ void check_options(const ImageLoaderOptions& options, const Shape& images) {
   }
 }
 
+Tensor pixel_values(const ImageLoaderOptions& options, int64_t channels) {
+  std::vector<float> values;
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    const double mean = options.mean[channel % options.mean.size()];
+    const double deviation = options.deviation[channel % options.deviation.size()];
+    for (int pixel = 0; pixel < 256; ++pixel)
+      values.push_back(static_cast<float>((pixel / 255.0 - mean) / deviation));
+  }
+  return Tensor::from(values, {channels, 256});
+}
+
 }  // namespace
 
-ImageLoader::ImageLoader(ImageSet set, ImageLoaderOptions options)
-    : set_(std::move(set)), options_(std::move(options)) {
-  check_set(set_);
-  check_options(options_, set_.images.shape());
-  pixel_values_.resize(set_.images.size(1));
-  for (size_t channel = 0; channel < pixel_values_.size(); ++channel) {
-    const double mean = options_.mean[channel % options_.mean.size()];
-    const double deviation = options_.deviation[channel % options_.deviation.size()];
-    for (int pixel = 0; pixel < 256; ++pixel)
-      pixel_values_[channel][pixel] = static_cast<float>((pixel / 255.0 - mean) / deviation);
-  }
+ImageLoader::ImageLoader(const ImageSet& set, ImageLoaderOptions options) : options_(std::move(options)) {
+  check_set(set);
+  check_options(options_, set.images.shape());
+  const Device device = options_.device;
+  source_ = {set.images.on(device), set.labels.on(device),
+             pixel_values(options_, set.images.size(1)).on(device)};
+  if (!options_.shuffle) order_ = arange(set.size(), {DType::i64, device});
 }
 
 Batch ImageLoader::batch(int64_t epoch, int64_t index) {
@@ -60,61 +68,21 @@ Batch ImageLoader::batch(int64_t epoch, int64_t index) {
                 batches_per_epoch());
   }
   const int64_t first = index * options_.batch_size;
-  Shape shape = set_.images.shape();
-  shape[0] = std::min(options_.batch_size, set_.size() - first);
-  Batch batch{Tensor::empty(shape, channels_last(), {}), Tensor::empty({shape[0]}, {DType::i64})};
-  auto* inputs = batch.inputs.mutable_data<float>();
-  auto* targets = batch.targets.mutable_data<int64_t>();
-  for (int64_t i = 0; i < shape[0]; ++i) {
-    const int64_t sample = sample_at(epoch, first + i);
-    write_image(sample, placement(epoch, sample), inputs + i * batch.inputs.strides()[0]);
-    targets[i] = set_.labels.data<int64_t>()[sample * set_.labels.strides()[0]];
-  }
-  return batch;
+  const ops::Augmentation augmentation{
+      {options_.seed, RandomStream::augmentation, static_cast<uint32_t>(epoch)},
+      options_.crop_padding,
+      options_.flip};
+  return ops::assemble_batch(source_, view::slice(order_of(epoch), 0, first, first + options_.batch_size),
+                             augmentation);
 }
 
-int64_t ImageLoader::sample_at(int64_t epoch, int64_t position) {
-  if (!options_.shuffle) return position;
-  if (epoch != ordered_epoch_) {
-    order_ = random_permutation(set_.size(),
-                                {options_.seed, RandomStream::shuffling, static_cast<uint32_t>(epoch)});
+const Tensor& ImageLoader::order_of(int64_t epoch) {
+  if (options_.shuffle && epoch != ordered_epoch_) {
+    const RandomSequence sequence{options_.seed, RandomStream::shuffling, static_cast<uint32_t>(epoch)};
+    order_ = Tensor::from(random_permutation(source_.labels.numel(), sequence)).on(options_.device);
     ordered_epoch_ = epoch;
   }
-  return order_[position];
-}
-
-ImageLoader::Placement ImageLoader::placement(int64_t epoch, int64_t sample) const {
-  const RandomBlock bits =
-      RandomSequence{options_.seed, RandomStream::augmentation, static_cast<uint32_t>(epoch)}.block(sample);
-  const auto shift = [&](uint32_t word) {
-    return word % (2 * options_.crop_padding + 1) - options_.crop_padding;
-  };
-  return {shift(bits.words[0]), shift(bits.words[1]), options_.flip && bits.words[2] % 2 == 1};
-}
-
-void ImageLoader::write_image(int64_t sample, Placement placement, float* destination) const {
-  const int64_t channels = set_.images.size(1);
-  const int64_t height = set_.images.size(2);
-  const int64_t width = set_.images.size(3);
-  const Strides strides = set_.images.strides();
-  const int64_t step = placement.mirrored ? -strides[3] : strides[3];
-  const uint8_t* image =
-      set_.images.data<uint8_t>() + sample * strides[0] + (placement.mirrored ? (width - 1) * strides[3] : 0);
-  for (int64_t y = 0; y < height; ++y, destination += width * channels) {
-    // The columns from `begin` to `end` show the image, and the rest show padding.
-    const int64_t source_y = y - placement.down;
-    const bool in_image = source_y >= 0 && source_y < height;
-    const int64_t begin = in_image ? std::max<int64_t>(placement.right, 0) : 0;
-    const int64_t end = in_image ? std::min(width + placement.right, width) : 0;
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      const float* values = pixel_values_[channel].data();
-      const int64_t row = channel * strides[1] + source_y * strides[2] - placement.right * step;
-      float* pixels = destination + channel;
-      for (int64_t x = 0; x < begin; ++x) pixels[x * channels] = values[0];
-      for (int64_t x = begin; x < end; ++x) pixels[x * channels] = values[image[row + x * step]];
-      for (int64_t x = end; x < width; ++x) pixels[x * channels] = values[0];
-    }
-  }
+  return order_;
 }
 
 }  // namespace mantissa::data

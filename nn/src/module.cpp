@@ -54,6 +54,14 @@ void ModuleBase::zero_grad() {
   for (Parameter& parameter : parameters()) parameter.zero_grad();
 }
 
+void ModuleBase::set_device(Device device) {
+  for (auto& [name, parameter] : parameters_) {
+    if (parameter.defined()) parameter.set_device(device);
+  }
+  for (auto& [name, buffer] : buffers_) buffer = buffer.on(device);
+  for (const auto& child : children_) child->set_device(device);
+}
+
 void ModuleBase::set_dtype(DType dtype) {
   set_dtype([dtype](const Scope&) { return dtype; });
 }

@@ -177,7 +177,7 @@ void save_safetensors(const std::filesystem::path& path, const Safetensors& cont
   file.write(&length, length_bytes);
   file.write(text.data(), std::ssize(text));
   for (const auto& [name, tensor] : tensors) {
-    file.write(ops::contiguous(tensor).bytes(), tensor.numel() * size_of(tensor.dtype()));
+    file.write(ops::contiguous(tensor.on(Device::cpu)).bytes(), tensor.numel() * size_of(tensor.dtype()));
   }
   file.commit();
 }

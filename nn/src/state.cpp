@@ -10,8 +10,9 @@ namespace mantissa::nn {
 namespace {
 
 bool have_equal_bits(const Tensor& a, const Tensor& b) {
-  return a.dtype() == b.dtype() && std::memcmp(ops::contiguous(a).bytes(), ops::contiguous(b).bytes(),
-                                               a.numel() * size_of(a.dtype())) == 0;
+  return a.dtype() == b.dtype() &&
+         std::memcmp(ops::contiguous(a.on(Device::cpu)).bytes(), ops::contiguous(b.on(Device::cpu)).bytes(),
+                     a.numel() * size_of(a.dtype())) == 0;
 }
 
 std::string summarise(std::vector<std::string> problems) {

@@ -1,5 +1,6 @@
 #include "backend.h"
 
+#include <atomic>
 #include <utility>
 
 #include "cpu/kernels.h"
@@ -8,41 +9,50 @@
 
 namespace mantissa {
 namespace ops {
+
+#define MANTISSA_MEMBER(name) .name = (name),
+namespace cpu {
+constexpr Backend table{MANTISSA_BACKEND_MEMBERS(MANTISSA_MEMBER)};
+}
+#ifdef MANTISSA_HAS_CUDA
+namespace cuda {
+MANTISSA_BACKEND_MEMBERS(MANTISSA_DECLARE_KERNEL)
+constexpr Backend table{MANTISSA_BACKEND_MEMBERS(MANTISSA_MEMBER)};
+}  // namespace cuda
+#endif
+
 namespace {
 
 thread_local KernelNote last_kernel;
-
-constexpr Backend cpu_backend{
-    .has_native_products = cpu::has_native_products,
-    .upload = cpu::upload,
-    .fill_random = cpu::fill_random,
-    .map = cpu::map,
-    .reduce = cpu::reduce,
-    .matmul = cpu::matmul,
-    .conv2d = cpu::conv2d,
-    .conv2d_backward = cpu::conv2d_backward,
-    .max_pool2d = cpu::max_pool2d,
-    .max_pool2d_backward = cpu::max_pool2d_backward,
-    .avg_pool2d = cpu::avg_pool2d,
-    .avg_pool2d_backward = cpu::avg_pool2d_backward,
-    .softmax = cpu::softmax,
-    .softmax_backward = cpu::softmax_backward,
-    .classification_loss = cpu::classification_loss,
-    .classification_loss_backward = cpu::classification_loss_backward,
-    .gradient_norm = cpu::gradient_norm,
-    .update_parameters = cpu::update_parameters,
-    .advance_schedule = cpu::advance_schedule,
-    .update_loss_scale = cpu::update_loss_scale,
-};
+thread_local bool thread_allows_tf32 = false;
+std::atomic<bool> deterministic = true;
 
 }  // namespace
 
 const Backend& backend(Device device) {
+#ifdef MANTISSA_HAS_CUDA
+  if (device == Device::cuda) return cuda::table;
+#else
   require_available(device);
-  return cpu_backend;
+#endif
+  return cpu::table;
 }
 
-void note_kernel(std::string_view name, DType operands) { last_kernel = {name, operands}; }
+Tf32Guard::Tf32Guard(bool allowed) : outer_(std::exchange(thread_allows_tf32, allowed)) {}
+
+Tf32Guard::~Tf32Guard() { thread_allows_tf32 = outer_; }
+
+bool tf32_allowed() { return thread_allows_tf32; }
+
+Tensor as_factor(const Tensor& operand) {
+  const bool emulates =
+      thread_allows_tf32 && operand.dtype() == DType::f32 && !has_native_tf32(operand.device());
+  return emulates ? map(Formula::to_tf32, DType::f32, operand) : operand;
+}
+
+void note_kernel(std::string_view name, DType operands) {
+  last_kernel = {name, operands, thread_allows_tf32};
+}
 
 KernelNote take_kernel_note() { return std::exchange(last_kernel, {}); }
 
@@ -51,5 +61,11 @@ KernelNote take_kernel_note() { return std::exchange(last_kernel, {}); }
 bool has_native_products(Device device, DType dtype) {
   return ops::backend(device).has_native_products(dtype);
 }
+
+bool has_native_tf32(Device device) { return ops::backend(device).has_native_tf32(); }
+
+bool is_deterministic() { return ops::deterministic; }
+
+void set_deterministic(bool deterministic) { ops::deterministic = deterministic; }
 
 }  // namespace mantissa

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <array>
+#include <type_traits>
 
-#include "mantissa/core/philox.h"
+#include "random_values.h"
+
+#include "mantissa/ops/batch.h"
 #include "mantissa/ops/convolution.h"
 #include "mantissa/ops/elementwise.h"
 #include "mantissa/ops/pooling.h"
@@ -15,7 +18,14 @@ namespace mantissa::ops {
 /// The operands of a formula. Those that it does not take are null.
 using Operands = std::array<const Tensor*, 3>;
 
-enum class Distribution : uint8_t { uniform, normal, integers };
+/// Whether the formula is an exact one and no operand is floating.
+bool runs_in_integers(Formula formula, const Operands& operands);
+
+inline Formula formula_of(Activation activation) {
+  return activation == Activation::relu ? Formula::relu : Formula::identity;
+}
+
+[[noreturn]] void throw_bad_target(int64_t target, int64_t position, int64_t classes);
 
 /// What a device must provide. The public functions of the same names state the contracts; they allocate the
 /// results and deal with empty tensors, so a kernel only fills in what it is given.
@@ -23,7 +33,9 @@ enum class Distribution : uint8_t { uniform, normal, integers };
 /// The members are references, so a back end that leaves one out does not compile.
 struct Backend {
   bool (&has_native_products)(DType dtype);
-  void (&upload)(const void* host, Tensor& packed_destination);
+  bool (&has_native_tf32)();
+  /// `result` is one f32 or i64, and `value` points to the same type on the host.
+  void (&write_scalar)(const void* value, Tensor& result);
   /// Element i takes block i of the sequence. Integers lie in [0, bound).
   void (&fill_random)(Distribution distribution, const RandomSequence& sequence, uint64_t bound,
                       Tensor& result);
@@ -41,6 +53,8 @@ struct Backend {
                               Tensor& result);
   void (&avg_pool2d)(const Tensor& input, const Window& window, Tensor& result);
   void (&avg_pool2d_backward)(const Tensor& grad, const Window& window, Tensor& result);
+  void (&assemble_batch)(const ImageSource& source, const Tensor& samples, const Augmentation& augmentation,
+                         ImageBatch& batch);
   void (&softmax)(SoftmaxKind kind, const Tensor& input, int axis, Tensor& result);
   void (&softmax_backward)(SoftmaxKind kind, const Tensor& grad, const Tensor& output, int axis,
                            Tensor& result);
@@ -54,10 +68,25 @@ struct Backend {
                            Tensor& result);
   void (&update_loss_scale)(const ScalerRule& rule, const Tensor& gradient_norm, Tensor& scale,
                             Tensor& counters);
+  int64_t (&futile_skips_so_far)();
 };
+
+// clang-format off
+#define MANTISSA_BACKEND_MEMBERS(X)                                                                        \
+  X(has_native_products) X(has_native_tf32) X(write_scalar) X(fill_random) X(map) X(reduce) X(matmul)      \
+  X(conv2d) X(conv2d_backward) X(max_pool2d) X(max_pool2d_backward) X(avg_pool2d) X(avg_pool2d_backward)   \
+  X(assemble_batch) X(softmax) X(softmax_backward) X(classification_loss) X(classification_loss_backward)  \
+  X(gradient_norm) X(update_parameters) X(advance_schedule) X(update_loss_scale) X(futile_skips_so_far)
+// clang-format on
+
+/// Declares a function with the signature that Backend gives it.
+#define MANTISSA_DECLARE_KERNEL(name) std::remove_reference_t<decltype(Backend::name)> name;
 
 const Backend& backend(Device device);
 inline const Backend& backend(const Tensor& tensor) { return backend(tensor.device()); }
+
+/// An operand of a product: rounded to TF32 where that is allowed and the device cannot do it.
+Tensor as_factor(const Tensor& operand);
 
 /// Tells take_kernel_note(). `name` must be static.
 void note_kernel(std::string_view name, DType operands);

@@ -44,11 +44,9 @@ Tensor zeros_like(const Tensor& other) {
 }
 
 Tensor arange(int64_t count, TensorOptions options) {
-  Tensor result = Tensor::empty({count}, {DType::i64, options.device});
-  std::vector<int64_t> values(count);
-  std::iota(values.begin(), values.end(), 0);
-  if (count > 0) ops::backend(result).upload(values.data(), result);
-  return ops::cast(result, options.dtype);
+  Tensor values = Tensor::empty({count}, {DType::i64});
+  std::iota(values.mutable_data<int64_t>(), values.mutable_data<int64_t>() + count, 0);
+  return ops::cast(values, options.dtype).on(options.device);
 }
 
 Tensor rand(const Shape& shape, TensorOptions options, RandomStream stream) {

@@ -1,5 +1,7 @@
 #include "mantissa/ops/elementwise.h"
 
+#include <algorithm>
+
 #include "backend.h"
 
 #include "mantissa/core/error.h"
@@ -8,18 +10,33 @@
 namespace mantissa::ops {
 namespace {
 
-Operands operands_of(const Tensor& a, const Tensor& b, const Tensor& c) {
+Operands operands_of(const Tensor& result, const Tensor& a, const Tensor& b, const Tensor& c) {
+  for (const Tensor* operand : {&a, &b, &c}) {
+    if (operand->defined() && operand->device() != result.device())
+      throw Error("map: the tensors are on different devices, ", operand->device(), " and ", result.device());
+  }
   return {&a, b.defined() ? &b : nullptr, c.defined() ? &c : nullptr};
 }
 
 template <class T>
 Tensor scalar(T value, Device device) {
   Tensor result = Tensor::empty({}, {dtype_of<T>(), device});
-  backend(device).upload(&value, result);
+  backend(device).write_scalar(&value, result);
   return result;
 }
 
 }  // namespace
+
+bool runs_in_integers(Formula formula, const Operands& operands) {
+#define MANTISSA_EXACT_CASE(name) case Formula::name:
+  switch (formula) {
+    MANTISSA_EXACT_FORMULAS(MANTISSA_EXACT_CASE)
+    return std::ranges::none_of(
+        operands, [](const Tensor* operand) { return operand != nullptr && is_floating(operand->dtype()); });
+    default:
+      return false;
+  }
+}
 
 Tensor map(Formula formula, DType dtype, const Tensor& a, const Tensor& b, const Tensor& c) {
   const Tensor* largest = &a;
@@ -31,7 +48,7 @@ Tensor map(Formula formula, DType dtype, const Tensor& a, const Tensor& b, const
   }
   Tensor result = largest->shape() == shape ? Tensor::empty_like(*largest, dtype)
                                             : Tensor::empty(shape, {dtype, a.device()});
-  if (result.numel() > 0) backend(result).map(formula, operands_of(a, b, c), result);
+  if (result.numel() > 0) backend(result).map(formula, operands_of(result, a, b, c), result);
   return result;
 }
 
@@ -44,11 +61,12 @@ void map_into(Formula formula, const Tensor& result, const Tensor& a, const Tens
     }
   }
   Tensor writable = result;
-  backend(result).map(formula, operands_of(a, b, c), writable);
+  backend(result).map(formula, operands_of(result, a, b, c), writable);
 }
 
 void copy(const Tensor& source, const Tensor& destination) {
-  map_into(Formula::identity, destination, source.shares_storage_with(destination) ? clone(source) : source);
+  map_into(Formula::identity, destination,
+           source.shares_storage_with(destination) ? clone(source) : source.on(destination.device()));
 }
 
 Tensor clone(const Tensor& tensor) { return map(Formula::identity, tensor.dtype(), tensor); }

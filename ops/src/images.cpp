@@ -18,7 +18,8 @@ Tensor window_output(std::string_view op, const Tensor& input, int64_t channels,
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Convolution& convolution) {
   Tensor output = window_output("conv2d", input, weight.size(0), convolution.window);
-  if (output.numel() > 0) backend(input).conv2d(input, weight, bias, convolution, output);
+  if (output.numel() > 0)
+    backend(input).conv2d(as_factor(input), as_factor(weight), bias, convolution, output);
   return output;
 }
 
@@ -30,7 +31,8 @@ ConvolutionGradients conv2d_backward(const Tensor& grad, const Tensor& output, c
   if (wanted.weight) gradients.weight = empty_images(weight.shape(), *wanted.weight, grad.device());
   if (wanted.bias) gradients.bias = Tensor::empty({weight.size(0)}, {*wanted.bias, grad.device()});
   if (grad.numel() > 0) {
-    backend(grad).conv2d_backward(grad, output, input, weight, convolution, gradients);
+    backend(grad).conv2d_backward(as_factor(grad), output, as_factor(input), as_factor(weight), convolution,
+                                  gradients);
     return gradients;
   }
   for (Tensor* gradient : {&gradients.input, &gradients.weight, &gradients.bias}) {
@@ -63,6 +65,16 @@ Tensor avg_pool2d_backward(const Tensor& grad, const Shape& input_shape, const W
   Tensor result = empty_images(input_shape, grad.dtype(), grad.device());
   if (grad.numel() > 0) backend(grad).avg_pool2d_backward(grad, window, result);
   return result;
+}
+
+ImageBatch assemble_batch(const ImageSource& source, const Tensor& samples,
+                          const Augmentation& augmentation) {
+  Shape shape = source.images.shape();
+  shape[0] = samples.numel();
+  ImageBatch batch{empty_images(shape, DType::f32, samples.device()),
+                   Tensor::empty_like(samples, DType::i64)};
+  backend(samples).assemble_batch(source, samples, augmentation, batch);
+  return batch;
 }
 
 }  // namespace mantissa::ops

@@ -33,12 +33,12 @@ Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Epilogue& epi
   Tensor result = Tensor::empty(with_matrix(batch, a.size(-2), b.size(-1)), {dtype, a.device()});
   if (result.numel() == 0) return result;
   if (a.size(-1) == 0) {
-    const Formula finish = epilogue.activation == Activation::relu ? Formula::relu : Formula::identity;
-    map_into(finish, result, epilogue.bias.defined() ? epilogue.bias : real_scalar(0, a.device()));
+    map_into(formula_of(epilogue.activation), result,
+             epilogue.bias.defined() ? epilogue.bias : real_scalar(0, a.device()));
     return result;
   }
   Tensor stack = as_stack(result, batch);
-  backend(a).matmul(as_stack(a, batch), as_stack(b, batch), epilogue, stack);
+  backend(a).matmul(as_stack(as_factor(a), batch), as_stack(as_factor(b), batch), epilogue, stack);
   return result;
 }
 

@@ -2,6 +2,8 @@
 
 #include "backend.h"
 
+#include "mantissa/core/error.h"
+
 namespace mantissa::ops {
 
 Tensor softmax(SoftmaxKind kind, const Tensor& input, int axis) {
@@ -14,6 +16,11 @@ Tensor softmax_backward(SoftmaxKind kind, const Tensor& grad, const Tensor& outp
   Tensor result = Tensor::empty_like(output, output.dtype());
   if (output.numel() > 0) backend(output).softmax_backward(kind, grad, output, axis, result);
   return result;
+}
+
+void throw_bad_target(int64_t target, int64_t position, int64_t classes) {
+  throw InputError("the target ", target, " at position ", position, " is not one of the ", classes,
+                   " classes");
 }
 
 RowLosses classification_loss(const Classification& problem) {

@@ -24,4 +24,6 @@ void update_loss_scale(const ScalerRule& rule, const Tensor& gradient_norm, Tens
   backend(scale).update_loss_scale(rule, gradient_norm, scale, counters);
 }
 
+int64_t futile_skips_so_far(Device device) { return backend(device).futile_skips_so_far(); }
+
 }  // namespace mantissa::ops

@@ -12,7 +12,9 @@ std::string dtypes_under(const Policy& policy) {
   SmallNet net;
   const amp::Autocast autocast(policy, net);
   std::vector<std::string> dtypes;
-  for (const auto& op : amp::trace_plan([&] { mse_loss(softmax(net(ones({2, 4})), 1), ones({2, 3})); }))
+  for (const auto& op : amp::trace_plan([&] {
+         mse_loss(softmax(net(here(ones({2, 4}))), 1), here(ones({2, 3})));
+       }))
     dtypes.push_back(to_string(op.output_dtype));
   return join(dtypes, " ");
 }
@@ -62,7 +64,7 @@ TEST_CASE("guards nest, and an inner one can switch autocast off") {
 TEST_CASE("a narrow product rounds its operands and its result, and nothing between") {
   const amp::Autocast autocast(Policy::bf16());
   CHECK(matmul(one_by_one(257), one_by_one(1)).item() == 256);
-  CHECK(matmul(tensor({256, 1, 1, -256}), ones({4})).item() == 2);
+  CHECK(matmul(tensor({256, 1, 1, -256}), here(ones({4}))).item() == 2);
 }
 
 TEST_CASE("backward follows the recorded plan, whatever guard is in force by then") {
@@ -79,6 +81,30 @@ TEST_CASE("backward follows the recorded plan, whatever guard is in force by the
   };
   CHECK(identical(gradient(Policy::fp32()), one_by_one(256)));
   CHECK(identical(gradient(Policy::fp16()), one_by_one(256)));
+}
+
+TEST_CASE("TF32 rounds the operands of products in both passes, and fp32 never does") {
+  // The largest relative error in a product, a convolution and their gradients, whose true values are all x.
+  const auto errors_under = [](const Policy& policy) {
+    constexpr double x = 1 + 0x1p-12;
+    const Tensor inputs = here(full({64, 64}, x));
+    const Parameter weight(here(full({64, 64}, 1.0 / 64)));
+    const Parameter filters(reshape(weight, {64, 64, 1, 1}));
+    Tape tape;
+    const Tensor outputs = [&] {
+      const amp::Autocast autocast(policy);
+      const Tensor images = reshape(inputs, {1, 64, 8, 8});
+      return stack({linear(inputs, weight), reshape(conv2d(images, filters), {64, 64})});
+    }();
+    tape.backward(sum(outputs) / 64);
+    Floats errors;
+    for (const Tensor& each : {select(outputs, 0, 0), select(outputs, 0, 1), weight.grad(), filters.grad()})
+      errors.push_back(amax(abs(each - x)).item());
+    return errors;
+  };
+  CHECK(errors_under(Policy::fp32()) == Floats(4, 0));
+  CHECK(errors_under(Policy::tf32()) == Floats(4, 0x1p-12));
+  CHECK(errors_under(Policy::tf32().deny("linear")) == Floats{0, 0x1p-12, 0, 0x1p-12});
 }
 
 TEST_CASE("O3 stores 16-bit weights, except in exempt layers, and does not scale") {

@@ -38,7 +38,7 @@ TEST_CASE("only policies with fp16 and master weights scale by default") {
 TEST_CASE("a scaler used in a wrong order is an error, and moves no weight") {
   OneWeight net(1);
   train::Sgd sgd(net.parameters());
-  amp::LossScaler scaler;
+  amp::LossScaler scaler({}, device());
   Tape tape;
   SUBCASE("left out of the step") {
     scaler.backward(tape, net(1));

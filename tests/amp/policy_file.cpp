@@ -23,6 +23,8 @@ TEST_CASE("a policy survives its file") {
   CHECK(json == R"({"precision":"fp16","opt_level":"O2","allow":["exp"],"deny":["gelu"],)"
                 R"("layers":{"fc*":"fp32","fc1":"bf16"}})");
   CHECK(reread(json) == json);
+  CHECK(reread(R"({"precision": "tf32"})") == to_json(amp::Policy::tf32()));
+  CHECK(to_json(amp::Policy::tf32()) != to_json(amp::Policy::fp32()));
 }
 
 TEST_CASE("a byte-order mark, CRLF and comments change nothing") {

@@ -23,6 +23,8 @@ def cifar_files():
 
 
 class ProgramTest(unittest.TestCase):
+    trainer = "bin/train_cifar"
+
     def setUp(self):
         temporary = tempfile.TemporaryDirectory()
         self.addCleanup(temporary.cleanup)
@@ -31,7 +33,12 @@ class ProgramTest(unittest.TestCase):
         self.batches.mkdir(parents=True)
         for name, contents in cifar_files().items():
             (self.batches / name).write_bytes(contents)
-        self.environment = {**os.environ, "MANTISSA_DATA": str(self.folder / "data"), "no_proxy": "*"}
+        self.environment = {
+            **os.environ,
+            "MANTISSA_DATA": str(self.folder / "data"),
+            "no_proxy": "*",
+            "CUDA_VISIBLE_DEVICES": "",
+        }
 
     def run_program(self, program, *arguments, status=0):
         result = subprocess.run(
@@ -47,10 +54,10 @@ class ProgramTest(unittest.TestCase):
         return result
 
     def train(self, *flags):
-        return self.run_program("bin/train_cifar", *flags).stdout
+        return self.run_program(self.trainer, *flags).stdout
 
-    def assert_refused(self, flags, message, status=2, program="bin/train_cifar"):
-        lines = self.run_program(program, *flags, status=status).stderr.splitlines()
+    def assert_refused(self, flags, message, status=2, program=None):
+        lines = self.run_program(program or self.trainer, *flags, status=status).stderr.splitlines()
         self.assertEqual(len(lines), 1, lines)
         self.assertIn(message, lines[0])
 

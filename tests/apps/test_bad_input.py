@@ -34,7 +34,6 @@ class BadInput(ProgramTest):
         self.assertEqual([path.name for path in self.folder.iterdir()], ["data"])
 
     def test_a_device_is_never_substituted(self):
-        self.environment["CUDA_VISIBLE_DEVICES"] = ""
         self.assert_refused(["--device", "cuda"], "cannot use the device cuda")
 
     def test_damaged_data(self):

@@ -13,7 +13,9 @@ class TrainCifar(ProgramTest):
 
     def test_a_run_says_what_it_uses_and_leaves_its_files(self):
         output = self.train()
-        self.assertRegex(output, r"^device +cpu, (AVX-512|AVX2|baseline), \d+ threads?\nprecision +fp32")
+        self.assertRegex(
+            output, r"^device +cpu, (AVX-512|AVX2|baseline), \d+ threads? \(no GPU: .+\)\nprecision +fp32"
+        )
         self.assertNotRegex(output, "[\r\x1b]")
         (run,) = (self.folder / "runs").iterdir()
         self.assertEqual(
@@ -54,6 +56,7 @@ class TrainCifar(ProgramTest):
             "--clip-norm 0.01",
             "--schedule cosine",
             "--warmup 5",
+            "--precision tf32",
             "--precision bf16",
             "--precision bf16 --opt-level O3",
             "--precision bf16 --exempt conv*,fc3",
@@ -105,6 +108,9 @@ class TrainCifar(ProgramTest):
     def test_emulation_is_announced(self):
         self.environment["ONEDNN_MAX_CPU_ISA"] = "AVX2"
         self.assertIn("bf16 (O1), emulated", self.train("--precision", "bf16", "--plan"))
+        self.assertRegex(
+            self.train("--precision", "tf32", "--plan"), r"fc1 +linear +tf32, tf32, fp32 .*emulated"
+        )
 
     def test_text_in_the_report_stays_text(self):
         self.train("--out", "run", "--precision", "bf16", "--exempt", "fc[1<script>]", "--epochs", 0)

@@ -29,6 +29,7 @@ std::vector<int64_t> next_epoch(data::ImageLoader& loader) {
 /// Every distinct way in which the image [[1, 2], [3, 4]] comes out.
 std::set<Floats> augmentations(data::ImageLoaderOptions options) {
   options.deviation = {1.0F / 255};
+  options.device = device();
   std::set<Floats> seen;
   for (const auto& batch : data::ImageLoader(copies({1, 2, 3, 4}, {1, 2, 2}, 300), options))
     seen.insert(cast(batch.inputs + 0.5, DType::i64).to_vector());
@@ -39,7 +40,7 @@ std::set<Floats> augmentations(data::ImageLoaderOptions options) {
 
 TEST_CASE("an epoch has every sample once, in an order that its number and the seed decide") {
   const data::ImageSet set = copies({0}, {1, 1, 1}, 50);
-  data::ImageLoader loader(set, {.batch_size = 8, .seed = 1});
+  data::ImageLoader loader(set, {.batch_size = 8, .seed = 1, .device = device()});
   const auto first = next_epoch(loader);
   const auto second = next_epoch(loader);
   CHECK(std::ranges::is_permutation(first, set.labels.to_vector<int64_t>()));
@@ -53,7 +54,8 @@ TEST_CASE("an epoch has every sample once, in an order that its number and the s
 }
 
 TEST_CASE("pixels are normalised by channel") {
-  data::ImageLoader loader(copies({0, 255, 0, 255}, {2, 1, 2}, 1), {.mean = {0.5, 0}, .deviation = {0.5, 4}});
+  data::ImageLoader loader(copies({0, 255, 0, 255}, {2, 1, 2}, 1),
+                           {.mean = {0.5, 0}, .deviation = {0.5, 4}, .device = device()});
   CHECK(identical(loader.batch(0, 0).inputs, tensor({-1, 1, 0, 0.25}, {1, 2, 1, 2})));
 }
 

@@ -20,6 +20,9 @@ constexpr std::array integer_dtypes{DType::boolean, DType::u8, DType::i32, DType
 enum class Layout : uint8_t { row_major, column_major, channels_last, gapped };
 constexpr std::array layouts{Layout::row_major, Layout::column_major, Layout::channels_last, Layout::gapped};
 
+// Listed before any test has registered an op of its own.
+const std::vector<const OpDef*> built_in_ops = registered_ops();
+
 const Table& table() {
   static const Table whole = [] {
     Table built;
@@ -76,8 +79,8 @@ Tensor laid_out(const Array& array, DType dtype, Layout layout) {
   for (int64_t& stride : strides) stride *= gap;
 
   // Reading a gap by mistake gives NaN.
-  Tensor tensor =
-      full({gap * std::ssize(array.values)}, NAN, {dtype}).as_strided(array.shape, strides, gap - 1);
+  const Tensor buffer = full({gap * std::ssize(array.values)}, NAN, {dtype});
+  Tensor tensor = buffer.as_strided(array.shape, strides, gap - 1);
   visit_dtype(dtype, [&]<class T>(T) {
     T* data = tensor.mutable_data<T>();
     for_each_index(array.shape, [&](const Index& index) {
@@ -85,7 +88,8 @@ Tensor laid_out(const Array& array, DType dtype, Layout layout) {
           convert<T>(array(index));
     });
   });
-  return tensor;
+  // The whole buffer moves, so that the gaps and the odd start do too.
+  return here(buffer).as_strided(array.shape, strides, gap - 1);
 }
 
 Tensors laid_out(const Case& c, const Arrays& arrays, DType dtype, Layout layout) {
@@ -275,7 +279,7 @@ TEST_CASE("gradients match finite differences of the reference") {
   for (const Case& c : table().cases) check_backward(c, floating_dtypes);
 }
 
-TEST_CASE("oneDNN's own bf16 kernels match the reference") {
+TEST_CASE("oneDNN's own bf16 kernels match the reference" * doctest::skip(device() != Device::cpu)) {
   struct Forced {
     Forced() { ops::cpu::force_onednn_bf16(true); }
     ~Forced() { ops::cpu::force_onednn_bf16(false); }
@@ -308,8 +312,7 @@ TEST_CASE("every registered op has a case that runs it, and every op that runs i
     CHECK_MESSAGE(names.seen.contains(c.op), describe(c));
     covered.insert(c.op);
   }
-  for (const OpDef* op : registered_ops())
-    CHECK_MESSAGE(covered.contains(std::string(op->name())), op->name());
+  for (const OpDef* op : built_in_ops) CHECK_MESSAGE(covered.contains(std::string(op->name())), op->name());
 }
 
 TEST_SUITE_END();

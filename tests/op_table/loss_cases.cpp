@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "op_table/table.h"
+#include "support/checks.h"
 
 namespace mantissa::test {
 namespace {
@@ -66,7 +67,8 @@ void add_refusals(Table& table) {
   table.refusals.insert(
       table.refusals.end(),
       {
-          {[=] { cross_entropy(scores, targets); }, "the target 3 at position 1 is not one of the 3 classes"},
+          {[=] { cross_entropy(here(scores), here(targets)); },
+           "the target 3 at position 1 is not one of the 3 classes"},
           {[=] { cross_entropy(scores, ones({2})); },
            "cross_entropy: scores of shape [2, 3] need integer targets of shape [2], but got f32"},
           {[=] { nll_loss(scores, arange(3)); },

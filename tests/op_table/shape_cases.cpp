@@ -90,6 +90,8 @@ void add_shape_cases(Table& table) {
   add_relabelling(table, "reshape", {2, 1, 3}, {2, 3, 1},
                   [](const Tensor& x) { return unsqueeze(squeeze(x, 1), -1); });
   add_relabelling(table, "clone", {2, 3, 4}, {2, 3, 4}, clone);
+  add_relabelling(table, "to_device", {2, 3, 4}, {2, 3, 4},
+                  [](const Tensor& x) { return to_device(to_device(x, Device::cpu), x.device()); });
   add_relabelling(table, "clone", {37, 41}, {37, 41}, contiguous);
   add_relabelling(
       table, "cast", {3, 11}, {3, 11}, [](const Tensor& x) { return cast(x, DType::f32); }, Result::f32);

@@ -71,7 +71,7 @@ template <class Narrow>
 void check_widening(const Format& format) {
   std::vector<Narrow> patterns(1 << 16);
   for (size_t i = 0; i < patterns.size(); ++i) patterns[i].bits = static_cast<uint16_t>(i);
-  const Floats wide = ops::cast(Tensor::from(patterns), DType::f32).to_vector();
+  const Floats wide = ops::cast(here(Tensor::from(patterns)), DType::f32).to_vector();
   CHECK(std::ranges::equal(wide, patterns, [&](float value, Narrow narrow) {
     return same_float(value, format.decode(narrow.bits));
   }));

@@ -68,7 +68,13 @@ TEST_CASE("no op hides a NaN from the loss scaler") {
     CHECK(std::isnan(sum(max_pool2d(image, 2)).item()));
     CHECK(std::isnan(sum(max_pool2d(image, 3, {.stride = 1})).item()));
     CHECK(std::isnan(cross_entropy(row, labels({5})).item()));
-    CHECK(std::isnan(linear(row, tensor(Floats(64, 1), {1, 64}), {}, Activation::relu).item()));
+    // cuBLASLt's fused ReLU need not keep NaN, but the weight's gradient still shows it.
+    const Parameter weight(tensor(Floats(64, 1), {1, 64}));
+    Tape tape;
+    const Tensor output = linear(row, weight, {}, Activation::relu);
+    tape.backward(output);
+    CHECK(std::isnan(sum(weight.grad()).item()));
+    if (device() == Device::cpu) CHECK(std::isnan(output.item()));
     CHECK(std::isnan(
         sum(conv2d(image, tensor({1}, {1, 1, 1, 1}), {}, {.activation = Activation::relu})).item()));
   }

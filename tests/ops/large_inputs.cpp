@@ -8,12 +8,12 @@ using namespace mantissa;
 using namespace mantissa::test;
 
 TEST_CASE("a long sum keeps its small terms") {
-  CHECK(sum(full({1 << 22}, 0.1)).item() == doctest::Approx(0.1 * (1 << 22)).epsilon(1e-6));
-  CHECK(mean(full({1 << 20, 2}, 0.1), 0).to_vector()[1] == doctest::Approx(0.1).epsilon(1e-5));
+  CHECK(sum(here(full({1 << 22}, 0.1))).item() == doctest::Approx(0.1 * (1 << 22)).epsilon(1e-6));
+  CHECK(mean(here(full({1 << 20, 2}, 0.1)), 0).to_vector()[1] == doctest::Approx(0.1).epsilon(1e-5));
 }
 
 TEST_CASE("a pooling window of more than 256 places finds its maximum") {
-  const Parameter image(reshape(arange(400, {}), {1, 1, 20, 20}));
+  const Parameter image(reshape(here(arange(400, {})), {1, 1, 20, 20}));
   Tape tape;
   const Tensor pooled = max_pool2d(image, 20);
   tape.backward(pooled);
@@ -23,8 +23,8 @@ TEST_CASE("a pooling window of more than 256 places finds its maximum") {
 }
 
 TEST_CASE("work that is split among threads gives one thread's answer") {
-  const Tensor images = randn({37, 3, 20, 20});
-  const Tensor filters = randn({6, 3, 5, 5});
+  const Tensor images = here(randn({37, 3, 20, 20}));
+  const Tensor filters = here(randn({6, 3, 5, 5}));
   const auto gradients = [&](int threads) {
     const ThreadCount thread_count(threads);
     const Parameter x(images);

@@ -10,9 +10,10 @@ using amp::Policy;
 TEST_CASE("class weights work under autocast, and the loss is fp32") {
   manual_seed(0);
   nn::Linear layer(5, 5);
-  const Tensor x = randn({10, 5});
-  const Tensor targets = randint(0, 5, {10});
-  for (const Tensor& weight : {Tensor(), rand({5}) + 0.5}) {
+  layer.set_device(device());
+  const Tensor x = here(randn({10, 5}));
+  const Tensor targets = here(randint(0, 5, {10}));
+  for (const Tensor& weight : {Tensor(), here(rand({5})) + 0.5}) {
     const float exact = cross_entropy(layer(x), targets, {.weight = weight}).item();
     for (const Policy& policy : {Policy::bf16(), Policy::fp16(), Policy::bf16(amp::OptLevel::O2)}) {
       Tensor loss;
@@ -91,10 +92,12 @@ TEST_CASE("threads have their own policies, and another thread can run backward"
 }
 
 TEST_CASE("a thousand bf16 ones sum to a thousand, also as a bias gradient") {
-  const Tensor thousand = ones({1000, 1}, {DType::bf16});
+  const Tensor thousand = here(ones({1000, 1}, {DType::bf16}));
   CHECK(sum(thousand).item() == 1000);
   nn::Linear layer(1, 1);
   nn::Conv2d conv(1, 1, 1);
+  layer.set_device(device());
+  conv.set_device(device());
   const amp::Autocast autocast(Policy::bf16());
   Tape tape;
   tape.backward(sum(layer(thousand)) + sum(conv(reshape(thousand, {10, 1, 10, 10}))));

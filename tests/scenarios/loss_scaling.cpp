@@ -46,7 +46,7 @@ TEST_CASE("zero gradients leave the scale at its ceiling, and training then goes
 TEST_CASE("inspecting gradients twice does not unscale them twice") {
   OneWeight net(1);
   train::Sgd sgd(net.parameters(), {.lr = 0.25});
-  amp::LossScaler scaler({.initial_scale = 1024});
+  amp::LossScaler scaler({.initial_scale = 1024}, device());
   Tape tape;
   scaler.backward(tape, net(2));
   CHECK(net.w.grad().item() == 2);
@@ -74,9 +74,9 @@ TEST_CASE("uneven micro-batches count by their sizes") {
 }
 
 TEST_CASE("clipping sees the true gradients") {
-  const Parameter w(zeros({2}));
+  const Parameter w(here(zeros({2})));
   train::Sgd sgd(std::vector{w}, {.lr = 1});
-  amp::LossScaler scaler({.initial_scale = 1024});
+  amp::LossScaler scaler({.initial_scale = 1024}, device());
   Tape tape;
   scaler.backward(tape, sum(w * tensor({3, 4})));
   CHECK(sgd.step(scaler, {.max_grad_norm = 1}).grad_norm() == 5);
@@ -111,7 +111,7 @@ TEST_CASE("a batch whose targets are all ignored has loss 0, and causes no back-
   train::Sgd sgd(net.parameters());
   train::Trainer trainer(net, sgd, Policy::fp16());
   const auto step = trainer.step([&] {
-    return cross_entropy(net(ones({4, 4})), full({4}, -100, {DType::i64}));
+    return cross_entropy(net(here(ones({4, 4}))), here(full({4}, -100, {DType::i64})));
   });
   CHECK(step.loss() == 0);
   CHECK(step.grad_norm() == 0);

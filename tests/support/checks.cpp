@@ -8,6 +8,11 @@
 
 namespace mantissa::test {
 
+Device device() {
+  static const char* const name = std::getenv("MANTISSA_TEST_DEVICE");
+  return name != nullptr && std::string_view(name) == "cuda" ? Device::cuda : Device::cpu;
+}
+
 bool identical(const Tensor& a, const Tensor& b) {
   return a.dtype() == b.dtype() && a.shape() == b.shape() && a.to_vector<double>() == b.to_vector<double>();
 }

@@ -24,9 +24,13 @@ namespace test {
 
 using Floats = std::vector<float>;
 
-inline Tensor tensor(const Floats& values) { return Tensor::from(values); }
-inline Tensor tensor(const Floats& values, const Shape& shape) { return Tensor::from(values, shape); }
-inline Tensor labels(const std::vector<int64_t>& values) { return Tensor::from(values); }
+/// Where the tests run: on the GPU if MANTISSA_TEST_DEVICE is cuda, and otherwise on the CPU.
+Device device();
+inline Tensor here(const Tensor& values) { return values.on(device()); }
+
+inline Tensor tensor(const Floats& values) { return here(Tensor::from(values)); }
+inline Tensor tensor(const Floats& values, const Shape& shape) { return here(Tensor::from(values, shape)); }
+inline Tensor labels(const std::vector<int64_t>& values) { return here(Tensor::from(values)); }
 
 /// A 1x1 matrix, so that a product with it is a product of numbers.
 inline Tensor one_by_one(float value) { return tensor({value}, {1, 1}); }
@@ -41,6 +45,7 @@ void check_error(const std::function<void()>& action, const std::string& expecte
   std::string message = "nothing was thrown";
   try {
     action();
+    synchronize(device());
   } catch (const E& error) {
     message = error.what();
   }

@@ -22,10 +22,12 @@ struct SmallNet : nn::Module<SmallNet> {
     Tensor forward(const Tensor& x) { return fc2(gelu(fc1(x))); }
   };
 
+  SmallNet() { set_device(device()); }
+
   Block& block = add<Block>("block");
   nn::Linear& head = add<nn::Linear>("head", 8, 3);
   Tensor forward(const Tensor& x) { return head(relu(block(x))); }
-  Tensor random_loss() { return cross_entropy((*this)(randn({6, 4})), randint(0, 3, {6})); }
+  Tensor random_loss() { return cross_entropy((*this)(here(randn({6, 4}))), here(randint(0, 3, {6}))); }
 };
 
 inline TensorMap snapshot(TensorMap state) {

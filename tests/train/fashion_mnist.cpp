@@ -10,8 +10,10 @@ TEST_CASE("LeNet learns Fashion-MNIST in every precision" * doctest::test_suite(
     INFO(to_json(policy));
     manual_seed(0);
     models::LeNet net({.channels = 1, .size = 28});
-    train::ClassificationTask task([&](const Tensor& images) { return net(images); }, data,
-                                   {.batch_size = 32, .mean = {0.5}, .deviation = {0.5}});
+    net.set_device(test::device());
+    train::ClassificationTask task(
+        [&](const Tensor& images) { return net(images); }, data,
+        {.batch_size = 32, .mean = {0.5}, .deviation = {0.5}, .device = test::device()});
     train::Sgd sgd(
         net.parameters(),
         {.lr = 0.02, .momentum = 0.9, .schedule = train::Schedule::linear(task.batches_per_epoch())});

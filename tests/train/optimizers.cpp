@@ -30,12 +30,12 @@ template <class Optimizer, class Options>
 void check_against_reference(const Options& options) {
   manual_seed(0);
   // The weight and its gradients lie differently in memory, and span several tiles.
-  Parameter weight(transpose(randn({67, 131}), 0, 1));
+  Parameter weight(transpose(here(randn({67, 131})), 0, 1));
   Optimizer optimizer(std::vector{weight}, options);
   std::vector<ReferenceWeight> reference;
   for (const float value : weight.to_vector()) reference.push_back({value});
   for (int step = 1; step <= 5; ++step) {
-    const Tensor slope = randn(weight.shape());
+    const Tensor slope = here(randn(weight.shape()));
     Tape tape;
     tape.backward(sum(weight * slope));
     optimizer.step();
@@ -48,7 +48,7 @@ void check_against_reference(const Options& options) {
 }
 
 void step_with_unit_gradients(train::Optimizer& optimizer, std::vector<Parameter> parameters) {
-  for (Parameter& parameter : parameters) parameter.set_grad(ones(parameter.shape()));
+  for (Parameter& parameter : parameters) parameter.set_grad(here(ones(parameter.shape())));
   optimizer.step();
 }
 
@@ -99,7 +99,7 @@ TEST_CASE("two optimisers update together or not at all") {
   const Parameter b(tensor({1}));
   train::Sgd first(std::vector{a}, {.lr = 0.5});
   train::Sgd second(std::vector{b}, {.lr = 0.25});
-  amp::LossScaler scaler;
+  amp::LossScaler scaler({}, device());
   const auto step = [&](double slope_of_b) {
     Tape tape;
     scaler.backward(tape, a + b * slope_of_b);

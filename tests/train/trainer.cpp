@@ -29,7 +29,7 @@ std::vector<Policy> every_level() {
 TEST_CASE("a step that overflows or throws changes no weight, moment or buffer") {
   struct Counting : nn::Module<Counting> {
     OneWeight& inner = add<OneWeight>("inner", 1.0F);
-    Tensor& calls = add_buffer("calls", zeros({}));
+    Tensor& calls = add_buffer("calls", here(zeros({})));
     Tensor forward(float x) {
       calls = calls + 1;
       return inner(x);
@@ -41,7 +41,7 @@ TEST_CASE("a step that overflows or throws changes no weight, moment or buffer")
   CHECK(net.calls.item() == 1);
   const TensorMap before = snapshot(trainer.state());
 
-  check_error([&] { trainer.step([&] { return cross_entropy(net(1.0F), labels({7})); }); }, "7");
+  check_error([&] { trainer.step([&] { return select(net(1.0F), 0, 7); }); }, "7");
   CHECK(differing(before, trainer.state()) == "");
   CHECK(trainer.step([&] { return net(70'000.0F); }).skipped());
   CHECK(differing(before, trainer.state()) == "scaler.counters, scaler.scale");
@@ -62,12 +62,15 @@ TEST_CASE("after the first steps, no tensor's memory comes from the system") {
   const ThreadCount serial(1);
   for (const Policy& policy : every_level()) {
     models::LeNet net;
+    net.set_device(device());
     train::Sgd sgd(net.parameters(), {.momentum = 0.9});
     train::Trainer trainer(net, sgd, policy);
     const auto allocations_after = [&](int steps) {
       for (int i = 0; i < steps; ++i)
-        trainer.step([&] { return cross_entropy(net(randn({4, 3, 32, 32})), randint(0, 10, {4})); });
-      return memory_stats().system_allocations;
+        trainer.step([&] {
+          return cross_entropy(net(here(randn({4, 3, 32, 32}))), here(randint(0, 10, {4})));
+        });
+      return memory_stats(device()).system_allocations;
     };
     const int64_t warm = allocations_after(3);
     CHECK(allocations_after(5) == warm);

@@ -17,7 +17,8 @@ ClassificationTask::ClassificationTask(Logits logits, const data::ImageData& dat
       test_(data.test, {.batch_size = test_batch_size,
                         .shuffle = false,
                         .mean = options.mean,
-                        .deviation = options.deviation}) {}
+                        .deviation = options.deviation,
+                        .device = options.device}) {}
 
 int64_t ClassificationTask::select_batch(int64_t epoch, int64_t index) {
   batch_ = train_.batch(epoch, index);

@@ -28,7 +28,7 @@ ops::UpdateRule rule_for(const ParameterGroup& group, ops::UpdateRule rule) {
   rule.weight_decay = group.weight_decay.value_or(rule.weight_decay);
   check_not_negative("learning rate", rule.rate);
   check_not_negative("weight decay", rule.weight_decay);
-  check_below_one(rule.kind == Kind::sgd ? "the momentum" : "beta1", rule.momentum);
+  check_below_one(rule.kind != Kind::adamw ? "the momentum" : "beta1", rule.momentum);
   check_below_one("beta2", rule.beta2);
   if (rule.kind == Kind::adamw && !(rule.epsilon >= ops::math::smallest_normal)) {
     throw InputError("AdamW's eps must be positive, or a zero gradient would give NaN, but is ",
@@ -53,7 +53,7 @@ Tensor zero_moment(const Parameter& parameter) {
 Optimizer::Optimizer(const std::vector<ParameterGroup>& groups, const ops::UpdateRule& defaults,
                      const Schedule& schedule)
     : device_(device_of(groups)),
-      rate_factors_(Tensor::from(schedule.factors())),
+      rate_factors_(Tensor::from(schedule.factors()).on(device_)),
       updates_(ops::integer_scalar(0, device_)),
       skip_counter_(amp::LossScaling::none(), device_) {
   std::unordered_map<const void*, size_t> group_of;
@@ -71,7 +71,7 @@ Optimizer::Optimizer(const std::vector<ParameterGroup>& groups, const ops::Updat
 }
 
 Optimizer::Slot Optimizer::make_slot(const Parameter& parameter, const ops::UpdateRule& rule) {
-  if (rule.kind == Kind::sgd) return {parameter, rule.momentum != 0 ? zero_moment(parameter) : Tensor()};
+  if (rule.kind != Kind::adamw) return {parameter, rule.momentum != 0 ? zero_moment(parameter) : Tensor()};
   return {parameter, zero_moment(parameter), zero_moment(parameter),
           ops::integer_scalar(0, parameter.device())};
 }
@@ -114,7 +114,7 @@ TensorMap Optimizer::state(const nn::ModuleBase& model) const {
       const auto put = [&](const char* suffix, const Tensor& tensor) {
         if (tensor.defined()) state[child_path(name->second, suffix)] = tensor;
       };
-      put(group.rule.kind == Kind::sgd ? "momentum_buffer" : "exp_avg", slot.first_moment);
+      put(group.rule.kind != Kind::adamw ? "momentum_buffer" : "exp_avg", slot.first_moment);
       put("exp_avg_sq", slot.second_moment);
       put("step", slot.update_count);
     }
@@ -124,11 +124,10 @@ TensorMap Optimizer::state(const nn::ModuleBase& model) const {
 
 Sgd::Sgd(const std::vector<ParameterGroup>& groups, const SgdOptions& options)
     : Optimizer(groups,
-                {.kind = Kind::sgd,
+                {.kind = options.nesterov ? Kind::nesterov : Kind::sgd,
                  .rate = options.lr,
                  .weight_decay = options.weight_decay,
-                 .momentum = options.momentum,
-                 .nesterov = options.nesterov},
+                 .momentum = options.momentum},
                 options.schedule) {}
 
 AdamW::AdamW(const std::vector<ParameterGroup>& groups, const AdamWOptions& options)

@@ -4,6 +4,9 @@
 
 #include "run_folder.h"
 
+#include "mantissa/ops/creation.h"
+#include "mantissa/ops/elementwise.h"
+
 namespace mantissa::train {
 namespace {
 
@@ -41,7 +44,7 @@ class RunLoop {
     if (!metrics) {
       // Saved first, so that a resumed run drops these closing lines and logs what an unbroken one would.
       save();
-      if (window_steps_ > 0) log_training();
+      if (window_steps() > 0) log_training();
       metrics = evaluate(/*is_logged=*/progress_.steps == 0 || !at_epoch_end());
     }
     refresh_progress();
@@ -59,35 +62,44 @@ class RunLoop {
     progress_.samples += task_.select_batch(progress_.steps / per_epoch, progress_.steps % per_epoch);
     const StepResult step = trainer_.step([&] { return task_.loss(); });
     ++progress_.steps;
-    if (!step.skipped()) {
-      window_loss_ += step.loss();
-      ++window_steps_;
-    }
-    refresh_progress();
+    step.add_loss_to(window_loss_);
+    const bool logs = at_epoch_end() || progress_.steps % options_.log_every == 0;
+    const bool saves =
+        at_epoch_end() || (options_.checkpoint_every > 0 && progress_.steps % options_.checkpoint_every == 0);
+    const bool is_last = progress_.steps == progress_.total_steps;
+    // Looking at a GPU's figures makes it wait for the host, so that is done only when they are needed.
+    if (logs || saves || is_last || window_loss_.device() == Device::cpu) refresh_progress();
+    progress_.seconds = seconds_so_far();
     listener_.on_step(progress_);
 
-    if (at_epoch_end() || progress_.steps % options_.log_every == 0) log_training();
+    if (logs) log_training();
     std::optional<Metrics> metrics;
     if (at_epoch_end()) metrics = evaluate(/*is_logged=*/true);
-    if (at_epoch_end() || (options_.checkpoint_every > 0 && progress_.steps % options_.checkpoint_every == 0))
-      save();
+    if (saves) save();
     return metrics;
   }
 
+  /// The steps that have counted since the last line of metrics.
+  int64_t window_steps() const { return trainer_.optimizer().updates() - window_start_; }
+  double seconds_so_far() const {
+    return earlier_seconds_ + std::chrono::duration<double>(Clock::now() - start_).count();
+  }
+
   void refresh_progress() {
+    trainer_.scaler().check_progress();
     progress_.epoch = progress_.steps > 0 ? (progress_.steps - 1) / task_.batches_per_epoch() + 1 : 0;
     progress_.skipped_steps = trainer_.scaler().skipped_steps();
     progress_.loss_scale = trainer_.scaler().scale();
-    progress_.loss = window_loss_ / static_cast<double>(window_steps_);
-    progress_.seconds = earlier_seconds_ + std::chrono::duration<double>(Clock::now() - start_).count();
+    progress_.loss = window_loss_.item() / static_cast<double>(window_steps());
+    progress_.seconds = seconds_so_far();
   }
 
   void log_training() {
     folder_.log(
         progress_,
         {{"loss", progress_.loss}, {"loss_scale", progress_.loss_scale}, {"lr", trainer_.optimizer().lr()}});
-    window_loss_ = 0;
-    window_steps_ = 0;
+    ops::copy(ops::real_scalar(0, window_loss_.device()), window_loss_);
+    window_start_ = trainer_.optimizer().updates();
   }
 
   Metrics evaluate(bool is_logged) {
@@ -103,7 +115,7 @@ class RunLoop {
     const auto real = [](double value) { return Tensor::from<float>({static_cast<float>(value)}, {}); };
     return {{"steps", whole(progress_.steps)},    {"samples", whole(progress_.samples)},
             {"seconds", real(progress_.seconds)}, {"metrics_bytes", whole(folder_.logged_bytes())},
-            {"window_loss", real(window_loss_)},  {"window_steps", whole(window_steps_)}};
+            {"window_loss", window_loss_},        {"window_start", whole(window_start_)}};
   }
 
   void save() const { save_checkpoint(folder_.checkpoint_path(), trainer_, options_.settings, position()); }
@@ -115,8 +127,7 @@ class RunLoop {
     progress_.steps = saved.at("steps").item<int64_t>();
     progress_.samples = saved.at("samples").item<int64_t>();
     earlier_seconds_ = saved.at("seconds").item();
-    window_loss_ = saved.at("window_loss").item();
-    window_steps_ = saved.at("window_steps").item<int64_t>();
+    window_start_ = saved.at("window_start").item<int64_t>();
     return saved.at("metrics_bytes").item<int64_t>();
   }
 
@@ -128,8 +139,8 @@ class RunLoop {
   RunFolder folder_;
   Clock::time_point start_ = Clock::now();
   double earlier_seconds_ = 0;
-  float window_loss_ = 0;  ///< A float, so that a checkpoint holds it exactly.
-  int64_t window_steps_ = 0;
+  Tensor window_loss_ = zeros({}, {DType::f32, trainer_.optimizer().device()});
+  int64_t window_start_ = trainer_.optimizer().updates();
 };
 
 }  // namespace

@@ -19,7 +19,7 @@ class Transaction {
       : optimizers_(optimizers), scale_(std::move(scale)) {
     if (optimizers.size() > 1) refuse_shared_parameters();
     for (const Optimizer* optimizer : optimizers) {
-      for (const Optimizer::Group& group : optimizer->groups_) gather(group);
+      for (const Optimizer::Group& group : optimizer->groups_) gather(group, optimizer->device());
     }
     if (gradients_.empty())
       throw Error("step: no parameter has a new gradient; each step needs a backward pass before it");
@@ -64,11 +64,15 @@ class Transaction {
     }
   }
 
-  void gather(const Optimizer::Group& group) {
+  void gather(const Optimizer::Group& group, Device device) {
     GroupWork& work = work_.emplace_back();
     work.parameters.reserve(group.slots.size());
     work.targets.reserve(group.slots.size());
     for (const Optimizer::Slot& slot : group.slots) {
+      if (slot.parameter.device() != device) {
+        throw Error("step: a parameter is on the device ", slot.parameter.device(), ", but its optimiser on ",
+                    device, "; move the whole model before making its optimiser");
+      }
       const ScaledGradient gradient = slot.parameter.unspent_grad();
       if (!gradient.values.defined()) continue;
       gradients_.push_back(gradient.scale.is(scale_) ? gradient.values : rescaled(slot.parameter));
@@ -119,10 +123,14 @@ StepResult Optimizer::step(const StepOptions& options) {
   return Transaction({this}, {}).commit(skip_counter_, options);
 }
 
-float StepResult::loss() const {
+const Tensor& StepResult::seen_loss() const {
   if (!loss_.defined())
     throw Error("loss: this step was taken without a LossScaler, so it never saw the loss");
-  return loss_.item();
+  return loss_;
+}
+
+void StepResult::add_loss_to(const Tensor& total) const {
+  ops::map_into(Formula::add_if_finite, total, total, seen_loss(), grad_norm_);
 }
 
 bool StepResult::skipped() const { return !std::isfinite(grad_norm()); }

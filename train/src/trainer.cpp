@@ -26,7 +26,9 @@ class BufferSnapshot {
       ops::map_into(ops::Formula::where, buffer, keep, buffer, before_.at(name));
   }
 
-  void restore() const { restore_unless(Tensor::from<bool>({false}, {})); }
+  void restore() const {
+    for (const auto& [name, buffer] : model_.named_buffers()) ops::copy(before_.at(name), buffer);
+  }
 
  private:
   const nn::ModuleBase& model_;
@@ -44,10 +46,11 @@ Trainer::Trainer(nn::ModuleBase& model, Optimizer& optimizer, const amp::Policy&
     : model_(model),
       optimizer_(optimizer),
       policy_(policy, model),
-      scaler_(scaling_for(policy, options)),
+      scaler_(scaling_for(policy, options), optimizer.device()),
       step_options_{options.max_grad_norm},
       parameters_(model.parameters()),
-      has_buffers_(!model.named_buffers().empty()) {
+      has_buffers_(!model.named_buffers().empty()),
+      uses_graph_(options.graph) {
   step_options_.check();
   if (policy.level() == amp::OptLevel::O3)
     model.set_dtype([&](const Scope& layer) { return policy_.layer_dtype(layer); });
@@ -77,17 +80,21 @@ StepResult Trainer::transact(const std::function<void()>& accumulate_all) {
   optimizer_.zero_grad();
   for (Parameter& parameter : parameters_) parameter.zero_grad();
   scaler_.discard_pending();
-  std::optional<BufferSnapshot> buffers;
-  if (has_buffers_) buffers.emplace(model_);
-  try {
-    accumulate_all();
-    StepResult result = optimizer_.step(scaler_, step_options_);
-    if (buffers) buffers->restore_unless(result.counted());
-    return result;
-  } catch (...) {
-    if (buffers) buffers->restore();
-    throw;
-  }
+  StepResult result({}, {}, {});
+  const auto attempt = [&] {
+    std::optional<BufferSnapshot> buffers;
+    if (has_buffers_) buffers.emplace(model_);
+    try {
+      accumulate_all();
+      result = optimizer_.step(scaler_, step_options_);
+      if (buffers) buffers->restore_unless(result.counted());
+    } catch (...) {
+      if (buffers) buffers->restore();
+      throw;
+    }
+  };
+  uses_graph_ ? run_as_graph(optimizer_.device(), attempt) : attempt();
+  return result;
 }
 
 TensorMap Trainer::state() const {

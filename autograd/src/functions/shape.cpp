@@ -18,6 +18,7 @@ constexpr OpDef permute_def{"permute", as_is, {activation}, detail::exact};
 constexpr OpDef broadcast_def{"broadcast_to", as_is, {activation}, detail::exact};
 constexpr OpDef slice_def{"slice", as_is, {activation}, detail::exact};
 constexpr OpDef cast_def{"cast", as_is, {activation}, detail::exact};
+constexpr OpDef to_device_def{"to_device", as_is, {activation}, detail::exact};
 constexpr OpDef clone_def{"clone", as_is, {activation}, detail::exact};
 constexpr OpDef cat_def{"cat", widest, {activation}, detail::keeps_integers};
 
@@ -83,7 +84,8 @@ class Cat final : public Op {
 }  // namespace
 
 detail::OpList detail::shape_ops() {
-  return {&cat_def, &reshape_def, &permute_def, &broadcast_def, &slice_def, &cast_def, &clone_def};
+  return {&cat_def,   &reshape_def, &permute_def,   &broadcast_def,
+          &slice_def, &cast_def,    &to_device_def, &clone_def};
 }
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
@@ -175,6 +177,12 @@ Tensor stack(const std::vector<Tensor>& tensors, int64_t axis) {
 Tensor cast(const Tensor& x, DType dtype) {
   return rearrange(
       cast_def, x, [dtype](const Tensor& input) { return ops::cast(input, dtype); }, same_gradient);
+}
+
+Tensor to_device(const Tensor& x, Device device) {
+  return rearrange(
+      to_device_def, x, [device](const Tensor& input) { return input.on(device); },
+      [home = x.device()](const Backward& call) { return call.grad().on(home); });
 }
 
 Tensor clone(const Tensor& x) {

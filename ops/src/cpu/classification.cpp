@@ -2,11 +2,6 @@
 #include "cpu/parallel.h"
 #include "cpu/softmax_row.h"
 
-#include "mantissa/core/error.h"
-
-// With class weights w, smoothing s, C classes and log-probabilities l, the loss of a row with target t is
-//   -(1 - s) w[t] l[t] - (s / C) sum(w l).
-
 namespace mantissa::ops::cpu {
 namespace {
 
@@ -29,10 +24,8 @@ struct Rows {
       std::fill_n(weights, classes, 1.0F);
     }
     for (int64_t row = 0; row < count; ++row) {
-      if (targets[row] != problem.ignore_index && (targets[row] < 0 || targets[row] >= classes)) {
-        throw InputError("the target ", targets[row], " at position ", row, " is not one of the ", classes,
-                         " classes");
-      }
+      if (targets[row] != problem.ignore_index && (targets[row] < 0 || targets[row] >= classes))
+        throw_bad_target(targets[row], row, classes);
     }
   }
 

@@ -1,6 +1,4 @@
-#include <cmath>
 #include <cstring>
-#include <numbers>
 #include <optional>
 
 #include "cpu/apply_formula.h"
@@ -51,12 +49,6 @@ void map_tiles(Formula formula, const Operands& operands, Tensor& result, Loop l
   });
 }
 
-float normal_from(const RandomBlock& block) {
-  // Box and Muller's transform. 1 - u is never zero.
-  const float radius = std::sqrt(-2 * std::log(1 - unit_interval(block.words[0])));
-  return radius * std::cos(2 * std::numbers::pi_v<float> * unit_interval(block.words[1]));
-}
-
 template <class T, class Draw>
 void fill_with(const RandomSequence& sequence, Tensor& result, Draw draw) {
   constexpr int64_t draw_cost = 64;
@@ -69,19 +61,14 @@ void fill_with(const RandomSequence& sequence, Tensor& result, Draw draw) {
 }  // namespace
 
 void map(Formula formula, const Operands& operands, Tensor& result) {
-  const bool all_integers = std::none_of(operands.begin(), operands.end(), [](const Tensor* operand) {
-    return operand != nullptr && is_floating(operand->dtype());
-  });
-  if (const IntegerLoop loop = all_integers ? integer_loop(formula) : nullptr) {
-    return map_tiles<int64_t>(formula, operands, result, loop);
-  }
+  if (runs_in_integers(formula, operands))
+    return map_tiles<int64_t>(formula, operands, result, integer_loop(formula));
   map_tiles<float>(formula, operands, result,
                    [formula](auto... arguments) { simd().map(formula, arguments...); });
 }
 
-void upload(const void* host, Tensor& packed_destination) {
-  std::memcpy(packed_destination.mutable_bytes(), host,
-              packed_destination.numel() * size_of(packed_destination.dtype()));
+void write_scalar(const void* value, Tensor& result) {
+  std::memcpy(result.mutable_bytes(), value, size_of(result.dtype()));
 }
 
 void fill_random(Distribution distribution, const RandomSequence& sequence, uint64_t bound, Tensor& result) {

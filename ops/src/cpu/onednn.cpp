@@ -87,6 +87,8 @@ int threads_for(int64_t multiply_adds) {
 
 void force_onednn_bf16(bool forced) { onednn::bf16_is_forced = forced; }
 
+bool has_native_tf32() { return false; }
+
 bool has_native_products(DType dtype) {
   static const bool native_bf16 = onednn::may_use(dnnl::cpu_isa::avx512_core_bf16);
   return dtype == DType::f32 || (dtype == DType::bf16 && (native_bf16 || onednn::bf16_is_forced));

@@ -118,14 +118,6 @@ void sum_across_rows(const Tensor& input, const Axes& axes, double factor, Tenso
   });
 }
 
-bool neighbours_stay_apart(const Tensor& input, const Axes& axes) {
-  bool apart = false;
-  for (const int64_t axis : input.memory_order()) {
-    if (input.shape()[axis] > 1) apart = !axes.contains(axis);
-  }
-  return apart;
-}
-
 }  // namespace
 
 void reduce(Reducer reducer, const Tensor& input, const Axes& axes, Tensor& result) {
@@ -140,11 +132,7 @@ void reduce(Reducer reducer, const Tensor& input, const Axes& axes, Tensor& resu
       reducer == Reducer::mean ? static_cast<double>(result.numel()) / static_cast<double>(input.numel()) : 1;
   if (neighbours_stay_apart(input, axes)) return sum_across_rows(input, axes, factor, result);
   // A sum may take its terms in any order, so it follows memory.
-  Axes in_memory_order;
-  for (const int64_t axis : input.memory_order()) {
-    if (axes.contains(axis)) in_memory_order.push_back(axis);
-  }
-  sum_along_rows(Rows(input, in_memory_order, result), factor);
+  sum_along_rows(Rows(input, in_memory_order(input, axes), result), factor);
 }
 
 }  // namespace mantissa::ops::cpu

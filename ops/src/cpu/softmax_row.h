@@ -3,19 +3,12 @@
 #include <cmath>
 
 #include "cpu/tiles.h"
+#include "normaliser.h"
 
 namespace mantissa::ops::cpu {
 
 /// An exponential costs about this many additions.
 inline constexpr int64_t softmax_element_cost = 8;
-
-/// softmax(x) = e^(x - max) / total. Taking the maximum off first keeps every exponential at most 1.
-struct Normaliser {
-  float max;
-  float total;
-
-  float log_probability(float score) const { return (score - max) - std::log(total); }
-};
 
 /// Also leaves e^(x - max) in `exponentials`, which may be `scores`.
 inline Normaliser normalise(const float* scores, int64_t count, float* exponentials) {

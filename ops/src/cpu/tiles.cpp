@@ -1,67 +1,35 @@
 #include "cpu/tiles.h"
 
-#include "mantissa/core/view.h"
-
 namespace mantissa::ops::cpu {
-
-Axes with_axes_last(const Axes& order, const Axes& axes) {
-  Axes moved;
-  for (const int64_t axis : order) {
-    if (!axes.contains(axis)) moved.push_back(axis);
-  }
-  for (const int64_t axis : axes) moved.push_back(axis);
-  return moved;
-}
-
-Walk::Walk(const Shape& shape, const Strides& strides, const Axes& order) {
-  for (const int64_t axis : order) {
-    if (shape[axis] == 1) continue;
-    count_ *= shape[axis];
-    if (!sizes_.empty() && strides_.back() == strides[axis] * shape[axis]) {
-      sizes_.back() *= shape[axis];
-      strides_.back() = strides[axis];
-    } else {
-      sizes_.push_back(shape[axis]);
-      strides_.push_back(strides[axis]);
-    }
-  }
-  if (sizes_.empty()) {
-    sizes_.push_back(1);
-    strides_.push_back(1);
-  }
-}
 
 template <class Body>
 void Walk::for_each_run(int64_t start, int64_t count, Body body) const {
-  const int inner = sizes_.size() - 1;
-  if (inner == 0) return body(start * strides_[0], strides_[0], 0, count);
+  const int inner = sizes.size() - 1;
+  if (inner == 0) return body(start * strides[0], strides[0], 0, count);
 
   std::array<int64_t, max_rank> index{};
   int64_t offset = 0;
-  for (int axis = inner; start > 0; start /= sizes_[axis--]) {
-    index[axis] = start % sizes_[axis];
-    offset += index[axis] * strides_[axis];
+  for (int axis = inner; start > 0; start /= sizes[axis--]) {
+    index[axis] = start % sizes[axis];
+    offset += index[axis] * strides[axis];
   }
   for (int64_t done = 0; done < count;) {
-    const int64_t length = std::min(sizes_[inner] - index[inner], count - done);
-    body(offset, strides_[inner], done, length);
+    const int64_t length = std::min(sizes[inner] - index[inner], count - done);
+    body(offset, strides[inner], done, length);
     done += length;
-    offset -= index[inner] * strides_[inner];
+    offset -= index[inner] * strides[inner];
     index[inner] = 0;
     for (int axis = inner - 1; axis >= 0; --axis) {
-      offset += strides_[axis];
-      if (++index[axis] < sizes_[axis]) break;
-      offset -= sizes_[axis] * strides_[axis];
+      offset += strides[axis];
+      if (++index[axis] < sizes[axis]) break;
+      offset -= sizes[axis] * strides[axis];
       index[axis] = 0;
     }
   }
 }
 
 TileReader::TileReader(const Tensor& tensor, const Axes& order, const Shape& shape)
-    : data_(tensor.bytes()),
-      dtype_(tensor.dtype()),
-      walk_(shape, shape == tensor.shape() ? tensor.strides() : view::broadcast_strides(tensor, shape),
-            order) {}
+    : data_(tensor.bytes()), dtype_(tensor.dtype()), walk_(tensor, order, shape) {}
 
 template <class T>
 void TileReader::copy(int64_t start, int64_t count, T* destination) const {
@@ -79,7 +47,7 @@ void TileReader::copy(int64_t start, int64_t count, T* destination) const {
 }
 
 TileWriter::TileWriter(Tensor& tensor, const Axes& order)
-    : data_(tensor.mutable_bytes()), dtype_(tensor.dtype()), walk_(tensor.shape(), tensor.strides(), order) {}
+    : data_(tensor.mutable_bytes()), dtype_(tensor.dtype()), walk_(tensor, order, tensor.shape()) {}
 
 template <class T>
 void TileWriter::write(int64_t start, int64_t count, const T* values) const {

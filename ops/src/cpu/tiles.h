@@ -3,20 +3,17 @@
 #include <algorithm>
 
 #include "cpu/simd.h"
+#include "walk.h"
 
 #include "mantissa/core/tensor.h"
 
-// Every CPU kernel sees a tensor as one long row, in an axis order of its choosing, and works on a stretch of
-// it at a time as contiguous floats (or int64). Dtypes, strides and broadcasting are dealt with here and
-// nowhere else.
+// Every CPU kernel works on one stretch of a tensor's long row at a time, as contiguous floats (or int64).
+// Dtypes, strides and broadcasting are dealt with here and nowhere else.
 
 namespace mantissa::ops::cpu {
 
 /// Small enough that a few tiles stay in the first-level cache.
 inline constexpr int64_t tile_size = 1024;
-
-constexpr int64_t divide_up(int64_t value, int64_t step) { return (value + step - 1) / step; }
-constexpr int64_t round_up(int64_t value, int64_t step) { return divide_up(value, step) * step; }
 
 /// Calls `body(start, count)` for each tile of [begin, end).
 template <class Body>
@@ -24,24 +21,22 @@ void for_each_tile(int64_t begin, int64_t end, Body body) {
   for (int64_t start = begin; start < end; start += tile_size) body(start, std::min(tile_size, end - start));
 }
 
-/// `order` with `axes` moved to its end.
-Axes with_axes_last(const Axes& order, const Axes& axes);
-
 /// Where each place of the long row lies in memory.
-class Walk {
+class Walk : MergedAxes {
  public:
-  Walk(const Shape& shape, const Strides& strides, const Axes& order);
+  Walk(const Tensor& tensor, const Axes& order, const Shape& shape)
+      : MergedAxes(merge_axes(tensor, order, shape)) {
+    for (const int64_t size : sizes) count_ *= size;
+  }
 
   int64_t count() const { return count_; }
-  bool is_contiguous() const { return sizes_.size() == 1 && strides_[0] == 1; }
+  bool is_contiguous() const { return sizes.size() == 1 && strides[0] == 1; }
 
   /// Cuts a stretch into evenly spaced runs, and calls `body(offset, stride, place in the stretch, length)`.
   template <class Body>
   void for_each_run(int64_t start, int64_t count, Body body) const;
 
  private:
-  Shape sizes_;
-  Strides strides_;
   int64_t count_ = 1;
 };
 

@@ -1,4 +1,4 @@
-#include <cmath>
+#include <atomic>
 #include <numeric>
 #include <optional>
 
@@ -10,6 +10,8 @@
 
 namespace mantissa::ops::cpu {
 namespace {
+
+std::atomic<int64_t> futile_skips = 0;
 
 bool step_counts(const Tensor& gradient_norm) { return math::is_finite(gradient_norm.item()); }
 
@@ -55,24 +57,16 @@ void update_tiles(UpdateTarget& target, Update update) {
   });
 }
 
-void apply_sgd(const UpdateRule& rule, double rate, float factor, UpdateTarget& target) {
-  const SgdStep step{factor, static_cast<float>(rate), static_cast<float>(rule.momentum),
-                     static_cast<float>(rule.weight_decay), rule.nesterov};
+void apply_sgd(const UpdateRule& rule, float rate_factor, float factor, UpdateTarget& target) {
+  const SgdStep step = rule.sgd_step(rate_factor, factor);
   float* velocity = target.first_moment.defined() ? target.first_moment.mutable_data<float>() : nullptr;
   update_tiles(target, [&](float* weights, const float* gradients, int64_t start, int64_t count) {
     simd().sgd(step, weights, gradients, velocity != nullptr ? velocity + start : nullptr, count);
   });
 }
 
-void apply_adamw(const UpdateRule& rule, double rate, float factor, UpdateTarget& target) {
-  const auto t = static_cast<double>(++*target.update_count.mutable_data<int64_t>());
-  const AdamWStep step{.gradient_factor = factor,
-                       .decay_factor = static_cast<float>(1 - rate * rule.weight_decay),
-                       .mean_gain = static_cast<float>(1 - rule.momentum),
-                       .square_gain = static_cast<float>(1 - rule.beta2),
-                       .step_size = static_cast<float>(rate / (1 - std::pow(rule.momentum, t))),
-                       .root_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(rule.beta2, t))),
-                       .epsilon = static_cast<float>(rule.epsilon)};
+void apply_adamw(const UpdateRule& rule, float rate_factor, float factor, UpdateTarget& target) {
+  const AdamWStep step = rule.adamw_step(rate_factor, factor, ++*target.update_count.mutable_data<int64_t>());
   float* means = target.first_moment.mutable_data<float>();
   float* mean_squares = target.second_moment.mutable_data<float>();
   update_tiles(target, [&](float* weights, const float* gradients, int64_t start, int64_t count) {
@@ -84,31 +78,31 @@ void apply_adamw(const UpdateRule& rule, double rate, float factor, UpdateTarget
 
 void gradient_norm(std::span<const Tensor> gradients, const Tensor& loss_scale, const Tensor& loss,
                    Tensor& result) {
-  double total = loss.defined() && !math::is_finite(loss.item()) ? math::not_a_number : 0;
+  double total = 0;
   for (const Tensor& gradient : gradients) total += sum_of_squares(gradient);
-  const double norm = std::sqrt(total) / loss_scale.item();
-  *result.mutable_data<float>() =
-      static_cast<float>(std::isfinite(norm) ? std::min<double>(norm, math::largest_finite) : norm);
+  *result.mutable_data<float>() = true_norm(total, loss_scale.item(), loss.defined() ? loss.item() : 0);
 }
 
 void update_parameters(const UpdateRule& rule, std::span<UpdateTarget> targets, const StepSignals& signals) {
   if (!step_counts(signals.gradient_norm)) return;
   const float factor =
       gradient_factor(signals.loss_scale.item(), signals.gradient_norm.item(), signals.max_norm);
-  const double rate = rule.rate * signals.rate_factor.item();
+  const float rate_factor = signals.rate_factor.item();
   for (UpdateTarget& target : targets) {
-    (rule.kind == UpdateRule::Kind::sgd ? apply_sgd : apply_adamw)(rule, rate, factor, target);
+    (rule.kind == UpdateRule::Kind::adamw ? apply_adamw : apply_sgd)(rule, rate_factor, factor, target);
   }
 }
 
 void advance_schedule(const Tensor& factors, Tensor& position, const Tensor& gradient_norm, Tensor& result) {
-  int64_t& updates = *position.mutable_data<int64_t>();
-  *result.mutable_data<float>() = factors.data<float>()[std::clamp<int64_t>(updates, 0, factors.numel() - 1)];
-  if (step_counts(gradient_norm)) ++updates;
+  *result.mutable_data<float>() = next_rate_factor(
+      factors.data<float>(), factors.numel(), *position.mutable_data<int64_t>(), step_counts(gradient_norm));
 }
 
 void update_loss_scale(const ScalerRule& rule, const Tensor& gradient_norm, Tensor& scale, Tensor& counters) {
   rule(step_counts(gradient_norm), *scale.mutable_data<float>(), counters.mutable_data<int64_t>());
+  if (counters.data<int64_t>()[ScalerCounter::futile_streak] > 0) ++futile_skips;
 }
+
+int64_t futile_skips_so_far() { return futile_skips; }
 
 }  // namespace mantissa::ops::cpu

@@ -23,6 +23,7 @@ class ResolvedPolicy final : public CastPolicy {
   DType layer_dtype(const Scope& layer) const;
 
   DType choose(const OpDef& op, Inputs inputs, DType widest) const override;
+  bool allows_tf32(const OpDef& op) const override;
 
  private:
   std::optional<DType> rule_for(const Scope* layer) const;

@@ -40,6 +40,9 @@ class LossScaler {
   const LossScaling& scaling() const { return scaling_; }
   float scale() const { return scale_.item(); }
   int64_t skipped_steps() const;
+  /// Throws the DivergenceError that is due, if one is. Each step does so too, but without waiting for a GPU,
+  /// so there it may come a few steps late.
+  void check_progress() const;
   /// The scaler's own tensors, to save or to load into.
   TensorMap state() const { return {{"scale", scale_}, {"counters", counters_}}; }
 
@@ -57,12 +60,13 @@ class LossScaler {
 
  private:
   int64_t counter(int index) const;
-  [[noreturn]] void throw_divergence(const Tensor& loss) const;
 
   LossScaling scaling_;
   Tensor scale_;
   Tensor counters_;
   Pending pending_;
+  Tensor last_loss_;
+  int64_t futile_skips_seen_ = 0;
 };
 
 }  // namespace mantissa::amp

@@ -16,7 +16,8 @@ struct PlannedOp {
   DType output_dtype = DType::f32;
   Shape output_shape;
   std::string kernel;
-  bool emulated = false;  ///< A 16-bit product that the device computed by widening it to fp32.
+  bool tf32 = false;
+  bool emulated = false;  ///< A 16-bit or TF32 product that the device computed in fp32.
 };
 
 /// Runs `forward`, unrecorded, under the Autocast in force, and lists its ops in order.

@@ -38,21 +38,26 @@ class Policy {
   /// fp32 at any level and any dtype at O0 are the same policy, which casts nothing.
   explicit Policy(DType dtype = DType::f32, OptLevel level = OptLevel::O1);
   static Policy fp32() { return Policy(); }
+  /// fp32, except that products and convolutions round their operands to 10 bits of fraction.
+  static Policy tf32();
   static Policy bf16(OptLevel level = OptLevel::O1) { return Policy(DType::bf16, level); }
   static Policy fp16(OptLevel level = OptLevel::O1) { return Policy(DType::f16, level); }
 
   /// Runs the named op in the policy's dtype, and takes it off the deny list.
   [[nodiscard]] Policy allow(std::string_view op) const;
-  /// Runs the named op in f32, and takes it off the allow list.
+  /// Runs the named op in strict f32, and takes it off the allow list.
   [[nodiscard]] Policy deny(std::string_view op) const;
-  /// Runs the matching layers in f32.
+  /// Runs the matching layers in strict f32.
   [[nodiscard]] Policy exempt(std::string_view layers) const { return with_layers(layers, DType::f32); }
   /// Adds a LayerRule. Where several match one layer, the last wins; a rule for an inner layer beats its
   /// parent's.
   [[nodiscard]] Policy with_layers(std::string_view layers, DType dtype) const;
-  /// The same lists and rules around another dtype and level.
-  [[nodiscard]] Policy with_precision(DType dtype, OptLevel level) const;
+  /// The same lists and rules around another level and precision: "fp32", "tf32", "bf16" or "fp16".
+  [[nodiscard]] Policy with_precision(std::string_view name, OptLevel level) const;
 
+  /// One of those names.
+  std::string precision() const;
+  bool uses_tf32() const { return tf32_; }
   DType dtype() const { return dtype_; }
   OptLevel level() const { return level_; }
   const std::vector<const OpDef*>& allowed() const { return allowed_; }
@@ -65,6 +70,7 @@ class Policy {
  private:
   DType dtype_;
   OptLevel level_;
+  bool tf32_ = false;
   std::vector<const OpDef*> allowed_;
   std::vector<const OpDef*> denied_;
   std::vector<LayerRule> layer_rules_;

@@ -12,6 +12,9 @@ class CastPolicy {
   /// The floating dtype for the operands of `op`, whose own dtypes promote to `widest`. It is never asked
   /// about an exact op or one that runs on integers.
   virtual DType choose(const OpDef& op, Inputs inputs, DType widest) const = 0;
+
+  /// Whether the f32 products inside `op` round their operands to TF32, in both passes.
+  virtual bool allows_tf32(const OpDef& /*op*/) const { return false; }
 };
 
 /// Puts a policy in force on this thread for the guard's lifetime. With null, operands simply promote.

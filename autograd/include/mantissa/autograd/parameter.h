@@ -34,6 +34,8 @@ class Parameter : public Tensor {
   /// Stores the values in another floating dtype from now on, for every handle. Earlier views keep the old
   /// storage.
   void set_dtype(DType dtype);
+  /// The same for another device. Moving drops the gradient.
+  void set_device(Device device);
 
   // The rest is for optimisers.
 
@@ -50,6 +52,7 @@ class Parameter : public Tensor {
   void mark_refreshed(const Tensor& copy);
 
  private:
+  void replace_storage(const Tensor& values);
   detail::ParameterState& own_state() const;
 };
 

@@ -20,7 +20,7 @@ void reset_peak_memory(Device device = Device::cpu);
 /// Returns the cached blocks to the system.
 void empty_cache(Device device = Device::cpu);
 
-/// Uninitialised memory from a device's caching allocator, aligned to 64 bytes.
+/// Uninitialised memory from a device's caching allocator, aligned to 64 bytes, or 256 on a GPU.
 class Allocation {
  public:
   Allocation(int64_t bytes, Device device);

@@ -103,6 +103,8 @@ class Tensor {
 
   /// The same elements with no history: no gradient flows through the result.
   Tensor detach() const { return as_strided(shape(), strides(), 0); }
+  /// This tensor if it is on `device`; otherwise a copy there, with the same strides and no history.
+  Tensor on(Device device) const;
   /// Any view of the storage, with no history. `offset` counts from this tensor's first element.
   Tensor as_strided(const Shape& shape, const Strides& strides, int64_t offset) const;
 
@@ -121,7 +123,8 @@ class Tensor {
   const std::byte* bytes() const;
   std::byte* mutable_bytes();
 
-  /// The only element, converted to T: bool, uint8_t, int32_t, int64_t, float or double.
+  /// The only element, converted to T: bool, uint8_t, int32_t, int64_t, float or double. Waits for the
+  /// device.
   template <class T = float>
   T item() const;
   /// Every element in row-major order, converted to one of the same types.

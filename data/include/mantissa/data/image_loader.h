@@ -1,16 +1,13 @@
 #pragma once
 
-#include <array>
 #include <vector>
 
 #include "mantissa/data/image_data.h"
+#include "mantissa/ops/batch.h"
 
 namespace mantissa::data {
 
-struct Batch {
-  Tensor inputs;   ///< f32 images, channels-last in memory.
-  Tensor targets;  ///< i64 labels.
-};
+using Batch = ops::ImageBatch;
 
 struct ImageLoaderOptions {
   int64_t batch_size = 1;  ///< An epoch's last batch may be smaller.
@@ -20,17 +17,20 @@ struct ImageLoaderOptions {
   std::vector<float> mean = {0};
   std::vector<float> deviation = {1};
   bool flip = false;  ///< Mirrors a random half of the images from left to right.
-  int64_t crop_padding =
-      0;  ///< Pads each side with this many black pixels, and crops to the old size at a random place.
+  /// Pads each side with this many black pixels, and crops to the old size at a random place.
+  int64_t crop_padding = 0;
+  Device device = Device::cpu;  ///< Holds the whole set, and makes the batches.
 };
 
 /// Cuts an image set into batches. A batch depends only on the options, its epoch and its index, so a run can
 /// resume anywhere. Each `for (const auto& batch : loader)` goes through the next epoch.
 class ImageLoader {
  public:
-  ImageLoader(ImageSet set, ImageLoaderOptions options);
+  ImageLoader(const ImageSet& set, ImageLoaderOptions options);
 
-  int64_t batches_per_epoch() const { return (set_.size() - 1 + options_.batch_size) / options_.batch_size; }
+  int64_t batches_per_epoch() const {
+    return (source_.labels.numel() - 1 + options_.batch_size) / options_.batch_size;
+  }
   Batch batch(int64_t epoch, int64_t index);
 
   struct Iterator {
@@ -45,19 +45,11 @@ class ImageLoader {
   Iterator end() { return {this, 0, batches_per_epoch()}; }
 
  private:
-  struct Placement {
-    int64_t down = 0, right = 0;
-    bool mirrored = false;
-  };
+  const Tensor& order_of(int64_t epoch);
 
-  int64_t sample_at(int64_t epoch, int64_t position);
-  Placement placement(int64_t epoch, int64_t sample) const;
-  void write_image(int64_t sample, Placement placement, float* destination) const;
-
-  ImageSet set_;
   ImageLoaderOptions options_;
-  std::vector<std::array<float, 256>> pixel_values_;  ///< For each channel.
-  std::vector<int64_t> order_;
+  ops::ImageSource source_;
+  Tensor order_;
   int64_t ordered_epoch_ = -1;
   int64_t epochs_begun_ = 0;
 };

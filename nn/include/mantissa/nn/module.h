@@ -35,6 +35,8 @@ class ModuleBase {
   void load_state_dict(const TensorMap& values);
 
   void zero_grad();
+  /// Moves every parameter and buffer. Do so before making an optimiser.
+  void set_device(Device device);
   /// Stores every parameter in `dtype`, as O3 needs.
   void set_dtype(DType dtype);
   /// The same, with the dtype that `dtype_for` gives for each module of the tree.

@@ -14,7 +14,7 @@ Tensor map(Formula formula, DType dtype, const Tensor& a, const Tensor& b = {}, 
 void map_into(Formula formula, const Tensor& result, const Tensor& a, const Tensor& b = {},
               const Tensor& c = {});
 
-/// Converts and broadcasts `source` into `destination`. The two may overlap.
+/// Converts and broadcasts `source` into `destination`. The two may overlap, or be on different devices.
 void copy(const Tensor& source, const Tensor& destination);
 
 Tensor clone(const Tensor& tensor);

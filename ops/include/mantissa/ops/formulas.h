@@ -40,6 +40,13 @@ MANTISSA_PORTABLE float isfinite(float x) { return math::is_finite(x) ? 1.0F : 0
 MANTISSA_PORTABLE float div(float a, float b) { return a / b; }
 MANTISSA_PORTABLE float pow(float a, float b) { return __builtin_powf(a, b); }
 MANTISSA_PORTABLE float div_or_zero(float a, float b) { return b == 0.0F ? 0.0F : a / b; }
+/// Keeps 10 bits of the fraction. Ties go away from zero, as in NVIDIA's conversion.
+MANTISSA_PORTABLE float to_tf32(float x) {
+  return x != x ? x : bits_as<float>((bits_as<uint32_t>(x) + 0x1000U) & 0xFFFFE000U);
+}
+MANTISSA_PORTABLE float add_if_finite(float total, float term, float witness) {
+  return math::is_finite(witness) ? total + term : total;
+}
 
 // Gradients, from the result's gradient g and the operands (x, or a and b) or the result y.
 MANTISSA_PORTABLE float abs_grad(float g, float x) { return x == 0.0F ? 0.0F : (x < 0.0F ? -g : g); }
@@ -76,8 +83,9 @@ MANTISSA_PORTABLE float smaller_grad(float g, float a, float b) { return larger_
 
 #define MANTISSA_REAL_FORMULAS(X)                                                             \
   X(exp) X(log) X(sqrt) X(tanh) X(sigmoid) X(gelu) X(isfinite) X(div) X(pow) X(div_or_zero)   \
-  X(abs_grad) X(relu_grad) X(sqrt_grad) X(tanh_grad) X(sigmoid_grad) X(gelu_grad) \
-  X(divisor_grad) X(base_grad) X(exponent_grad) X(larger_grad) X(smaller_grad)
+  X(to_tf32) X(add_if_finite) X(abs_grad) X(relu_grad) X(sqrt_grad) X(tanh_grad)              \
+  X(sigmoid_grad) X(gelu_grad) X(divisor_grad) X(base_grad) X(exponent_grad) X(larger_grad) \
+  X(smaller_grad)
 // clang-format on
 
 namespace mantissa::ops {

@@ -21,12 +21,35 @@ std::string cpu_instruction_set();
 /// round the result: the same semantics, at about fp32's speed.
 bool has_native_products(Device device, DType dtype);
 
+/// The same for TF32.
+bool has_native_tf32(Device device);
+
+/// On by default, so that runs repeat bit for bit. Off, a GPU times cuDNN's algorithms and takes the fastest.
+bool is_deterministic();
+void set_deterministic(bool deterministic);
+
 namespace ops {
+
+/// Whether, for the guard's lifetime, this thread's f32 products and convolutions round their operands to
+/// TF32.
+class Tf32Guard {
+ public:
+  explicit Tf32Guard(bool allowed);
+  ~Tf32Guard();
+  Tf32Guard(const Tf32Guard&) = delete;
+  Tf32Guard& operator=(const Tf32Guard&) = delete;
+
+ private:
+  bool outer_;
+};
+
+bool tf32_allowed();
 
 /// The code that computed a product or convolution.
 struct KernelNote {
   std::string_view name;
   DType operands = DType::f32;  ///< What it multiplied, which is f32 if it widened its inputs.
+  bool tf32 = false;
 };
 
 /// This thread's last note, which it forgets. The name is empty if there is none.

@@ -25,7 +25,9 @@ struct RowLosses {
   Tensor weights;  ///< The class weight of each row's target.
 };
 
-/// Throws an InputError for a target that is neither a class nor `ignore_index`.
+/// With class weights w, smoothing s, C classes and log-probabilities l, the loss of a row with target t is
+///   -(1 - s) w[t] l[t] - (s / C) sum(w l).
+/// A target that is neither a class nor `ignore_index` is an InputError. A GPU gives NaN, and throws later.
 RowLosses classification_loss(const Classification& problem);
 
 /// The gradient of the scores, from that of the row losses, which broadcasts to the shape of the targets.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "mantissa/ops/float_math.h"
 
 // The arithmetic of a training step, written once for all back ends.
@@ -8,6 +10,21 @@ namespace mantissa::ops {
 
 /// A moment that has decayed this far moves no weight, and would stay subnormal for ever, which is slow.
 MANTISSA_PORTABLE float without_subnormal(float x) { return math::abs(x) < 0x1p-100F ? 0.0F : x; }
+
+/// The norm of the true gradients. It is finite exactly if the sum and the loss are.
+MANTISSA_PORTABLE float true_norm(double scaled_squares, float loss_scale, float loss) {
+  if (!math::is_finite(loss)) return math::not_a_number;
+  const double norm = ::sqrt(scaled_squares) / loss_scale;
+  return norm > math::largest_finite && norm < math::infinity ? math::largest_finite
+                                                              : static_cast<float>(norm);
+}
+
+MANTISSA_PORTABLE float next_rate_factor(const float* factors, int64_t count, int64_t& position,
+                                         bool step_counts) {
+  const float factor = factors[position < 0 ? 0 : (position < count ? position : count - 1)];
+  if (step_counts) ++position;
+  return factor;
+}
 
 /// What turns a scaled gradient into the true one, clipped to `max_norm`.
 MANTISSA_PORTABLE float gradient_factor(float loss_scale, float true_norm, float max_norm) {
@@ -43,6 +60,35 @@ struct AdamWStep {
     mean = without_subnormal(mean + mean_gain * (gradient - mean));
     mean_square = without_subnormal(mean_square + square_gain * (gradient * gradient - mean_square));
     weight = weight * decay_factor - step_size * mean / (math::sqrt(mean_square) * root_correction + epsilon);
+  }
+};
+
+struct UpdateRule {
+  /// As wide as the other members, so that equal rules have equal bytes.
+  enum class Kind : int64_t { sgd, nesterov, adamw };
+
+  Kind kind = Kind::sgd;
+  double rate = 0;
+  double weight_decay = 0;
+  double momentum = 0;  ///< AdamW's beta1.
+  double beta2 = 0;
+  double epsilon = 0;
+
+  MANTISSA_PORTABLE SgdStep sgd_step(float rate_factor, float gradient_factor) const {
+    return {gradient_factor, static_cast<float>(rate * rate_factor), static_cast<float>(momentum),
+            static_cast<float>(weight_decay), kind == Kind::nesterov};
+  }
+
+  /// `update` counts from 1.
+  MANTISSA_PORTABLE AdamWStep adamw_step(float rate_factor, float gradient_factor, int64_t update) const {
+    const auto t = static_cast<double>(update);
+    return {.gradient_factor = gradient_factor,
+            .decay_factor = static_cast<float>(1 - rate * rate_factor * weight_decay),
+            .mean_gain = static_cast<float>(1 - momentum),
+            .square_gain = static_cast<float>(1 - beta2),
+            .step_size = static_cast<float>(rate * rate_factor / (1 - ::pow(momentum, t))),
+            .root_correction = static_cast<float>(1 / ::sqrt(1 - ::pow(beta2, t))),
+            .epsilon = static_cast<float>(epsilon)};
   }
 };
 

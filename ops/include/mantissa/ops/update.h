@@ -15,17 +15,6 @@ namespace mantissa::ops {
 /// too. `loss` may be undefined.
 Tensor gradient_norm(std::span<const Tensor> gradients, const Tensor& loss_scale, const Tensor& loss);
 
-struct UpdateRule {
-  enum class Kind : uint8_t { sgd, adamw };
-  Kind kind = Kind::sgd;
-  double rate = 0;
-  double weight_decay = 0;
-  double momentum = 0;  ///< AdamW's beta1.
-  bool nesterov = false;
-  double beta2 = 0;
-  double epsilon = 0;
-};
-
 /// One parameter and its optimiser state. What the rule does not use is undefined.
 struct UpdateTarget {
   Tensor weight;
@@ -51,5 +40,9 @@ void update_parameters(const UpdateRule& rule, std::span<UpdateTarget> targets, 
 Tensor advance_schedule(const Tensor& factors, Tensor& position, const Tensor& gradient_norm);
 
 void update_loss_scale(const ScalerRule& rule, const Tensor& gradient_norm, Tensor& scale, Tensor& counters);
+
+/// Rises whenever the device skips a step, under any scaler, with the scale at its floor. Ask once a step. A
+/// GPU is never left idle for the answer, which may be up to ten steps old.
+int64_t futile_skips_so_far(Device device);
 
 }  // namespace mantissa::ops

@@ -41,6 +41,8 @@ class Optimizer {
   double lr(size_t group = 0) const;
   /// Changes the rate that the schedule multiplies.
   void set_lr(double lr, size_t group = 0);
+  /// That of its parameters when it was made.
+  Device device() const { return device_; }
   /// How many steps have counted.
   int64_t updates() const { return updates_.item<int64_t>(); }
 

@@ -21,6 +21,7 @@ struct RunOptions {
   Settings settings;  ///< Shown in the summary and the report, and required to match on resuming.
 };
 
+/// On a GPU, the epoch, the skipped steps, the loss and the scale are as of the last line of metrics.
 struct Progress {
   int64_t steps = 0;  ///< Batches seen, skipped or not.
   int64_t total_steps = 0;

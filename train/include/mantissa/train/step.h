@@ -24,7 +24,9 @@ class StepResult {
       : loss_(std::move(loss)), loss_scale_(std::move(loss_scale)), grad_norm_(std::move(grad_norm)) {}
 
   /// Unscaled. Only a step taken with a LossScaler, as a Trainer's is, has seen the loss.
-  float loss() const;
+  float loss() const { return seen_loss().item(); }
+  /// Adds the loss to an f32 tensor on the same device if the step counted, without waiting for it.
+  void add_loss_to(const Tensor& total) const;
   float loss_scale() const { return loss_scale_.item(); }
   /// Of the true gradients, before clipping.
   float grad_norm() const { return grad_norm_.item(); }
@@ -34,6 +36,8 @@ class StepResult {
   Tensor counted() const;
 
  private:
+  const Tensor& seen_loss() const;
+
   Tensor loss_, loss_scale_, grad_norm_;
 };
 

@@ -12,6 +12,8 @@ struct TrainerOptions {
   /// By default dynamic where the policy needs scaling, and otherwise none.
   std::optional<amp::LossScaling> loss_scaling;
   double max_grad_norm = StepOptions().max_grad_norm;
+  /// On a GPU, takes each step through run_as_graph().
+  bool graph = true;
 };
 
 /// Takes training steps under a policy. A step is one transaction: the weights, the optimiser, its schedule
@@ -52,6 +54,7 @@ class Trainer {
   StepOptions step_options_;
   std::vector<Parameter> parameters_;
   bool has_buffers_;
+  bool uses_graph_;
 };
 
 }  // namespace mantissa::train

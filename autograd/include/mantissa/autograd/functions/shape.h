@@ -33,6 +33,8 @@ Tensor stack(const std::vector<Tensor>& tensors, int64_t axis = 0);
 /// Converts, whatever the policy. Floats round to nearest even; floats become integers by dropping their
 /// fraction.
 Tensor cast(const Tensor& x, DType dtype);
+/// Moves to another device. The gradient comes back.
+Tensor to_device(const Tensor& x, Device device);
 /// A row-major copy with storage of its own.
 Tensor clone(const Tensor& x);
 /// `x` if it is row-major already, else clone(x).

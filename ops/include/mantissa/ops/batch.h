@@ -1,0 +1,23 @@
+#pragma once
+
+#include "mantissa/core/tensor.h"
+#include "mantissa/ops/augmentation.h"
+
+namespace mantissa::ops {
+
+/// A whole data set, on one device.
+struct ImageSource {
+  Tensor images;        ///< u8, [count, channels, height, width].
+  Tensor labels;        ///< i64, [count].
+  Tensor pixel_values;  ///< Contiguous f32, [channels, 256]: what each byte becomes.
+};
+
+struct ImageBatch {
+  Tensor inputs;   ///< f32 images, channels-last in memory.
+  Tensor targets;  ///< i64 labels.
+};
+
+/// `samples` is a contiguous i64 vector of valid indices. What a shift uncovers is black.
+ImageBatch assemble_batch(const ImageSource& source, const Tensor& samples, const Augmentation& augmentation);
+
+}  // namespace mantissa::ops

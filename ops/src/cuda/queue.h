@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstring>
+
+#include "backend.h"
+#include "cuda/kernels/elements.h"
+#include "cuda/launch.h"
+#include "walk.h"
+
+// How the host's half of the back end hands tensors and kernels to the GPU.
+
+namespace mantissa::ops::cuda {
+
+using mantissa::detail::gpu;
+
+MANTISSA_BACKEND_MEMBERS(MANTISSA_DECLARE_KERNEL)
+
+/// A command is plain data with a method run(stream).
+template <class Command>
+void enqueue(const Command& command) {
+  static_assert(std::has_unique_object_representations_v<Command>, "keep its small members in Words");
+  const auto run = [](const void* bytes, GpuStream stream) {
+    Command copy{};
+    std::memcpy(static_cast<void*>(&copy), bytes, sizeof copy);
+    copy.run(stream);
+  };
+  gpu().enqueue(run, &command, sizeof command);
+}
+
+/// For an argument that may change from step to step. Hold the GPU's mutex until its kernel is enqueued.
+template <class T>
+const T* stage(const T& value) {
+  return static_cast<const T*>(gpu().stage(&value, sizeof value));
+}
+
+template <class Kernel>
+void for_each(int64_t count, const Kernel& kernel) {
+  if (count > 0) enqueue(ForEach<Kernel>{kernel, count});
+}
+
+template <class Kernel>
+void for_each_team(int64_t count, TeamSize size, const Kernel& kernel) {
+  if (count > 0) enqueue(Teams<Kernel>{kernel, count, size});
+}
+
+/// The team for a loop of this length.
+inline TeamSize team_for(int64_t length) {
+  if (length <= 4) return TeamSize::thread;
+  return length <= 256 ? TeamSize::warp : TeamSize::block;
+}
+
+// Every tensor reaches a kernel through these, which refuse one that is not on the GPU. An undefined tensor
+// gives null.
+
+const void* address_of(const Tensor& tensor);
+/// Counts as a write.
+void* mutable_address_of(Tensor& tensor);
+
+template <class T>
+const T* data_of(const Tensor& tensor) {
+  return address_of(tensor) != nullptr ? tensor.data<T>() : nullptr;
+}
+template <class T>
+T* mutable_data_of(Tensor& tensor) {
+  return address_of(tensor) != nullptr ? tensor.mutable_data<T>() : nullptr;
+}
+
+/// Reads `tensor` as if broadcast to `shape`.
+Elements reader(const Tensor& tensor, const Axes& order, const Shape& shape);
+Elements reader(const Tensor& tensor, const Axes& order);
+Elements writer(Tensor& tensor, const Axes& order);
+
+}  // namespace mantissa::ops::cuda

@@ -1,0 +1,20 @@
+#include "cuda/vendor.h"
+
+#include <dlfcn.h>
+
+#include "mantissa/core/error.h"
+
+namespace mantissa::ops::cuda {
+
+void* VendorLibrary::find(const char* function) const {
+  constexpr int flags = RTLD_LAZY | RTLD_GLOBAL;
+  if (dlopen(name, flags) == nullptr && dlopen(path_when_built, flags) == nullptr)
+    throw InputError("the GPU needs ", name, "; add its folder to LD_LIBRARY_PATH, or use the cpu (",
+                     dlerror(), ")");
+  // In the linker's own order, so that a profiler or a test can stand in for the function.
+  void* const found = dlsym(RTLD_DEFAULT, function);
+  if (found == nullptr) throw InputError(name, " has no function ", function, "; install a newer version");
+  return found;
+}
+
+}  // namespace mantissa::ops::cuda

@@ -1,0 +1,36 @@
+from programs import ProgramTest
+
+
+class OnTheStandInGpu(ProgramTest):
+    trainer = "tests/train_cifar_on_host_gpu"
+
+    def weights_after(self, run, *flags):
+        self.train("--out", run, "--max-steps", 12, *flags)
+        return self.read(f"{run}/model.safetensors")
+
+    def test_auto_takes_the_gpu_and_its_fastest_safe_precision(self):
+        plan = self.train("--plan")
+        self.assertRegex(
+            plan, r"device +cuda, host stand-in, sm_90, with graphs\nprecision +bf16 \(O1\), no loss"
+        )
+        self.assertRegex(plan, r"conv1 +conv2d +bf16.* cuDNN, padded\n")
+        self.assertRegex(plan, r"fc1 +linear +bf16.* cuBLASLt\n")
+        self.environment["HOST_GPU_OLD"] = "1"
+        self.assertRegex(self.train("--plan"), "precision +fp32")
+        self.assertIn("bf16 (O1), emulated", self.train("--plan", "--precision", "bf16"))
+
+    def test_graphs_and_resuming_change_no_bit(self):
+        whole = self.weights_after("whole", "--precision", "fp16")
+        self.weights_after("parts", "--precision", "fp16", "--no-graph", "--max-steps", 5)
+        self.assertEqual(self.weights_after("parts", "--precision", "fp16", "--resume"), whole)
+        self.assertEqual(self.read("parts/metrics.jsonl"), self.read("whole/metrics.jsonl"))
+
+    def test_a_run_moves_between_devices(self):
+        self.weights_after("cpu", "--precision", "fp32", "--device", "cpu")
+        self.weights_after("both", "--precision", "fp32", "--nondeterministic", "--max-steps", 5)
+        self.weights_after("both", "--precision", "fp32", "--device", "cpu", "--resume")
+        self.assertAlmostEqual(self.summary("both")["test_loss"], self.summary("cpu")["test_loss"], places=5)
+
+    def test_divergence_is_not_missed_at_the_end_of_a_run(self):
+        flags = ["--lr", "1e20", "--epochs", 3, "--batch-size", 1, "--max-steps", 23, "--precision", "fp32"]
+        self.assert_refused(flags, "training diverged", status=3)

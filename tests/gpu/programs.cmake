@@ -1,0 +1,28 @@
+# The tests that follow MANTISSA_TEST_DEVICE, linked once for a real GPU and once with the stand-in of host_gpu/.
+mantissa_test_objects(gpu)
+set(device_tests test_support ops_tests op_table_tests amp_tests data_tests train_tests scenarios_tests gpu_tests)
+
+add_executable(test_gpu)
+target_link_libraries(test_gpu PRIVATE ${device_tests})
+add_test(NAME gpu COMMAND test_gpu --test-suite-exclude=long)
+set_tests_properties(gpu PROPERTIES ENVIRONMENT MANTISSA_TEST_DEVICE=cuda SKIP_RETURN_CODE 77)
+
+add_library(host_gpu OBJECT
+  host_gpu/cublaslt.cpp host_gpu/cudnn.cpp host_gpu/launch.cpp host_gpu/memory.cpp host_gpu/runtime.cpp)
+target_include_directories(host_gpu PRIVATE . ../ops/src)
+target_include_directories(host_gpu SYSTEM PRIVATE ${cudnn_INCLUDE_DIR})
+target_link_libraries(host_gpu PUBLIC mantissa::ops CUDA::cublasLt ${cudnn_LIBRARY})
+# The library looks these up by name, and must find the stand-in's before the vendor's.
+target_link_options(host_gpu INTERFACE
+  LINKER:--export-dynamic-symbol=cublasLt* LINKER:--export-dynamic-symbol=cudnn*)
+
+add_executable(test_host_gpu host_gpu/protection.cpp)
+target_link_libraries(test_host_gpu PRIVATE host_gpu ${device_tests})
+add_test(NAME host_gpu COMMAND test_host_gpu --test-suite-exclude=long)
+add_test(NAME host_gpu_old COMMAND test_host_gpu --test-suite-exclude=long)
+set_tests_properties(host_gpu PROPERTIES ENVIRONMENT MANTISSA_TEST_DEVICE=cuda)
+set_tests_properties(host_gpu_old PROPERTIES ENVIRONMENT "MANTISSA_TEST_DEVICE=cuda;HOST_GPU_OLD=1" LABELS long)
+
+add_executable(train_cifar_on_host_gpu)
+target_link_libraries(train_cifar_on_host_gpu PRIVATE host_gpu train_cifar_objects)
+mantissa_program_test(device_flags)

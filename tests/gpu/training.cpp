@@ -1,0 +1,163 @@
+#include "support/models.h"
+
+using namespace mantissa;
+using namespace mantissa::test;
+using amp::OptLevel;
+using amp::Policy;
+
+namespace {
+
+/// A model of the catalogue in training, on shuffled and augmented noise.
+struct Training {
+  Training(const models::CatalogEntry& entry, Device where, const Policy& policy, bool graph = true)
+      : model([&] {
+          manual_seed(1);
+          auto made = entry.make({.size = 18});
+          made->set_device(where);
+          return made;
+        }()),
+        loader({randint(0, 256, {120, 3, 18, 18}, {DType::u8}), randint(0, 10, {120})},
+               {.batch_size = 3, .mean = {0.5}, .flip = true, .crop_padding = 2, .device = where}),
+        sgd(model->parameters(), {.lr = 0.01, .momentum = 0.9}),
+        trainer(*model, sgd, policy, {.graph = graph}) {}
+
+  void take_steps(int count) {
+    for (int i = 0; i < count; ++i) {
+      const data::Batch batch = loader.batch(0, steps++);
+      trainer.step([&] { return cross_entropy((*model)(batch.inputs), batch.targets); });
+    }
+  }
+
+  Tensor weights() const {
+    std::vector<Tensor> parts;
+    for (const Parameter& parameter : model->parameters())
+      parts.push_back(flatten(parameter.on(Device::cpu)));
+    return cat(parts);
+  }
+
+  std::unique_ptr<models::Classifier> model;
+  data::ImageLoader loader;
+  train::Sgd sgd;
+  train::Trainer trainer;
+  int64_t steps = 0;
+};
+
+const models::CatalogEntry& lenet() { return models::find_model("lenet"); }
+
+/// What `work` adds to the GPU's counters.
+std::string activity_of(const std::function<void()>& work) {
+  const DeviceStats before = device_stats(Device::cuda);
+  const int64_t allocations = memory_stats(Device::cuda).system_allocations;
+  work();
+  const DeviceStats after = device_stats(Device::cuda);
+  return concat(after.replays - before.replays, " replays, ", after.launches - before.launches, " launches, ",
+                after.captures - before.captures, " captures, ", after.host_reads - before.host_reads,
+                " reads, ", memory_stats(Device::cuda).system_allocations - allocations, " allocations");
+}
+
+}  // namespace
+
+TEST_CASE("each model trains as it does on the CPU") {
+  // A share of the distance that the weights moved. A rounding that flips one ReLU changes a whole gradient.
+  const std::vector<std::pair<Policy, double>> limits{{Policy::fp32(), 1e-3},
+                                                      {Policy::tf32(), 0.05},
+                                                      {Policy::fp16(), 0.05},
+                                                      {Policy::bf16(OptLevel::O2), 0.15}};
+  for (const models::CatalogEntry& entry : models::catalog()) {
+    for (const auto& [policy, limit] : limits) {
+      INFO(entry.name, " under ", to_json(policy));
+      Training on_cpu(entry, Device::cpu, policy);
+      Training on_gpu(entry, Device::cuda, policy);
+      const Tensor start = on_cpu.weights();
+      on_cpu.take_steps(6);
+      on_gpu.take_steps(6);
+      CHECK(norm(on_gpu.weights() - on_cpu.weights()).item() < limit * norm(on_cpu.weights() - start).item());
+    }
+  }
+}
+
+TEST_CASE("a steady-state step is one launch for its batch and one replay, and nothing else") {
+  for (const Policy& policy : {Policy::fp32(), Policy::fp16(), Policy::bf16(OptLevel::O3)}) {
+    Training training(lenet(), Device::cuda, policy);
+    training.take_steps(8);
+    const int64_t uploads = device_stats(Device::cuda).uploads;
+    CHECK(activity_of([&] { training.take_steps(10); }) ==
+          "10 replays, 10 launches, 0 captures, 0 reads, 0 allocations");
+    CHECK(device_stats(Device::cuda).uploads == uploads);
+  }
+}
+
+TEST_CASE("graphs change no bit") {
+  Training replayed(lenet(), Device::cuda, Policy::fp16());
+  Training launched(lenet(), Device::cuda, Policy::fp16(), /*graph=*/false);
+  replayed.take_steps(12);
+  CHECK(activity_of([&] { launched.take_steps(12); }).starts_with("0 replays"));
+  CHECK(differing(replayed.trainer.state(), launched.trainer.state()) == "");
+}
+
+TEST_CASE("a replayed step draws fresh numbers, and follows a rate that is set by hand") {
+  const auto train_on = [](Device where, std::string& activity) {
+    manual_seed(2);
+    nn::Linear layer(4, 1);
+    layer.set_device(where);
+    train::Sgd sgd(layer.parameters());
+    train::Trainer trainer(layer, sgd);
+    const auto ten_steps = [&] {
+      for (int step = 1; step <= 10; ++step) {
+        sgd.set_lr(0.01 * step);
+        trainer.step([&] { return sum(layer(rand({4}, {DType::f32, where}))); });
+      }
+    };
+    ten_steps();
+    activity = activity_of(ten_steps);
+    return layer.weight;
+  };
+  std::string activity;
+  const Tensor expected = train_on(Device::cpu, activity);
+  CHECK(largest_difference(train_on(Device::cuda, activity), expected) < 1e-6);
+  CHECK(activity.starts_with("10 replays, 0 launches"));
+}
+
+TEST_CASE("a step may branch, upload and read, and still gives the right answer") {
+  OneWeight net(0);
+  train::Sgd sgd(net.parameters(), {.lr = 1});
+  train::Trainer trainer(net, sgd);
+  float expected = 0;
+  for (int step = 0; step < 30; ++step) {
+    const auto x = static_cast<float>(step);
+    trainer.step([&] {
+      const Tensor output = net(x) * 2 * 0.5;
+      CHECK(output.item() == expected * x);
+      return step % 5 == 4 ? output * 3 : output;
+    });
+    expected -= step % 5 == 4 ? 3 * x : x;
+  }
+  CHECK(net.w.item() == expected);
+}
+
+TEST_CASE("a target that is no class skips its step, and is reported at the next wait") {
+  SmallNet net;
+  train::Sgd sgd(net.parameters());
+  train::Trainer trainer(net, sgd);
+  const TensorMap before = snapshot(net.state_dict());
+  const auto step = [&] {
+    trainer.step([&] { return cross_entropy(net(here(ones({4, 4}))), labels({0, 9, -1, 2})); });
+  };
+  check_error<InputError>(step, "the target 9 at position 1 is not one of the 3 classes");
+  CHECK(differing(before, net.state_dict()) == "");
+}
+
+TEST_CASE("a run reads from the GPU only when it logs, evaluates or saves") {
+  const auto reads_in = [](int64_t steps) {
+    Training training(lenet(), Device::cuda, Policy::fp32());
+    const data::ImageSet set{randint(0, 256, {50, 3, 18, 18}, {DType::u8}), randint(0, 10, {50})};
+    train::ClassificationTask task([&](const Tensor& images) { return (*training.model)(images); },
+                                   {.train = set, .test = set}, {.device = Device::cuda});
+    const TemporaryFolder folder;
+    const DeviceStats before = device_stats(Device::cuda);
+    train::run(training.trainer, task, {.folder = folder.path(), .max_steps = steps});
+    CHECK(device_stats(Device::cuda).replays - before.replays >= steps - 8);
+    return device_stats(Device::cuda).host_reads - before.host_reads;
+  };
+  CHECK(reads_in(10) == reads_in(40));
+}

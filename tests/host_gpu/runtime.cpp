@@ -1,0 +1,192 @@
+// The CUDA runtime's functions that the library calls.
+
+#include <cstring>
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "host_gpu/machine.h"
+
+using namespace host_gpu;
+using Work = std::vector<std::function<void()>>;
+
+// NOLINTBEGIN(readability-identifier-naming): the vendor chose these names.
+struct CUstream_st {
+  std::deque<std::function<void()>> waiting;
+  uint64_t finished = 0;
+  std::optional<Work> capture;
+};
+struct CUevent_st {
+  uint64_t follows = 0;
+};
+struct CUgraph_st {
+  Work work;
+};
+struct CUgraphExec_st {
+  std::shared_ptr<const Work> work;  ///< A launch outlives the handle.
+};
+
+namespace {
+
+CUstream_st& the_stream() {
+  static auto* const stream = new CUstream_st;
+  return *stream;
+}
+
+std::map<const char*, size_t>& pinned() {
+  static auto* const blocks = new std::map<const char*, size_t>;
+  return *blocks;
+}
+
+bool is_pinned(const void* address, size_t bytes) {
+  const auto* first = static_cast<const char*>(address);
+  auto block = pinned().upper_bound(first);
+  return block != pinned().begin() && (--block, first + bytes <= block->first + block->second);
+}
+
+uint64_t submitted() { return the_stream().finished + the_stream().waiting.size(); }
+
+cudaError_t run_until(uint64_t count, std::string_view call) {
+  require_no_capture(call);
+  CUstream_st& stream = the_stream();
+  if (stream.finished >= count) return cudaSuccess;
+  with_device_memory([&] {
+    for (; stream.finished < count; ++stream.finished, stream.waiting.pop_front()) stream.waiting.front()();
+  });
+  return cudaSuccess;
+}
+
+}  // namespace
+
+void host_gpu::submit(cudaStream_t stream, std::function<void()> work) {
+  require(stream == &the_stream(), "all work goes to the library's one stream");
+  if (stream->capture) return stream->capture->push_back(std::move(work));
+  stream->waiting.push_back(std::move(work));
+}
+
+void host_gpu::require_no_capture(std::string_view call) {
+  require(!the_stream().capture, std::string(call) + " is not called during a capture");
+}
+
+cudaError_t cudaGetLastError() { return cudaSuccess; }
+
+const char* cudaGetErrorString(cudaError_t /*error*/) { return "an error of the stand-in"; }
+
+cudaError_t cudaDriverGetVersion(int* driverVersion) {
+  *driverVersion = CUDART_VERSION;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  *count = 1;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int /*device*/) {
+  *prop = {.name = "host stand-in"};
+  prop->major = is_old() ? 7 : 9;
+  prop->minor = is_old() ? 5 : 0;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMalloc(void** devPtr, size_t size) {
+  require_no_capture("cudaMalloc");
+  *devPtr = allocate(size);
+  return *devPtr != nullptr ? cudaSuccess : cudaErrorMemoryAllocation;
+}
+
+cudaError_t cudaFree(void* devPtr) {
+  run_until(submitted(), "cudaFree");
+  deallocate(devPtr);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  *free = *total = free_bytes();
+  return cudaSuccess;
+}
+
+cudaError_t cudaHostAlloc(void** pHost, size_t size, unsigned /*flags*/) {
+  *pHost = new char[size];
+  pinned()[static_cast<char*>(*pHost)] = size;
+  return cudaSuccess;
+}
+
+cudaError_t cudaHostGetDevicePointer(void** pDevice, void* pHost, unsigned /*flags*/) {
+  require(is_pinned(pHost, 1), "only pinned memory is mapped");
+  *pDevice = pHost;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+  require_no_capture("a copy from or to the host");
+  const bool is_upload = kind == cudaMemcpyHostToDevice;
+  require(!is_upload || is_pinned(src, count), "an upload that does not block comes from pinned memory");
+  require_on_device(is_upload ? dst : src, static_cast<int64_t>(count), "a copy");
+  submit(stream, [=] { std::memcpy(dst, src, count); });
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned /*flags*/) {
+  *pStream = &the_stream();
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {
+  return run_until(submitted(), "cudaStreamSynchronize");
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  *event = new CUevent_st;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t /*stream*/) {
+  require_no_capture("cudaEventRecord");
+  event->follows = submitted();
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return run_until(event->follows, "cudaEventSynchronize");
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
+  require_no_capture("cudaStreamBeginCapture");
+  stream->capture.emplace();
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* pGraph) {
+  if (!stream->capture) return cudaErrorIllegalState;
+  *pGraph = new CUgraph_st{std::move(*stream->capture)};
+  stream->capture.reset();
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* pGraphExec, cudaGraph_t graph,
+                                          unsigned long long /*flags*/) {
+  *pGraphExec = new CUgraphExec_st{std::make_shared<Work>(graph->work)};
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
+  submit(stream, [work = graphExec->work] {
+    for (const auto& node : *work) node();
+  });
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  delete graph;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graphExec) {
+  delete graphExec;
+  return cudaSuccess;
+}
+// NOLINTEND(readability-identifier-naming)
