@@ -21,9 +21,9 @@ void* mutable_address_of(Tensor& tensor) {
 Elements reader(const Tensor& tensor, const Axes& order, const Shape& shape) {
   if (!tensor.defined()) return {};
   const auto [sizes, strides] = merge_axes(tensor, order, shape);
-  Elements elements{const_cast<void*>(address_of(tensor)), tensor.dtype(), sizes.size()};
-  std::reverse_copy(sizes.begin(), sizes.end(), elements.sizes);
-  std::reverse_copy(strides.begin(), strides.end(), elements.strides);
+  Elements elements{const_cast<void*>(address_of(tensor)), tensor.dtype(), strides[0], sizes.size() - 1};
+  std::reverse_copy(sizes.begin() + 1, sizes.end(), elements.sizes);
+  std::reverse_copy(strides.begin() + 1, strides.end(), elements.strides);
   return elements;
 }
 

@@ -46,20 +46,22 @@ MANTISSA_PORTABLE void store(void* data, DType dtype, int64_t offset, T value) {
 struct Elements {
   void* data = nullptr;  ///< Null for an absent tensor.
   Word<DType> dtype;
-  int64_t rank = 0;
-  int64_t sizes[max_rank]{};  ///< Innermost first.
-  int64_t strides[max_rank]{};
+  int64_t outermost_stride = 0;
+  int64_t inner_axes = 0;         ///< None for a tensor that is packed in that order.
+  int64_t sizes[max_rank - 1]{};  ///< Innermost first.
+  int64_t strides[max_rank - 1]{};
 
   MANTISSA_PORTABLE int64_t offset(int64_t index) const {
     int64_t total = 0;
-    // Unrolled, as an array with a variable index would be copied out of the kernel's arguments.
+    // Unrolled, as each thread would make its own copy of an array with a variable index.
     MANTISSA_UNROLL
-    for (int axis = 0; axis < max_rank; ++axis) {
-      if (axis + 1 == rank) return total + index * strides[axis];
-      total += index % sizes[axis] * strides[axis];
-      index /= sizes[axis];
+    for (int axis = 0; axis < max_rank - 1; ++axis) {
+      if (axis >= inner_axes) break;
+      const int64_t outer = index / sizes[axis];
+      total += (index - outer * sizes[axis]) * strides[axis];
+      index = outer;
     }
-    return total;
+    return total + index * outermost_stride;
   }
 
   template <class T = float>
