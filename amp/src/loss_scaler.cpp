@@ -69,6 +69,9 @@ void LossScaler::update(const Tensor& gradient_norm) {
                              .growth_interval = scaling_.growth_interval};
   ops::update_loss_scale(rule, gradient_norm, scale_, counters_);
   last_loss_ = std::exchange(pending_, {}).loss;
+}
+
+void LossScaler::check_progress_so_far() {
   const int64_t futile_skips = ops::futile_skips_so_far(scale_.device());
   if (std::exchange(futile_skips_seen_, futile_skips) != futile_skips) check_progress();
 }

@@ -1,5 +1,7 @@
 #include "mantissa/core/device.h"
 
+#include <utility>
+
 #include "gpu_runtime.h"
 
 #include "mantissa/core/error.h"
@@ -14,6 +16,8 @@ detail::Gpu& detail::gpu() {
     require_available(Device::cuda);
     return start_gpu().release();
   }();
+  thread_local bool is_bound = false;
+  if (!std::exchange(is_bound, true)) started->bind_this_thread();
   return *started;
 }
 

@@ -80,6 +80,7 @@ struct Backend {
 // clang-format on
 
 /// Declares a function with the signature that Backend gives it.
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define MANTISSA_DECLARE_KERNEL(name) std::remove_reference_t<decltype(Backend::name)> name;
 
 const Backend& backend(Device device);

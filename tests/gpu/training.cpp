@@ -60,12 +60,13 @@ std::string activity_of(const std::function<void()>& work) {
 TEST_CASE("each model trains as it does on the CPU") {
   // A share of the distance that the weights moved. A rounding that flips one ReLU changes a whole gradient.
   const std::vector<std::pair<Policy, double>> limits{{Policy::fp32(), 1e-3},
-                                                      {Policy::tf32(), 0.05},
+                                                      {Policy::tf32(), is_real_gpu() ? 0.15 : 0.05},
                                                       {Policy::fp16(), 0.05},
                                                       {Policy::bf16(OptLevel::O2), 0.15}};
   for (const models::CatalogEntry& entry : models::catalog()) {
     for (const auto& [policy, limit] : limits) {
-      INFO(entry.name, " under ", to_json(policy));
+      const std::string setting = concat(entry.name, " under ", to_json(policy));
+      INFO(setting);
       Training on_cpu(entry, Device::cpu, policy);
       Training on_gpu(entry, Device::cuda, policy);
       const Tensor start = on_cpu.weights();
@@ -145,6 +146,27 @@ TEST_CASE("a target that is no class skips its step, and is reported at the next
   };
   check_error<InputError>(step, "the target 9 at position 1 is not one of the 3 classes");
   CHECK(differing(before, net.state_dict()) == "");
+}
+
+TEST_CASE("an error that comes late undoes the whole of the step that it ends") {
+  struct Counting : nn::Module<Counting> {
+    SmallNet& inner = add<SmallNet>("inner");
+    Tensor& calls = add_buffer("calls", here(zeros({})));
+  } net;
+  train::Sgd sgd(net.parameters());
+  train::Trainer trainer(net, sgd);
+  const Tensor inputs = here(ones({1, 4}));
+  const std::array targets{labels({9}), labels({0})};
+  const auto steps = [&] {
+    for (size_t step = 0; step < 30; ++step) {
+      trainer.step([&] {
+        net.calls = net.calls + 1;
+        return cross_entropy(net.inner(inputs), targets[step == 0 ? 0 : 1]);
+      });
+    }
+  };
+  CHECK_THROWS_AS(steps(), InputError);
+  CHECK(net.calls.item<int64_t>() == sgd.updates());
 }
 
 TEST_CASE("a run reads from the GPU only when it logs, evaluates or saves") {

@@ -30,6 +30,8 @@ struct CUgraphExec_st {
 
 namespace {
 
+thread_local bool has_context = false;
+
 CUstream_st& the_stream() {
   static auto* const stream = new CUstream_st;
   return *stream;
@@ -62,6 +64,7 @@ cudaError_t run_until(uint64_t count, std::string_view call) {
 
 void host_gpu::submit(cudaStream_t stream, std::function<void()> work) {
   require(stream == &the_stream(), "all work goes to the library's one stream");
+  require(has_context, "a thread selects the device before it launches");
   if (stream->capture) return stream->capture->push_back(std::move(work));
   stream->waiting.push_back(std::move(work));
 }
@@ -81,6 +84,11 @@ cudaError_t cudaDriverGetVersion(int* driverVersion) {
 
 cudaError_t cudaGetDeviceCount(int* count) {
   *count = 1;
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int /*device*/) {
+  has_context = true;
   return cudaSuccess;
 }
 

@@ -26,6 +26,10 @@ using Floats = std::vector<float>;
 
 /// Where the tests run: on the GPU if MANTISSA_TEST_DEVICE is cuda, and otherwise on the CPU.
 Device device();
+/// Its libraries may use TF32 where that is allowed, or not. The CPU and the stand-in always do.
+inline bool is_real_gpu() {
+  return device() == Device::cuda && !device_name(device()).starts_with("host stand-in");
+}
 inline Tensor here(const Tensor& values) { return values.on(device()); }
 
 inline Tensor tensor(const Floats& values) { return here(Tensor::from(values)); }

@@ -27,6 +27,7 @@ class Transaction {
 
   StepResult commit(amp::LossScaler& scaler, const StepOptions& options) {
     options.check();
+    scaler.check_progress_so_far();
     const Tensor scale = scale_.defined() ? scale_ : ops::real_scalar(1, gradients_.front().device());
     const Tensor norm = ops::gradient_norm(gradients_, scale, scaler.pending().loss);
     auto work = work_.begin();

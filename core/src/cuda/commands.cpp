@@ -69,7 +69,13 @@ void GraphCache::launch(const CommandList& commands, cudaStream_t stream, Device
     return commands.run(stream);
   }
   if (!entry.graph) {
-    entry.graph = capture(commands, stream);
+    try {
+      entry.graph = capture(commands, stream);
+    } catch (const Error&) {
+      // The host already takes this work for done.
+      commands.run(stream);
+      throw;
+    }
     ++stats.captures;
   }
   check(cudaGraphLaunch(entry.graph.get(), stream), "launch the step's graph");

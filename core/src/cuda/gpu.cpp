@@ -48,6 +48,8 @@ class CudaGpu final : public Gpu {
     return stats_;
   }
 
+  void bind_this_thread() override { check(cudaSetDevice(0), "select the GPU"); }
+
   std::byte* allocate(int64_t bytes) override {
     const std::lock_guard lock(mutex);
     void* block = nullptr;

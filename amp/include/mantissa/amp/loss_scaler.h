@@ -40,8 +40,7 @@ class LossScaler {
   const LossScaling& scaling() const { return scaling_; }
   float scale() const { return scale_.item(); }
   int64_t skipped_steps() const;
-  /// Throws the DivergenceError that is due, if one is. Each step does so too, but without waiting for a GPU,
-  /// so there it may come a few steps late.
+  /// Throws the DivergenceError that is due, if one is.
   void check_progress() const;
   /// The scaler's own tensors, to save or to load into.
   TensorMap state() const { return {{"scale", scale_}, {"counters", counters_}}; }
@@ -55,6 +54,8 @@ class LossScaler {
   /// Undefined tensors if backward() has not run since the last update().
   const Pending& pending() const { return pending_; }
   void discard_pending() { pending_ = {}; }
+  /// check_progress() before a step changes anything. It never leaves a GPU idle, so there it may be late.
+  void check_progress_so_far();
   /// Ends a step, which overflowed unless `gradient_norm` is finite.
   void update(const Tensor& gradient_norm);
 

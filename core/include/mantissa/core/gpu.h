@@ -43,6 +43,8 @@ class Gpu {
   virtual ~Gpu() = default;
   virtual const Properties& properties() const = 0;
   virtual DeviceStats stats() = 0;
+  /// cuBLASLt and cuDNN fail on a thread that the runtime has not yet met.
+  virtual void bind_this_thread() = 0;
 
   /// Each method takes it. Hold it across calls that no other thread's may come between.
   std::recursive_mutex mutex;

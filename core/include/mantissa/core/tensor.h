@@ -103,8 +103,8 @@ class Tensor {
 
   /// The same elements with no history: no gradient flows through the result.
   Tensor detach() const { return as_strided(shape(), strides(), 0); }
-  /// This tensor if it is on `device`; otherwise a copy there, with the same strides and no history.
-  Tensor on(Device device) const;
+  /// This tensor if it is on `target`; otherwise a copy there, with the same strides and no history.
+  Tensor on(Device target) const;
   /// Any view of the storage, with no history. `offset` counts from this tensor's first element.
   Tensor as_strided(const Shape& shape, const Strides& strides, int64_t offset) const;
 

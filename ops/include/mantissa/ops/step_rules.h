@@ -15,8 +15,7 @@ MANTISSA_PORTABLE float without_subnormal(float x) { return math::abs(x) < 0x1p-
 MANTISSA_PORTABLE float true_norm(double scaled_squares, float loss_scale, float loss) {
   if (!math::is_finite(loss)) return math::not_a_number;
   const double norm = ::sqrt(scaled_squares) / loss_scale;
-  return norm > math::largest_finite && norm < math::infinity ? math::largest_finite
-                                                              : static_cast<float>(norm);
+  return norm > math::largest_finite && norm < HUGE_VAL ? math::largest_finite : static_cast<float>(norm);
 }
 
 MANTISSA_PORTABLE float next_rate_factor(const float* factors, int64_t count, int64_t& position,

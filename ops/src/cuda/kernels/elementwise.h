@@ -34,13 +34,15 @@ struct Map {
 #define MANTISSA_EXACT_CASE(name) \
   case Formula::name:             \
     return call_formula<T>(formula::name<T>, x, y, z);
-#define MANTISSA_REAL_CASE(name)                                                            \
-  case Formula::name:                                                                       \
-    if constexpr (std::is_same_v<T, float>) return call_formula<T>(formula::name, x, y, z); \
-    break;
-    switch (which) {
-      MANTISSA_EXACT_FORMULAS(MANTISSA_EXACT_CASE)
-      MANTISSA_REAL_FORMULAS(MANTISSA_REAL_CASE)
+#define MANTISSA_REAL_CASE(name) \
+  case Formula::name:            \
+    return call_formula<T>(formula::name, x, y, z);
+    if constexpr (std::is_same_v<T, float>) {
+      switch (which) {
+        MANTISSA_EXACT_FORMULAS(MANTISSA_EXACT_CASE) MANTISSA_REAL_FORMULAS(MANTISSA_REAL_CASE)
+      }
+    } else {
+      switch (which) { MANTISSA_EXACT_FORMULAS(MANTISSA_EXACT_CASE) default : break; }
     }
 #undef MANTISSA_EXACT_CASE
 #undef MANTISSA_REAL_CASE
