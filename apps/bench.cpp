@@ -55,12 +55,27 @@ Timing time_steps(Device device, double seconds, const std::function<void()>& st
           std::ssize(times) * steps_per_sample};
 }
 
+/// Rounds one tensor that stays in the processor's cache to e4m3, to nearest even.
+void bench_quantizer(const BenchFlags& flags, Device device) {
+  const Tensor values = randn({1 << 16}, {DType::f32, device});
+  const Quantizer quantizer{NumberFormat::parse("e4m3")};
+  const double ms = time_steps(device, flags.seconds, [&] { ops::quantize(values, quantizer); }).median_ms;
+  const double per_second = static_cast<double>(values.numel()) * 1000 / ms;
+  const nlohmann::ordered_json result{
+      {"workload", flags.workload}, {"step_ms", ms}, {"elements_per_second", per_second}};
+  print_line(flags.json ? result.dump()
+                        : aligned_table({{"device", describe_device(flags.precision, device)},
+                                         {flags.workload,
+                                          fmt::format("{:.2f} billion elements/s", per_second / 1e9)}}));
+}
+
 }  // namespace
 
 void bench(const BenchFlags& flags) {
   if (!(flags.seconds > 0 && flags.seconds <= 3600))
     throw InputError("--seconds must be above 0 and at most 3600, but is ", flags.seconds);
   const Device device = choose_device(flags.precision);
+  if (flags.workload == "quantize") return bench_quantizer(flags, device);
   const Workload workload = parse_workload(flags.workload);
   const amp::Policy policy = choose_policy(flags.precision, device, workload.model.gains_from_cpu_bf16);
 

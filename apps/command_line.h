@@ -44,14 +44,20 @@ inline void add_precision_flags(CLI::App& app, PrecisionFlags& flags) {
       return CLI::detail::trim_copy(item);
     });
   };
-  add("--precision", flags.precision, "NAME", "auto (the fastest safe one here), fp32, tf32, bf16 or fp16");
+  add("--precision", flags.precision, "NAME",
+      "auto (the fastest safe one here), " + join(amp::precision_names()));
   add("--opt-level", flags.opt_level, "LEVEL",
       "O0 fp32, O1 per op (default), O2 all but losses, O3 no masters");
   add("--loss-scale", flags.loss_scale, "dynamic|X", "By default dynamic for fp16, and otherwise 1");
   add_list("--allow", flags.allow, "OPS", "Run these ops in 16 bits ('mantissa ops' lists them)");
   add_list("--deny", flags.deny, "OPS", "Run these ops in fp32");
-  add_list("--exempt", flags.exempt, "LAYERS", "Run these layers in fp32, as in conv1,fc*");
-  add_list("--output-fused", flags.output_fused, "LAYERS", "For FP8 precisions only");
+  add_list("--exempt", flags.exempt, "LAYERS",
+           "Keep these layers from the recipe, or else in fp32, as in conv1,fc*");
+  add_list("--output-fused", flags.output_fused, "LAYERS", "Keep the recipe from these layers' outputs");
+  add("--forward-format", flags.forward_format, "FORMAT",
+      "Replace the recipe's format for inputs, weights and outputs");
+  add("--gradient-format", flags.gradient_format, "FORMAT", "Replace its format for gradients");
+  app.add_flag("--emulate", flags.emulate, "Do not use a GPU's FP8 units")->group(group);
   add("--policy", flags.policy_file, "FILE", "Start from this JSON policy, which the flags above edit");
   add("--device", flags.device, "NAME", "auto takes a GPU if there is one")
       ->check(CLI::IsMember({"auto", "cpu", "cuda"}));

@@ -1,6 +1,8 @@
 #include "bench.h"
 #include "command_line.h"
 #include "exit_status.h"
+#include "formats.h"
+#include "quantize_file.h"
 #include "terminal.h"
 
 namespace mantissa::apps {
@@ -15,6 +17,28 @@ void list_ops() {
   print_line(aligned_table(rows));
 }
 
+CLI::App* add_quantize_command(CLI::App& app, QuantizeFlags& flags) {
+  CLI::App* command =
+      app.add_subcommand("quantize", "Round the tensors of a safetensors file, and print their errors");
+  const auto add = [&](const std::string& name, auto& value, const std::string& type,
+                       const std::string& help) {
+    return command->add_option(name, value, help)->type_name(type)->check(not_empty());
+  };
+  add("input", flags.input, "FILE", "The file to read")->required();
+  add("--format", flags.format, "FORMAT",
+      "As 'mantissa formats' lists, or eXmY[:bias=N][:specials=KIND][:subnormals=no]")
+      ->required();
+  add("--out", flags.out, "FILE", "The file to write, in fp32")->required();
+  add("--rounding", flags.rounding, "NAME", rounding_names.list());
+  command->add_flag("--no-saturate", flags.no_saturate, "Let a finite overflow become infinity or NaN");
+  add("--scale", flags.scaling, "NAME", scaling_names.list() + "; rows and blocks follow the last axis");
+  add("--block", flags.block, "[ROWSx]LENGTH",
+      "The size of a block, which implies --scale block; by default 32");
+  add("--scale-format", flags.scale_format, "NAME", scale_format_names.list());
+  add("--seed", flags.seed, "N", "For stochastic rounding")->transform(whole_number(0));
+  return command;
+}
+
 void run_command(int argc, char** argv) {
   CLI::App app("Tools for training in mixed precision.", "mantissa");
   set_up(app);
@@ -22,7 +46,9 @@ void run_command(int argc, char** argv) {
 
   BenchFlags flags;
   CLI::App* bench_command = app.add_subcommand("bench", "Time a training step on random inputs");
-  bench_command->add_option("--workload", flags.workload, "A model and a batch size; by default lenet-b128")
+  bench_command
+      ->add_option("--workload", flags.workload,
+                   "A model and a batch size, by default lenet-b128; or quantize")
       ->type_name("MODEL-bN");
   bench_command->add_option("--seconds", flags.seconds, "How long to measure, after warming up; by default 2")
       ->type_name("X");
@@ -30,10 +56,23 @@ void run_command(int argc, char** argv) {
   add_precision_flags(*bench_command, flags.precision);
   const CLI::App* ops_command = app.add_subcommand("ops", "List the ops and their precision classes");
 
+  std::optional<std::string> format;
+  CLI::App* formats_command = app.add_subcommand("formats", "List the number formats, or the values of one");
+  formats_command->add_option("format", format, "Such as e4m3, or e3m2:bias=4")->type_name("FORMAT");
+  QuantizeFlags quantize_flags;
+  const CLI::App* quantize_command = add_quantize_command(app, quantize_flags);
+  CLI::App* policy_command =
+      app.add_subcommand("policy", "Print a policy as JSON, to edit and give to --policy");
+  add_precision_flags(*policy_command, flags.precision);
+
   if (!parse(app, argc, argv)) return;
   if (bench_command->parsed()) return bench(flags);
   if (ops_command->parsed()) return list_ops();
-  throw InputError("name a command, bench or ops; see mantissa --help");
+  if (formats_command->parsed()) return format ? list_values(NumberFormat::parse(*format)) : list_formats();
+  if (quantize_command->parsed()) return quantize_file(quantize_flags);
+  if (policy_command->parsed())
+    return print_line(to_json(choose_policy(flags.precision, choose_device(flags.precision), false), 2));
+  throw InputError("name a command: bench, formats, ops, policy or quantize; see mantissa --help");
 }
 
 }  // namespace

@@ -5,24 +5,52 @@
 #include <algorithm>
 #include <charconv>
 
-#include "terminal.h"
-
 #include "mantissa/ops/runtime.h"
 
 namespace mantissa::apps {
 namespace {
 
-amp::Policy base_policy(const PrecisionFlags& flags, bool bf16_is_faster) {
+amp::Policy with_precision_flags(const PrecisionFlags& flags, bool bf16_is_faster) {
   const amp::Policy file = flags.policy_file ? amp::load_policy(*flags.policy_file) : amp::Policy::fp32();
-  amp::OptLevel level = file.level() == amp::OptLevel::O0 ? amp::OptLevel::O1 : file.level();
-  if (flags.opt_level) level = amp::parse_opt_level(*flags.opt_level);
-  if (flags.precision != "auto") return file.with_precision(flags.precision, level);
-  if (flags.policy_file) return file.with_precision(file.precision(), level);
-
-  // These flags mean nothing in fp32, so whoever gives one wants 16 bits.
+  if (flags.precision != "auto") {
+    const amp::Policy named = file.with_precision(flags.precision);
+    return file.level() > amp::OptLevel::O1 ? named.with_level(file.level()) : named;
+  }
+  if (flags.policy_file) return file;
+  // These flags mean nothing in fp32, so whoever gives one wants something narrower.
+  if (flags.forward_format || flags.gradient_format) return amp::Policy::named("fp8");
   const bool wants_16_bits =
       flags.opt_level || !flags.allow.empty() || !flags.deny.empty() || !flags.exempt.empty();
-  return amp::Policy(wants_16_bits || bf16_is_faster ? DType::bf16 : DType::f32, level);
+  return amp::Policy(wants_16_bits || bf16_is_faster ? DType::bf16 : DType::f32);
+}
+
+amp::Policy with_recipe_flags(const amp::Policy& policy, const PrecisionFlags& flags) {
+  if (!flags.forward_format && !flags.gradient_format && !flags.emulate && flags.output_fused.empty())
+    return policy;
+  if (policy.recipe() == nullptr) {
+    throw InputError(
+        "--forward-format, --gradient-format, --output-fused and --emulate need a recipe, such as "
+        "--precision fp8, but the precision is ",
+        policy.precision());
+  }
+  amp::Recipe recipe = *policy.recipe();
+  if (flags.forward_format) recipe = recipe.with_forward_format(NumberFormat::parse(*flags.forward_format));
+  if (flags.gradient_format)
+    recipe = recipe.with_gradient_format(NumberFormat::parse(*flags.gradient_format));
+  amp::Policy edited = policy.with_recipe(recipe).with_emulation(flags.emulate || policy.forces_emulation());
+  for (const std::string& layers : flags.output_fused) edited = edited.output_fused(layers);
+  return edited;
+}
+
+/// Whether a recipe's linear layers reach a GPU's FP8 units in their forward pass.
+bool uses_fp8_units(const amp::Policy& policy, Device device) {
+  const auto dtype_at = [&](Site site) {
+    const auto& quantizer = policy.recipe()->products[site];
+    return quantizer ? ops::exact_dtype(*quantizer) : DType::f32;
+  };
+  const auto [lower, higher] = std::minmax({dtype_at(Site::forward_input), dtype_at(Site::forward_weight)});
+  return lower == DType::e4m3 && is_8_bit(higher) && !policy.forces_emulation() &&
+         has_native_products(device, lower);
 }
 
 /// Nothing if the policy is to decide.
@@ -51,12 +79,11 @@ Device choose_device(const PrecisionFlags& flags) {
 }
 
 amp::Policy choose_policy(const PrecisionFlags& flags, Device device, bool model_gains_from_cpu_bf16) {
-  if (!flags.output_fused.empty()) {
-    throw InputError(
-        "--output-fused applies only to FP8 precisions, which this version does not have; leave it out");
-  }
   const bool gains_from_bf16 = device == Device::cuda || model_gains_from_cpu_bf16;
-  amp::Policy policy = base_policy(flags, gains_from_bf16 && has_native_products(device, DType::bf16));
+  amp::Policy policy =
+      with_precision_flags(flags, gains_from_bf16 && has_native_products(device, DType::bf16));
+  if (flags.opt_level) policy = policy.with_level(amp::parse_opt_level(*flags.opt_level));
+  policy = with_recipe_flags(policy, flags);
   for (const std::string& op : flags.allow) {
     if (std::ranges::count(flags.deny, op) > 0)
       throw InputError(in_quotes(op), " is in both --allow and --deny; keep it in one");
@@ -82,6 +109,7 @@ std::string describe_device(const PrecisionFlags& flags, Device device) {
 }
 
 bool is_emulated(const amp::Policy& policy, Device device) {
+  if (policy.recipe() != nullptr) return !uses_fp8_units(policy, device);
   return !(policy.uses_tf32() ? has_native_tf32(device) : has_native_products(device, policy.dtype()));
 }
 
@@ -93,29 +121,24 @@ std::string describe_loss_scaling(const amp::LossScaling& scaling) {
 
 std::string describe_precision(const train::Trainer& trainer, Device device) {
   const amp::Policy& policy = trainer.policy();
-  std::vector<std::string> parts{concat(policy.precision(), " (", policy.level(), ")")};
-  if (is_emulated(policy, device)) parts.emplace_back("emulated by rounding fp32 arithmetic");
+  const amp::Recipe* recipe = policy.recipe();
+  const std::string carrier = recipe != nullptr ? " over " + amp::precision_name(policy.dtype()) : "";
+  std::vector<std::string> parts{concat(policy.precision(), carrier, " (", policy.level(), ")")};
+  if (is_emulated(policy, device)) {
+    parts.emplace_back("emulated by rounding fp32 arithmetic");
+  } else if (recipe != nullptr) {
+    parts.emplace_back("native in linear layers and emulated elsewhere");
+  }
+  if (recipe != nullptr && recipe->master_dtype != DType::f32)
+    parts.push_back(concat(recipe->stochastic_master ? "stochastic " : "",
+                           amp::precision_name(recipe->master_dtype), " masters"));
   parts.push_back(describe_loss_scaling(trainer.scaler().scaling()));
   for (const OpDef* op : policy.allowed()) parts.push_back(concat(op->name(), " allowed"));
   for (const OpDef* op : policy.denied()) parts.push_back(concat(op->name(), " denied"));
   for (const amp::LayerRule& rule : policy.layer_rules())
-    parts.push_back(concat(rule.pattern, " in ", amp::precision_name(rule.dtype)));
+    parts.push_back(rule.pattern + (rule.dtype ? " in " + amp::precision_name(*rule.dtype) : " exempt"));
+  for (const std::string& layers : policy.output_fused_layers()) parts.push_back(layers + " output-fused");
   return join(parts);
-}
-
-std::string plan_table(const std::vector<amp::PlannedOp>& plan) {
-  const auto name_of = [](DType dtype) {
-    return is_floating(dtype) ? amp::precision_name(dtype) : to_string(dtype);
-  };
-  std::vector<std::vector<std::string>> rows{{"layer", "op", "inputs", "output", "shape", "kernel"}};
-  for (const amp::PlannedOp& op : plan) {
-    std::vector<std::string> inputs(op.input_dtypes.size());
-    std::ranges::transform(op.input_dtypes, inputs.begin(), name_of);
-    if (op.tf32) std::fill_n(inputs.begin(), std::min<size_t>(inputs.size(), 2), "tf32");
-    rows.push_back({op.layer.empty() ? "-" : op.layer, op.op, join(inputs), name_of(op.output_dtype),
-                    to_string(op.output_shape), op.emulated ? op.kernel + ", emulated" : op.kernel});
-  }
-  return aligned_table(rows);
 }
 
 }  // namespace mantissa::apps

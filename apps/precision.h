@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "mantissa/amp/plan.h"
 #include "mantissa/amp/policy.h"
 #include "mantissa/train/trainer.h"
 
@@ -15,9 +14,9 @@ namespace mantissa::apps {
 struct PrecisionFlags {
   std::string device = "auto";
   std::optional<int> threads;
-  bool no_graph = false, nondeterministic = false;
+  bool no_graph = false, nondeterministic = false, emulate = false;
   std::string precision = "auto";
-  std::optional<std::string> opt_level, loss_scale, policy_file;
+  std::optional<std::string> opt_level, loss_scale, policy_file, forward_format, gradient_format;
   std::vector<std::string> allow, deny, exempt, output_fused;
 };
 
@@ -32,6 +31,5 @@ std::string describe_device(const PrecisionFlags& flags, Device device);
 bool is_emulated(const amp::Policy& policy, Device device);
 std::string describe_precision(const train::Trainer& trainer, Device device);
 std::string describe_loss_scaling(const amp::LossScaling& scaling);
-std::string plan_table(const std::vector<amp::PlannedOp>& plan);
 
 }  // namespace mantissa::apps

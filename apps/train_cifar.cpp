@@ -1,6 +1,7 @@
 #include <fmt/chrono.h>
 
 #include "exit_status.h"
+#include "plan_table.h"
 #include "progress_display.h"
 #include "train_flags.h"
 

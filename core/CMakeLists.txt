@@ -1,5 +1,6 @@
 mantissa_layer(core
-  SOURCES allocator.cpp device.cpp dims.cpp dtype.cpp file.cpp print.cpp random.cpp scope.cpp tensor.cpp text.cpp view.cpp)
+  SOURCES allocator.cpp device.cpp dims.cpp dtype.cpp file.cpp number_format.cpp print.cpp random.cpp
+    scope.cpp tensor.cpp text.cpp view.cpp)
 
 if(MANTISSA_HAS_CUDA)
   target_sources(mantissa_core PRIVATE src/cuda/commands.cpp src/cuda/gpu.cpp src/cuda/uploader.cpp)

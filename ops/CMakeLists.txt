@@ -1,10 +1,10 @@
 mantissa_layer(ops
   SOURCES
-    backend.cpp creation.cpp elementwise.cpp images.cpp matmul.cpp reduce.cpp softmax.cpp update.cpp walk.cpp
-    window.cpp
+    backend.cpp creation.cpp elementwise.cpp images.cpp matmul.cpp quantize.cpp reduce.cpp softmax.cpp update.cpp
+    walk.cpp window.cpp
     cpu/batch.cpp cpu/classification.cpp cpu/convolution.cpp cpu/direct_convolution.cpp cpu/elementwise.cpp
-    cpu/instruction_set.cpp cpu/matmul.cpp cpu/onednn.cpp cpu/parallel.cpp cpu/pooling.cpp cpu/reduce.cpp
-    cpu/softmax.cpp cpu/tiles.cpp cpu/update.cpp
+    cpu/instruction_set.cpp cpu/matmul.cpp cpu/onednn.cpp cpu/parallel.cpp cpu/pooling.cpp cpu/quantize.cpp
+    cpu/reduce.cpp cpu/softmax.cpp cpu/tiles.cpp cpu/update.cpp
   ABOVE core
   USES third_party::dnnl OpenMP::OpenMP_CXX)
 # Integer tensors wrap around on overflow, as they do on a GPU.
@@ -13,7 +13,7 @@ target_compile_options(mantissa_ops PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fwrapv>)
 # The inner loops are compiled once for each instruction set, and cpu/instruction_set.cpp picks one at run time.
 function(mantissa_simd_variant name)
   set(target mantissa_simd_${name})
-  set(sources arrays.cpp formulas.cpp images.cpp product.cpp table.cpp)
+  set(sources arrays.cpp formulas.cpp images.cpp product.cpp rounding.cpp table.cpp)
   list(TRANSFORM sources PREPEND src/cpu/simd/)
   add_library(${target} OBJECT ${sources})
   target_include_directories(${target} PRIVATE include src ../core/include)
@@ -33,7 +33,7 @@ endif()
 
 if(MANTISSA_HAS_CUDA)
   set(sources convolution.cpp cublaslt.cpp cudnn_convolution.cpp elementwise.cpp images.cpp launch.cu matmul.cpp
-    queue.cpp reduce.cpp softmax.cpp tensor_cores.cpp update.cpp vendor.cpp)
+    quantize.cpp queue.cpp reduce.cpp softmax.cpp tensor_cores.cpp update.cpp vendor.cpp)
   list(TRANSFORM sources PREPEND src/cuda/)
   target_sources(mantissa_ops PRIVATE ${sources})
   target_compile_options(mantissa_ops PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)

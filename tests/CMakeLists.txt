@@ -1,14 +1,17 @@
-add_library(test_support OBJECT main.cpp support/checks.cpp)
+# The tests spend their time in the library, so optimising them only slows the build.
+add_compile_options(-O0)
+
+add_library(test_support OBJECT main.cpp support/array.cpp support/checks.cpp support/reference_rounding.cpp)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC mantissa::mantissa doctest::doctest ZLIB::ZLIB)
-# The tests spend their time in the library, so optimising them only slows the build.
-target_compile_options(test_support PUBLIC -O0)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 function(mantissa_test_objects folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_library(${folder}_tests OBJECT ${sources})
   target_link_libraries(${folder}_tests PUBLIC test_support)
+  # The compiler and the linter spend most of their time in the headers, so each folder reads them once.
+  set_target_properties(${folder}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
 # One program for each folder, from all of its sources.
@@ -20,8 +23,8 @@ foreach(folder core ops op_table autograd amp nn data train scenarios)
 endforeach()
 target_include_directories(op_table_tests PRIVATE ../ops/src)
 # These have hot loops of their own: the double-precision references, and the walk over every float.
-file(GLOB references op_table/*.cpp)
-set_source_files_properties(${references} PROPERTIES COMPILE_OPTIONS -O1)
+target_compile_options(op_table_tests PRIVATE -O1)
+set_source_files_properties(support/array.cpp support/reference_rounding.cpp PROPERTIES COMPILE_OPTIONS -O1)
 set_source_files_properties(ops/conversions.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 set(MANTISSA_FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "Fashion-MNIST's IDX files, for the tests")
@@ -52,7 +55,7 @@ function(mantissa_program_test name)
     ENVIRONMENT "MANTISSA_BUILD=${PROJECT_BINARY_DIR};FASHION_MNIST=${MANTISSA_FASHION_MNIST}")
 endfunction()
 
-foreach(name train_cifar bad_input tools example)
+foreach(name train_cifar bad_input tools quantize example)
   mantissa_program_test(${name})
 endforeach()
 set_tests_properties(example PROPERTIES LABELS long)

@@ -24,12 +24,29 @@ std::vector<Layer> layers_of(const Scope& model) {
   return layers;
 }
 
-[[noreturn]] void throw_no_match(const LayerRule& rule, const std::vector<Layer>& layers) {
+/// The ids of the layers that a pattern matches.
+std::vector<uint64_t> matches(const std::string& pattern, const std::vector<Layer>& layers) {
+  std::vector<uint64_t> ids;
   std::vector<std::string> paths;
-  for (size_t i = 1; i < layers.size(); ++i) paths.push_back(layers[i].path);
-  throw InputError("no layer matches ", in_quotes(rule.pattern), "; ",
-                   paths.empty() ? "the model has no layers"
-                                 : "the nearest are: " + join(near_misses(rule.pattern, paths)));
+  for (const Layer& layer : layers) {
+    if (fnmatch(pattern.c_str(), layer.path.c_str(), 0) == 0) ids.push_back(layer.scope->id());
+    if (!layer.path.empty()) paths.push_back(layer.path);
+  }
+  if (!ids.empty()) return ids;
+  throw InputError(
+      "no layer matches ", in_quotes(pattern), "; ",
+      paths.empty() ? "the model has no layers" : "the nearest are: " + join(near_misses(pattern, paths)));
+}
+
+std::shared_ptr<const ProductRounding> variant_of(ProductRounding rounding, bool operands_only,
+                                                  bool is_output_fused) {
+  using enum Site;
+  if (operands_only)
+    rounding[forward_output] = rounding[input_gradient_result] = rounding[weight_gradient_result] =
+        std::nullopt;
+  if (is_output_fused)
+    rounding[forward_output] = rounding[input_gradient_grad] = rounding[weight_gradient_grad] = std::nullopt;
+  return std::make_shared<ProductRounding>(rounding);
 }
 
 DType first_operand_dtype(const OpDef& op, Inputs inputs, DType otherwise) {
@@ -53,50 +70,106 @@ void refuse_master_weights(const OpDef& op, Inputs inputs) {
 }  // namespace
 
 ResolvedPolicy::ResolvedPolicy(Policy policy) : policy_(std::move(policy)) {
-  if (!policy_.layer_rules().empty()) {
-    throw Error("the policy has a rule for the layer ", in_quotes(policy_.layer_rules().front().pattern),
-                ", so it needs a model: write Autocast(policy, model)");
-  }
+  if (!policy_.layer_rules().empty() || !policy_.output_fused_layers().empty())
+    throw Error("the policy names layers, so it needs a model: write Autocast(policy, model)");
+  prepare_recipe();
 }
 
 ResolvedPolicy::ResolvedPolicy(Policy policy, const Scope& model) : policy_(std::move(policy)) {
-  if (policy_.layer_rules().empty()) return;
+  prepare_recipe();
+  if (policy_.layer_rules().empty() && policy_.output_fused_layers().empty()) return;
+  if (!policy_.output_fused_layers().empty() && policy_.recipe() == nullptr)
+    throw InputError("an output-fused layer needs a recipe, such as fp8-hybrid, but the precision is ",
+                     policy_.precision());
   const std::vector<Layer> layers = layers_of(model);
-  for (const LayerRule& rule : policy_.layer_rules()) {
-    bool matched = false;
-    for (const Layer& layer : layers) {
-      if (fnmatch(rule.pattern.c_str(), layer.path.c_str(), 0) != 0) continue;
-      dtype_by_scope_[layer.scope->id()] = rule.dtype;
-      matched = true;
-    }
-    if (!matched) throw_no_match(rule, layers);
+  for (size_t rule = 0; rule < policy_.layer_rules().size(); ++rule) {
+    for (const uint64_t id : matches(policy_.layer_rules()[rule].pattern, layers)) rule_by_scope_[id] = rule;
+  }
+  for (const std::string& pattern : policy_.output_fused_layers()) {
+    for (const uint64_t id : matches(pattern, layers)) output_fused_scopes_.insert(id);
   }
   for (const Layer& layer : layers) {
-    const std::optional<DType> inherited = rule_for(layer.scope);
-    if (!inherited) continue;
-    for (const Scope* child : layer.scope->children()) dtype_by_scope_.try_emplace(child->id(), *inherited);
+    const uint64_t parent = layer.scope->id();
+    for (const Scope* child : layer.scope->children()) {
+      if (rule_by_scope_.contains(parent)) rule_by_scope_.try_emplace(child->id(), rule_by_scope_.at(parent));
+      if (output_fused_scopes_.contains(parent)) output_fused_scopes_.insert(child->id());
+    }
   }
 }
 
-std::optional<DType> ResolvedPolicy::rule_for(const Scope* layer) const {
-  const auto found = layer != nullptr ? dtype_by_scope_.find(layer->id()) : dtype_by_scope_.end();
-  return found != dtype_by_scope_.end() ? std::optional(found->second) : std::nullopt;
+void ResolvedPolicy::prepare_recipe() {
+  const Recipe* recipe = policy_.recipe();
+  if (recipe == nullptr) return;
+  state_ = std::make_shared<RoundingState>(recipe->history());
+  for (const bool operands_only : {false, true}) {
+    for (const bool is_fused : {false, true})
+      roundings_[operands_only][is_fused] = variant_of(recipe->products, operands_only, is_fused);
+  }
 }
 
-DType ResolvedPolicy::layer_dtype(const Scope& layer) const {
-  return rule_for(&layer).value_or(policy_.dtype());
+const LayerRule* ResolvedPolicy::rule_for(const Scope* layer) const {
+  const auto found = layer != nullptr ? rule_by_scope_.find(layer->id()) : rule_by_scope_.end();
+  return found != rule_by_scope_.end() ? &policy_.layer_rules()[found->second] : nullptr;
+}
+
+std::optional<DType> ResolvedPolicy::ruled_dtype(const Scope* layer) const {
+  const LayerRule* rule = rule_for(layer);
+  if (rule == nullptr) return {};
+  return rule->dtype || policy_.recipe() != nullptr ? rule->dtype : DType::f32;
+}
+
+std::optional<DType> ResolvedPolicy::weight_dtype(const Scope& layer) const {
+  const std::optional<DType> ruled = ruled_dtype(&layer);
+  if (policy_.level() == OptLevel::O3) return ruled.value_or(policy_.dtype());
+  const Recipe* recipe = policy_.recipe();
+  if (recipe == nullptr || recipe->master_dtype == DType::f32) return {};
+  return ruled == DType::f32 ? DType::f32 : recipe->master_dtype;
 }
 
 DType ResolvedPolicy::choose(const OpDef& op, Inputs inputs, DType widest) const {
-  const DType dtype = rule_for(Scope::current()).value_or(choose_without_rule(op, inputs, widest));
+  const DType dtype = ruled_dtype(Scope::current()).value_or(choose_without_rule(op, inputs, widest));
   if (policy_.level() == OptLevel::O3 && is_16_bit(dtype)) refuse_master_weights(op, inputs);
   return dtype;
 }
 
+bool ResolvedPolicy::may_narrow(const OpDef& op) const {
+  return rule_for(Scope::current()) == nullptr && std::ranges::count(policy_.denied(), &op) == 0;
+}
+
 bool ResolvedPolicy::allows_tf32(const OpDef& op) const {
-  if (!policy_.uses_tf32() || rule_for(Scope::current()) || std::ranges::count(policy_.denied(), &op) > 0)
-    return false;
-  return op.precision() == PrecisionClass::lower || std::ranges::count(policy_.allowed(), &op) > 0;
+  return policy_.uses_tf32() && may_narrow(op) &&
+         (op.precision() == PrecisionClass::lower || std::ranges::count(policy_.allowed(), &op) > 0);
+}
+
+RoundingPlan ResolvedPolicy::plan_rounding(const OpDef& op, Device device, bool is_recorded) const {
+  const Recipe* recipe = policy_.recipe();
+  if (recipe == nullptr || !may_narrow(op)) return {};
+  const Scope* layer = Scope::current();
+  // Outside any module, arithmetic is on losses and metrics.
+  if (!op.uses_rounder() && (layer == nullptr || std::ranges::count(recipe->other_ops, op.name()) == 0))
+    return {};
+
+  const bool has_weight = op.role(1) == Role::weight;
+  RoundingPlan plan{.rounding = roundings_[op.uses_rounder() && !has_weight]
+                                          [layer != nullptr && output_fused_scopes_.contains(layer->id())],
+                    .may_use_fp8_units = has_weight && !policy_.forces_emulation(),
+                    .saturations = is_recorded ? state_->saturation_counter(device) : Tensor()};
+  if (recipe->history() == 0) return plan;
+  if (layer == nullptr)
+    throw Error(op.name(), ": delayed scaling keeps its history by layer, so call this inside a module");
+  plan.delay = [state = state_, is_recorded,
+                key = child_path(layer->path(), concat(op.name(), Scope::next_ordinal()))](
+                   Site site, const Tensor& amax) {
+    return state->delayed_amax(concat(key, ".", static_cast<int>(site)), amax, is_recorded);
+  };
+  return plan;
+}
+
+const Policy& Autocast::without_history(const Policy& policy) {
+  if (policy.recipe() != nullptr && policy.recipe()->history() > 0)
+    throw Error(
+        "delayed scaling needs its history to last: use a Trainer, or keep one ResolvedPolicy for all steps");
+  return policy;
 }
 
 DType ResolvedPolicy::choose_without_rule(const OpDef& op, Inputs inputs, DType widest) const {

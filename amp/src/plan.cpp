@@ -18,8 +18,15 @@ struct PlanObserver final : Observer {
     op.output_shape = event.output.shape();
     op.kernel = event.kernel.name;
     op.tf32 = event.kernel.tf32 && op.output_dtype == DType::f32;
-    op.emulated = op.tf32 ? !has_native_tf32(event.output.device())
-                          : !op.kernel.empty() && event.kernel.operands != op.output_dtype;
+    op.is_product = event.op.uses_rounder();
+    if (event.rounding != nullptr) {
+      op.rounding = *event.rounding;
+      op.emulated = !is_8_bit(event.kernel.operands);
+    } else if (op.tf32) {
+      op.emulated = !has_native_tf32(event.output.device());
+    } else {
+      op.emulated = !op.kernel.empty() && event.kernel.operands != op.output_dtype;
+    }
   }
 
   std::vector<PlannedOp> plan;

@@ -2,14 +2,22 @@
 
 #include <algorithm>
 
+#include "presets.h"
+
 namespace mantissa::amp {
 namespace {
 
 using OpList = std::vector<const OpDef*>;
 
 DType floating(DType dtype) {
-  if (!is_floating(dtype)) throw Error("a policy needs a floating dtype, but got ", dtype);
+  if (dtype != DType::f32 && !is_16_bit(dtype))
+    throw Error("a policy runs in f32, bf16 or f16, but got ", dtype, "; narrower formats take a recipe");
   return dtype;
+}
+
+std::string pattern_of(std::string_view layers) {
+  if (layers.empty()) throw InputError("a layer rule needs a path, such as fc1, but got an empty one");
+  return std::string(layers);
 }
 
 void move_op(std::string_view name, OpList& from, OpList& to) {
@@ -43,8 +51,13 @@ DType parse_precision(std::string_view name) {
   for (const DType dtype : {DType::f32, DType::bf16, DType::f16}) {
     if (name == precision_name(dtype)) return dtype;
   }
-  throw InputError("this version has no precision ", in_quotes(name),
-                   "; use fp32, bf16 or fp16, or tf32 for a whole run");
+  throw InputError("this must be fp32, bf16 or fp16, but is ", in_quotes(name));
+}
+
+std::vector<std::string> precision_names() {
+  std::vector<std::string> names{"fp32", "tf32", "bf16", "fp16"};
+  for (const Preset& preset : presets()) names.emplace_back(preset.name);
+  return names;
 }
 
 Policy::Policy(DType dtype, OptLevel level)
@@ -64,32 +77,74 @@ Policy Policy::deny(std::string_view op) const {
 }
 
 Policy Policy::with_layers(std::string_view layers, DType dtype) const {
-  if (layers.empty()) throw InputError("a layer rule needs a path, such as fc1, but got an empty one");
   Policy edited = *this;
-  edited.layer_rules_.push_back({std::string(layers), floating(dtype)});
+  edited.layer_rules_.push_back({pattern_of(layers), floating(dtype)});
   return edited;
 }
 
-Policy Policy::tf32() {
-  Policy policy;
-  policy.tf32_ = true;
-  return policy;
+Policy Policy::exempt(std::string_view layers) const {
+  Policy edited = *this;
+  edited.layer_rules_.push_back({pattern_of(layers)});
+  return edited;
 }
 
-std::string Policy::precision() const { return tf32_ ? "tf32" : precision_name(dtype_); }
-
-Policy Policy::with_precision(std::string_view name, OptLevel level) const {
-  Policy edited = name == "tf32" ? tf32() : Policy(parse_precision(name), level);
-  edited.allowed_ = allowed_;
-  edited.denied_ = denied_;
-  edited.layer_rules_ = layer_rules_;
+Policy Policy::output_fused(std::string_view layers) const {
+  Policy edited = *this;
+  edited.output_fused_.push_back(pattern_of(layers));
   return edited;
+}
+
+Policy Policy::tf32() { return named("tf32"); }
+
+Policy Policy::with_precision(std::string_view name) const {
+  if (std::ranges::count(precision_names(), name) == 0)
+    throw InputError("there is no precision ", in_quotes(name), "; use one of ", join(precision_names()));
+  Policy edited = *this;
+  edited.tf32_ = name == "tf32";
+  const auto preset = std::ranges::find(presets(), name, &Preset::name);
+  if (preset != presets().end()) {
+    edited.dtype_ = preset->dtype;
+    return edited.with_level(preset->level).with_recipe(preset->recipe);
+  }
+  edited.dtype_ = edited.tf32_ ? DType::f32 : parse_precision(name);
+  edited.recipe_ = nullptr;
+  return edited.with_level(OptLevel::O1);
+}
+
+Policy Policy::with_level(OptLevel level) const {
+  const Policy plain(dtype_, level);
+  Policy edited = *this;
+  edited.dtype_ = plain.dtype_;
+  edited.level_ = plain.level_;
+  return edited;
+}
+
+Policy Policy::with_recipe(const Recipe& recipe) const {
+  recipe.check();
+  Policy edited = *this;
+  edited.recipe_ = std::make_shared<Recipe>(recipe);
+  edited.tf32_ = false;
+  return edited;
+}
+
+Policy Policy::with_emulation(bool forced) const {
+  Policy edited = *this;
+  edited.emulates_ = forced;
+  return edited;
+}
+
+std::string Policy::precision() const {
+  if (!recipe_) return tf32_ ? "tf32" : precision_name(dtype_);
+  const auto preset = std::ranges::find(presets(), *recipe_, &Preset::recipe);
+  return std::string(preset != presets().end() ? preset->name : "custom");
 }
 
 bool Policy::needs_loss_scaling() const {
+  if (recipe_ && recipe_->has_unscaled_gradients()) return true;
   const bool has_fp16_layer =
-      std::ranges::find(layer_rules_, DType::f16, &LayerRule::dtype) != layer_rules_.end();
-  return level_ != OptLevel::O3 && (dtype_ == DType::f16 || has_fp16_layer);
+      std::ranges::any_of(layer_rules_, [](const LayerRule& rule) { return rule.dtype == DType::f16; });
+  return level_ != OptLevel::O3 &&
+         (dtype_ == DType::f16 || has_fp16_layer || (recipe_ && recipe_->master_dtype == DType::f16));
 }
 
 }  // namespace mantissa::amp

@@ -1,6 +1,6 @@
-#include <nlohmann/json.hpp>
-
 #include <set>
+
+#include "json_fields.h"
 
 #include "mantissa/amp/policy.h"
 #include "mantissa/core/file.h"
@@ -8,19 +8,18 @@
 namespace mantissa::amp {
 namespace {
 
-// Ordered, as the last matching layer rule wins.
-using Json = nlohmann::ordered_json;
-
 constexpr int64_t most_bytes = int64_t{1} << 18;
+constexpr const char* exempt_word = "exempt";
 
 Json parse(const std::string& text) {
+  constexpr int most_depth = 6;
   // The library keeps the last of two equal keys, which would silently drop half of a user's list.
-  std::set<std::pair<int, std::string>> keys;
+  std::array<std::set<std::string>, most_depth + 2> keys;
   const auto check = [&](int depth, Json::parse_event_t event, const Json& value) {
-    if (depth > 2) throw InputError("it is nested deeper than a policy can be");
-    if (event == Json::parse_event_t::key && !keys.emplace(depth, value.get<std::string>()).second) {
+    if (depth > most_depth) throw InputError("it is nested deeper than a policy can be");
+    if (event == Json::parse_event_t::object_start) keys.at(depth + 1).clear();
+    if (event == Json::parse_event_t::key && !keys.at(depth).insert(value.get<std::string>()).second)
       throw InputError("the key ", in_quotes(value.get<std::string>()), " appears twice");
-    }
     return true;
   };
   try {
@@ -31,63 +30,46 @@ Json parse(const std::string& text) {
   }
 }
 
-std::string as_text(const Json& value) {
-  if (!value.is_string())
-    throw InputError("expected a string, but found a value of type ", value.type_name());
-  return value.get<std::string>();
+Policy with_list(Policy policy, const Json& names, bool allow) {
+  for (const std::string& op : as_names(names)) {
+    if (std::ranges::count(allow ? policy.denied() : policy.allowed(), &find_op(op)) > 0)
+      throw InputError(op, " is both allowed and denied");
+    policy = allow ? policy.allow(op) : policy.deny(op);
+  }
+  return policy;
 }
 
-std::vector<std::string> as_names(const Json& value) {
-  if (!value.is_array())
-    throw InputError("expected a list in [ ], but found a value of type ", value.type_name());
-  std::vector<std::string> names;
-  for (const Json& name : value) names.push_back(as_text(name));
-  return names;
+Policy with_layer_rules(Policy policy, const Json& rules) {
+  read_members(rules, [&](const std::string& layers, const Json& value) {
+    policy = as_text(value) == exempt_word ? policy.exempt(layers)
+                                           : policy.with_layers(layers, parse_precision(as_text(value)));
+  });
+  return policy;
 }
 
-class PolicyReader {
- public:
-  Policy read(const Json& file) {
-    if (!file.is_object()) throw InputError("it must hold one JSON object, in { }");
-    for (const auto& [key, value] : file.items()) {
-      try {
-        read_key(key, value);
-      } catch (const InputError& error) {
-        throw InputError("at the key ", in_quotes(key), ": ", error.what());
-      }
-    }
-    if (!file.contains("precision"))
-      throw InputError("the key 'precision' is missing; give it fp32, tf32, bf16 or fp16");
-    return policy_.with_precision(precision_, level_);
-  }
-
- private:
-  void read_key(const std::string& key, const Json& value) {
-    if (key == "precision") {
-      precision_ = as_text(value);
-    } else if (key == "opt_level") {
-      level_ = parse_opt_level(as_text(value));
-    } else if (key == "allow" || key == "deny") {
-      for (const std::string& op : as_names(value)) add_to_list(op, key == "allow");
-    } else if (key == "layers") {
-      if (!value.is_object()) throw InputError(R"(expected paths with precisions, as in {"fc1": "fp32"})");
-      for (const auto& [layers, name] : value.items())
-        policy_ = policy_.with_layers(layers, parse_precision(as_text(name)));
-    } else {
-      throw InputError("a policy has only the keys precision, opt_level, allow, deny and layers");
-    }
-  }
-
-  void add_to_list(const std::string& op, bool allow) {
-    const auto& opposite = allow ? policy_.denied() : policy_.allowed();
-    if (std::ranges::count(opposite, &find_op(op)) > 0) throw InputError(op, " is both allowed and denied");
-    policy_ = allow ? policy_.allow(op) : policy_.deny(op);
-  }
-
-  Policy policy_;
-  std::string precision_;
-  OptLevel level_ = OptLevel::O1;
-};
+Policy read_policy(const Json& file) {
+  Policy policy;
+  std::optional<OptLevel> level;
+  std::optional<Recipe> recipe;
+  const auto read_fused = [&](const Json& value) {
+    for (const std::string& layers : as_names(value)) policy = policy.output_fused(layers);
+  };
+  read_fields(file,
+              {{"precision", [&](const Json& value) { policy = policy.with_precision(as_text(value)); }},
+               {"opt_level", [&](const Json& value) { level = parse_opt_level(as_text(value)); }},
+               {"allow", [&](const Json& value) { policy = with_list(policy, value, true); }},
+               {"deny", [&](const Json& value) { policy = with_list(policy, value, false); }},
+               {"layers", [&](const Json& value) { policy = with_layer_rules(policy, value); }},
+               {"output_fused", read_fused},
+               {"emulate", [&](const Json& value) { policy = policy.with_emulation(as_flag(value)); }},
+               {"recipe", [&](const Json& value) { recipe = read_recipe(value); }}});
+  if (!file.contains("precision"))
+    throw InputError("the key 'precision' is missing; give it one of ", join(precision_names()));
+  if (recipe && (policy.recipe() != nullptr || policy.uses_tf32()))
+    throw InputError("beside the key 'recipe', 'precision' is what the recipe runs over: fp32, bf16 or fp16");
+  if (level) policy = policy.with_level(*level);
+  return recipe ? policy.with_recipe(*recipe) : policy;
+}
 
 Json names_of(const std::vector<const OpDef*>& ops) {
   std::set<std::string> names;
@@ -97,24 +79,29 @@ Json names_of(const std::vector<const OpDef*>& ops) {
 
 }  // namespace
 
-std::string to_json(const Policy& policy) {
+std::string to_json(const Policy& policy, int indent) {
   Json layers = Json::object();
   for (const LayerRule& rule : policy.layer_rules()) {
     layers.erase(rule.pattern);
-    layers[rule.pattern] = precision_name(rule.dtype);
+    layers[rule.pattern] = rule.dtype ? precision_name(*rule.dtype) : exempt_word;
   }
-  const Json file{{"precision", policy.precision()},
-                  {"opt_level", to_string(policy.level())},
-                  {"allow", names_of(policy.allowed())},
-                  {"deny", names_of(policy.denied())},
-                  {"layers", layers}};
-  return file.dump(-1, ' ', false, Json::error_handler_t::replace);
+  Json file{{"precision", policy.uses_tf32() ? policy.precision() : precision_name(policy.dtype())},
+            {"opt_level", to_string(policy.level())},
+            {"allow", names_of(policy.allowed())},
+            {"deny", names_of(policy.denied())},
+            {"layers", layers}};
+  if (policy.recipe() != nullptr) {
+    file["output_fused"] = policy.output_fused_layers();
+    file["emulate"] = policy.forces_emulation();
+    file["recipe"] = write_recipe(*policy.recipe());
+  }
+  return file.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
 Policy load_policy(const std::filesystem::path& path) {
   const std::string text = read_text_file(path, most_bytes);
   try {
-    return PolicyReader().read(parse(text));
+    return read_policy(parse(text));
   } catch (const InputError& error) {
     throw InputError("cannot use the policy ", path, ": ", error.what());
   }

@@ -52,19 +52,33 @@ DType plan(const OpDef& op, Inputs inputs) {
                                                                  : dtype;
 }
 
+Tensor in_dtype(const Tensor& input, DType dtype) {
+  const auto& parameter = input.state().lineage.parameter;
+  return parameter && is_16_bit(dtype) ? parameter->working_copy(input, dtype) : ops::cast(input, dtype);
+}
+
 /// Empty if no input needs a cast. Literals get none, so 1e-8 does not become zero beside an f16 tensor.
-std::vector<Tensor> cast_inputs(const OpDef& op, Inputs inputs, DType operand_dtype) {
+std::vector<Tensor> cast_inputs(const OpDef& op, Inputs inputs, DType operand_dtype, const Rounder& rounder) {
   std::vector<Tensor> cast;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Tensor& input = inputs[i];
+    if (!input.defined() || op.role(i) == Role::index || is_literal(input)) continue;
+    // A recipe rounds once, from the values as they came.
+    if (rounder.rounding() != nullptr && op.uses_rounder() && op.role(i) <= Role::weight) continue;
+    const bool rounds = op.role(i) == Role::activation && rounder.rounds(Site::forward_input);
     const DType dtype = op.is_operand(i) ? operand_dtype : DType::f32;
-    if (!input.defined() || op.role(i) == Role::index || input.dtype() == dtype || is_literal(input))
-      continue;
+    if (input.dtype() == dtype && !rounds) continue;
     if (cast.empty()) cast.assign(inputs.begin(), inputs.end());
-    const auto& parameter = input.state().lineage.parameter;
-    cast[i] = parameter && is_16_bit(dtype) ? parameter->working_copy(input, dtype) : ops::cast(input, dtype);
+    cast[i] = rounds ? rounder.rounded_in(dtype, Site::forward_input, input) : in_dtype(input, dtype);
   }
   return cast;
+}
+
+Rounder rounder_for(const OpDef& op, Device device, DType dtype, bool is_recorded) {
+  if (context.policy == nullptr || op.kind() == OpKind::exact || !is_floating(dtype)) return {};
+  Rounder rounder(context.policy->plan_rounding(op, device, is_recorded), op, dtype);
+  rounder.report_to(context.observers);
+  return rounder;
 }
 
 /// Nothing unless a tape is open and an input needs a gradient.
@@ -87,27 +101,33 @@ Tensor dispatch(std::unique_ptr<Op> op, Inputs inputs) {
   require_one_device(def, inputs);
   op->validate(inputs);
   const DType dtype = plan(def, inputs);
-  const std::vector<Tensor> cast = cast_inputs(def, inputs, dtype);
   std::optional<detail::Entry> entry = begin_entry(def, inputs);
+  const Rounder rounder = rounder_for(def, inputs[0].device(), dtype, entry.has_value());
 
   // Without a policy, this may be a call from inside another op, which it then follows.
   const ops::Tf32Guard tf32(context.policy != nullptr ? context.policy->allows_tf32(def)
                                                       : ops::tf32_allowed());
   const detail::Context guards = context;
   const detail::BareContext bare;
+  const std::vector<Tensor> cast = cast_inputs(def, inputs, dtype, rounder);
   if (guards.observers != nullptr) ops::take_kernel_note();
-  Forward call(cast.empty() ? inputs : cast, dtype, entry ? &*entry : nullptr);
+  Forward call(cast.empty() ? inputs : cast, dtype, rounder, entry ? &*entry : nullptr);
   Tensor output = op->forward(call);
+  if (!def.uses_rounder() && rounder.rounds(Site::forward_output))
+    output = rounder.rounded_in(output.dtype(), Site::forward_output, output);
   // An op may return one of its inputs, whose history must stay its own.
   if (!output.is_sole_owner()) output = output.detach();
 
   if (entry && is_floating(output.dtype())) {
     entry->op = std::move(op);
+    entry->rounder = rounder;
+    entry->scope = Scope::current();
     entry->tf32 = ops::tf32_allowed();
     guards.recording->append(std::move(*entry), output);
   }
   if (guards.observers != nullptr) {
-    guards.observers->notify({def, Scope::current(), call.inputs(), output, ops::take_kernel_note()});
+    guards.observers->notify(&Observer::after_forward, OpEvent{def, Scope::current(), call.inputs(), output,
+                                                               ops::take_kernel_note(), rounder.rounding()});
   }
   return output;
 }
@@ -120,10 +140,5 @@ ObserverGuard::ObserverGuard(Observer& observer)
     : observer_(observer), outer_(std::exchange(context.observers, this)) {}
 
 ObserverGuard::~ObserverGuard() { context.observers = outer_; }
-
-void ObserverGuard::notify(const OpEvent& event) const {
-  for (const ObserverGuard* guard = this; guard != nullptr; guard = guard->outer_)
-    guard->observer_.after_forward(event);
-}
 
 }  // namespace mantissa

@@ -24,6 +24,22 @@ Tensor as_own_f32(Tensor gradient) {
   return fit ? std::move(gradient) : ops::map(ops::Formula::identity, DType::f32, gradient);
 }
 
+void run_backward(Entry& entry, std::vector<Tensor>& gradients) {
+  const OpDef& op = entry.op->def();
+  const bool rounds_around = entry.rounder.rounding() != nullptr && !op.uses_rounder();
+  if (rounds_around)
+    entry.grad = entry.rounder.rounded_in(entry.output_dtype, Site::input_gradient_grad, entry.grad);
+  entry.grad = ops::cast(entry.grad, entry.output_dtype);
+  Backward call(entry, gradients);
+  const ops::Tf32Guard tf32(entry.tf32);
+  entry.op->backward(call);
+  for (size_t i = 0; rounds_around && i < gradients.size(); ++i) {
+    if (gradients[i].defined() && op.role(i) == Role::activation)
+      gradients[i] =
+          entry.rounder.rounded_in(gradients[i].dtype(), Site::input_gradient_result, gradients[i]);
+  }
+}
+
 }  // namespace
 
 Source Recording::source_of(std::string_view op, const Tensor& tensor) const {
@@ -65,6 +81,7 @@ void Recording::backward(const Tensor& output, const Tensor& grad, const Tensor&
         "pass");
   }
   is_open_ = false;
+  const ObserverGuard* const observers = context.observers;
   const BareContext bare;
   std::vector<Entry> entries = std::move(entries_);
   std::unordered_map<std::shared_ptr<ParameterState>, Tensor> totals;
@@ -77,11 +94,12 @@ void Recording::backward(const Tensor& output, const Tensor& grad, const Tensor&
   for (; !entries.empty(); entries.pop_back()) {
     Entry& entry = entries.back();
     if (!entry.grad.defined()) continue;
-    entry.grad = ops::cast(entry.grad, entry.output_dtype);
     gradients.assign(entry.sources.size(), {});
-    Backward call(entry, gradients);
-    const ops::Tf32Guard tf32(entry.tf32);
-    entry.op->backward(call);
+    entry.rounder.report_to(observers);
+    run_backward(entry, gradients);
+    if (observers != nullptr)
+      observers->notify(&Observer::after_backward,
+                        BackwardEvent{entry.op->def(), entry.scope, entry.grad, gradients, scale});
     for (size_t i = 0; i < gradients.size(); ++i) {
       if (gradients[i].defined()) deliver(entry.sources[i], std::move(gradients[i]));
     }
@@ -104,6 +122,8 @@ void Forward::save(std::initializer_list<Tensor> tensors) {
 }
 
 const Tensor& Backward::grad() const { return entry_.grad; }
+
+const Rounder& Backward::rounder() const { return entry_.rounder; }
 
 const Tensor& Backward::saved(size_t index) const {
   if (index >= entry_.saved.size())

@@ -31,6 +31,8 @@ struct Entry {
   std::vector<SavedTensor> saved;
   DType output_dtype = DType::f32;
   bool tf32 = false;
+  Rounder rounder;
+  const Scope* scope = nullptr;
   Tensor grad;  ///< The sum so far of the gradients of the output.
 };
 

@@ -10,7 +10,7 @@ struct Registry {
   Registry() {
     using namespace detail;
     for (const OpList& family : {product_ops(), image_ops(), arithmetic_ops(), unary_ops(), reduction_ops(),
-                                 softmax_ops(), loss_ops(), comparison_ops(), shape_ops()}) {
+                                 softmax_ops(), loss_ops(), comparison_ops(), shape_ops(), quantize_ops()}) {
       ops.insert(ops.end(), family.begin(), family.end());
     }
   }

@@ -8,6 +8,7 @@ namespace {
 
 std::atomic<uint64_t> next_id = 0;
 thread_local const Scope* current_scope = nullptr;
+thread_local int current_ordinal = 0;
 
 }  // namespace
 
@@ -23,12 +24,18 @@ std::string Scope::path() const { return parent_ == nullptr ? "" : child_path(pa
 
 const Scope* Scope::current() { return current_scope; }
 
+int Scope::next_ordinal() { return current_ordinal++; }
+
 std::string child_path(const std::string& parent, const std::string& name) {
   return parent.empty() ? name : parent + "." + name;
 }
 
-ScopeGuard::ScopeGuard(const Scope& scope) : outer_(std::exchange(current_scope, &scope)) {}
+ScopeGuard::ScopeGuard(const Scope& scope)
+    : outer_(std::exchange(current_scope, &scope)), outer_ordinal_(std::exchange(current_ordinal, 0)) {}
 
-ScopeGuard::~ScopeGuard() { current_scope = outer_; }
+ScopeGuard::~ScopeGuard() {
+  current_scope = outer_;
+  current_ordinal = outer_ordinal_;
+}
 
 }  // namespace mantissa

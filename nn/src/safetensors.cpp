@@ -29,14 +29,16 @@ struct ElementType {
   int64_t bytes;
 };
 
-constexpr std::array<ElementType, 8> element_types{{{"BOOL", DType::boolean, 1},
-                                                    {"U8", DType::u8, 1},
-                                                    {"I32", DType::i32, 4},
-                                                    {"I64", DType::i64, 8},
-                                                    {"F16", DType::f16, 2},
-                                                    {"BF16", DType::bf16, 2},
-                                                    {"F32", DType::f32, 4},
-                                                    {"F64", DType::f32, 8}}};
+constexpr std::array<ElementType, 10> element_types{{{"BOOL", DType::boolean, 1},
+                                                     {"U8", DType::u8, 1},
+                                                     {"I32", DType::i32, 4},
+                                                     {"I64", DType::i64, 8},
+                                                     {"F8_E4M3", DType::e4m3, 1},
+                                                     {"F8_E5M2", DType::e5m2, 1},
+                                                     {"F16", DType::f16, 2},
+                                                     {"BF16", DType::bf16, 2},
+                                                     {"F32", DType::f32, 4},
+                                                     {"F64", DType::f32, 8}}};
 
 struct Entry {
   std::string name;

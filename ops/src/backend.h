@@ -3,12 +3,14 @@
 #include <array>
 #include <type_traits>
 
+#include "block_grid.h"
 #include "random_values.h"
 
 #include "mantissa/ops/batch.h"
 #include "mantissa/ops/convolution.h"
 #include "mantissa/ops/elementwise.h"
 #include "mantissa/ops/pooling.h"
+#include "mantissa/ops/quantize.h"
 #include "mantissa/ops/reduce.h"
 #include "mantissa/ops/softmax.h"
 #include "mantissa/ops/update.h"
@@ -27,6 +29,18 @@ inline Formula formula_of(Activation activation) {
 
 [[noreturn]] void throw_bad_target(int64_t target, int64_t position, int64_t classes);
 
+/// A packed tensor to round. What its scaling does not use is undefined.
+struct RoundingJob {
+  Tensor input;
+  RoundingRule rule;
+  BlockGrid blocks;
+  Tensor amax, block_amax;
+  Tensor saturations;
+};
+
+/// The grid of f16 or bf16.
+const FormatGrid& grid_of(DType dtype);
+
 /// What a device must provide. The public functions of the same names state the contracts; they allocate the
 /// results and deal with empty tensors, so a kernel only fills in what it is given.
 ///
@@ -41,7 +55,11 @@ struct Backend {
                       Tensor& result);
   void (&map)(Formula formula, const Operands& operands, Tensor& result);
   void (&reduce)(Reducer reducer, const Tensor& input, const Axes& axes, Tensor& result);
-  /// Of rank 3, where an operand's batch may be 1. `result` is contiguous.
+  void (&block_amax)(const Tensor& packed_input, const BlockGrid& blocks, Tensor& result);
+  /// Writes the tensor's scale to `result.scale` if that is defined, and otherwise applies it.
+  void (&round_to_format)(const RoundingJob& job, Quantized& result);
+  /// Of one dtype, or both of 8 bits, and of rank 3, where an operand's batch may be 1. `result` is
+  /// contiguous.
   void (&matmul)(const Tensor& a, const Tensor& b, const Epilogue& epilogue, Tensor& result);
   void (&conv2d)(const Tensor& input, const Tensor& weight, const Tensor& bias,
                  const Convolution& convolution, Tensor& output);
@@ -62,8 +80,9 @@ struct Backend {
   void (&classification_loss_backward)(const Classification& problem, const Tensor& grad, Tensor& result);
   void (&gradient_norm)(std::span<const Tensor> gradients, const Tensor& loss_scale, const Tensor& loss,
                         Tensor& result);
+  /// With `dither`, a 16-bit weight is rounded stochastically. Each target takes the next blocks of it.
   void (&update_parameters)(const UpdateRule& rule, std::span<UpdateTarget> targets,
-                            const StepSignals& signals);
+                            const StepSignals& signals, const RandomSequence* dither);
   void (&advance_schedule)(const Tensor& factors, Tensor& position, const Tensor& gradient_norm,
                            Tensor& result);
   void (&update_loss_scale)(const ScalerRule& rule, const Tensor& gradient_norm, Tensor& scale,
@@ -73,7 +92,8 @@ struct Backend {
 
 // clang-format off
 #define MANTISSA_BACKEND_MEMBERS(X)                                                                        \
-  X(has_native_products) X(has_native_tf32) X(write_scalar) X(fill_random) X(map) X(reduce) X(matmul)      \
+  X(has_native_products) X(has_native_tf32) X(write_scalar) X(fill_random) X(map) X(reduce)                \
+  X(block_amax) X(round_to_format) X(matmul)                                                               \
   X(conv2d) X(conv2d_backward) X(max_pool2d) X(max_pool2d_backward) X(avg_pool2d) X(avg_pool2d_backward)   \
   X(assemble_batch) X(softmax) X(softmax_backward) X(classification_loss) X(classification_loss_backward)  \
   X(gradient_norm) X(update_parameters) X(advance_schedule) X(update_loss_scale) X(futile_skips_so_far)

@@ -9,15 +9,17 @@ Tensor empty_images(const Shape& shape, DType dtype, Device device) {
   return Tensor::empty(shape, channels_last(), {dtype, device});
 }
 
-Tensor window_output(std::string_view op, const Tensor& input, int64_t channels, const Window& window) {
+Tensor window_output(std::string_view op, const Tensor& input, int64_t channels, const Window& window,
+                     DType dtype) {
   const Size2d size = window_positions(op, input.shape(), window);
-  return empty_images({input.size(0), channels, size.height, size.width}, input.dtype(), input.device());
+  return empty_images({input.size(0), channels, size.height, size.width}, dtype, input.device());
 }
 
 }  // namespace
 
-Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Convolution& convolution) {
-  Tensor output = window_output("conv2d", input, weight.size(0), convolution.window);
+Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Convolution& convolution,
+              DType dtype) {
+  Tensor output = window_output("conv2d", input, weight.size(0), convolution.window, dtype);
   if (output.numel() > 0)
     backend(input).conv2d(as_factor(input), as_factor(weight), bias, convolution, output);
   return output;
@@ -42,7 +44,7 @@ ConvolutionGradients conv2d_backward(const Tensor& grad, const Tensor& output, c
 }
 
 MaxPooled max_pool2d(const Tensor& input, const Window& window) {
-  MaxPooled result{.output = window_output("max_pool2d", input, input.size(1), window)};
+  MaxPooled result{.output = window_output("max_pool2d", input, input.size(1), window, input.dtype())};
   result.winners = Tensor::empty_like(result.output, window.kernel.area() <= 256 ? DType::u8 : DType::i32);
   if (input.numel() > 0) backend(input).max_pool2d(input, window, result);
   return result;
@@ -56,7 +58,7 @@ Tensor max_pool2d_backward(const Tensor& grad, const Tensor& winners, const Shap
 }
 
 Tensor avg_pool2d(const Tensor& input, const Window& window) {
-  Tensor result = window_output("avg_pool2d", input, input.size(1), window);
+  Tensor result = window_output("avg_pool2d", input, input.size(1), window, input.dtype());
   if (input.numel() > 0) backend(input).avg_pool2d(input, window, result);
   return result;
 }

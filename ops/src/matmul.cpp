@@ -38,7 +38,11 @@ Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Epilogue& epi
     return result;
   }
   Tensor stack = as_stack(result, batch);
-  backend(a).matmul(as_stack(as_factor(a), batch), as_stack(as_factor(b), batch), epilogue, stack);
+  const auto factor = [&](const Tensor& operand) {
+    const bool both_8_bit = is_8_bit(a.dtype()) && is_8_bit(b.dtype());
+    return as_stack(as_factor(both_8_bit ? operand : cast(operand, promote(a.dtype(), b.dtype()))), batch);
+  };
+  backend(a).matmul(factor(a), factor(b), epilogue, stack);
   return result;
 }
 

@@ -1,6 +1,9 @@
 #include "mantissa/ops/update.h"
 
 #include "backend.h"
+#include "walk.h"
+
+#include "mantissa/core/random.h"
 
 namespace mantissa::ops {
 
@@ -11,7 +14,12 @@ Tensor gradient_norm(std::span<const Tensor> gradients, const Tensor& loss_scale
 }
 
 void update_parameters(const UpdateRule& rule, std::span<UpdateTarget> targets, const StepSignals& signals) {
-  backend(signals.gradient_norm).update_parameters(rule, targets, signals);
+  int64_t blocks = 0;
+  for (const UpdateTarget& target : targets) blocks += divide_up(target.weight.numel(), roundings_per_block);
+  const RandomSequence dither =
+      signals.rounds_stochastically ? draw_random(RandomStream::rounding, blocks) : RandomSequence();
+  backend(signals.gradient_norm)
+      .update_parameters(rule, targets, signals, signals.rounds_stochastically ? &dither : nullptr);
 }
 
 Tensor advance_schedule(const Tensor& factors, Tensor& position, const Tensor& gradient_norm) {

@@ -1,6 +1,4 @@
-#include "support/checks.h"
-
-#include "mantissa/amp/policy.h"
+#include "support/models.h"
 
 using namespace mantissa;
 using namespace mantissa::test;
@@ -21,10 +19,39 @@ TEST_CASE("a policy survives its file") {
                                        .exempt("fc*")
                                        .with_layers("fc1", DType::bf16));
   CHECK(json == R"({"precision":"fp16","opt_level":"O2","allow":["exp"],"deny":["gelu"],)"
-                R"("layers":{"fc*":"fp32","fc1":"bf16"}})");
+                R"("layers":{"fc*":"exempt","fc1":"bf16"}})");
   CHECK(reread(json) == json);
   CHECK(reread(R"({"precision": "tf32"})") == to_json(amp::Policy::tf32()));
   CHECK(to_json(amp::Policy::tf32()) != to_json(amp::Policy::fp32()));
+}
+
+TEST_CASE("every recipe survives its file, spelled out or by name") {
+  for (const amp::Policy& policy : every_recipe()) {
+    const std::string json = to_json(policy.exempt("conv1").output_fused("fc*").with_emulation(true));
+    CHECK(reread(json) == json);
+    CHECK(reread(concat(R"({"precision": ")", policy.precision(), "\"}")) == to_json(policy));
+    const TemporaryFolder folder;
+    CHECK(amp::load_policy(folder.write("policy.json", json)).precision() == policy.precision());
+  }
+}
+
+TEST_CASE("a mistake in a recipe names the keys that lead to it") {
+  const auto refuses = [](const std::string& weight, const std::string& message) {
+    check_error<InputError>(
+        [&] { reread(R"({"precision": "bf16", "recipe": {"forward": {"weight": )" + weight + "}}}"); },
+        "at the key 'recipe': at the key 'forward': at the key 'weight': " + message);
+  };
+  refuses(R"("e4m")", "cannot use the format 'e4m'");
+  refuses("{}", "the key 'format' is missing");
+  refuses(R"({"format": "e4m3", "round": "up"})",
+          "at the key 'round': the only keys here are format, rounding");
+  refuses(R"({"format": "e4m3", "saturate": "no"})", "at the key 'saturate': expected true or false");
+  refuses(R"({"format": "e4m3", "block": [1, 32]})", "the key 'block' needs");
+  refuses(R"({"format": "e4m3", "scale": "block", "block": [1, 2.5]})",
+          "at the key 'block': expected a whole number");
+  refuses(R"({"format": "e4m3", "scale": "row", "history": 4})", "a history needs a scale for each tensor");
+  check_error<InputError>([] { reread(R"({"precision": "fp8", "recipe": {}})"); },
+                          "what the recipe runs over");
 }
 
 TEST_CASE("a byte-order mark, CRLF and comments change nothing") {

@@ -19,6 +19,13 @@ class OnTheStandInGpu(ProgramTest):
         self.assertRegex(self.train("--plan"), "precision +fp32")
         self.assertIn("bf16 (O1), emulated", self.train("--plan", "--precision", "bf16"))
 
+    def test_fp8_is_native_in_linear_layers_unless_emulation_is_forced(self):
+        plan = self.train("--precision", "fp8", "--plan")
+        self.assertRegex(plan, "conv1 .*cuDNN, emulated")
+        self.assertRegex(plan, "fc2 .*cuBLASLt, padded, native")
+        self.assertNotIn("native", self.train("--precision", "fp8", "--plan", "--emulate"))
+        self.assertNotIn("native", self.train("--precision", "mxfp8", "--plan"))
+
     def test_graphs_and_resuming_change_no_bit(self):
         whole = self.weights_after("whole", "--precision", "fp16")
         self.weights_after("parts", "--precision", "fp16", "--no-graph", "--max-steps", 5)

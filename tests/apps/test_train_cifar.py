@@ -61,6 +61,11 @@ class TrainCifar(ProgramTest):
             "--precision bf16 --opt-level O3",
             "--precision bf16 --exempt conv*,fc3",
             "--precision bf16 --deny linear",
+            "--precision fp8",
+            "--forward-format e3m4",
+            "--gradient-format e4m3",
+            "--precision fp8-hybrid",
+            "--precision fp8-hybrid --output-fused fc*",
             "--precision fp16",
             "--precision fp16 --loss-scale 1",
         ]
@@ -104,6 +109,21 @@ class TrainCifar(ProgramTest):
         ):
             self.assertRegex(plan, row)
         self.assertFalse((self.folder / "runs").exists())
+
+    def test_a_recipe_is_printed_edited_and_loaded(self):
+        printed = self.run_program("bin/mantissa", "policy", "--precision", "nvfp4", "--exempt", "fc3").stdout
+        (self.folder / "policy.json").write_text(printed)
+        self.assertEqual(
+            self.weights_after("--policy", "policy.json"),
+            self.weights_after("--precision", "nvfp4", "--exempt", "fc3"),
+        )
+        (self.folder / "policy.json").write_text(printed.replace("e2m1", "e3m1"))
+        plan = self.train("--policy", "policy.json", "--plan")
+        self.assertIn("custom over bf16 (O1), emulated", plan)
+        self.assertRegex(
+            plan, r"fc1 +linear +e3m1/1x16, e3m1/16x16, bf16 .*emulated +e3m1/1x16/stochastic x .*rotated"
+        )
+        self.assertRegex(plan, r"fc3 +linear +bf16, bf16")
 
     def test_emulation_is_announced(self):
         self.environment["ONEDNN_MAX_CPU_ISA"] = "AVX2"

@@ -9,6 +9,7 @@ set_tests_properties(gpu PROPERTIES ENVIRONMENT MANTISSA_TEST_DEVICE=cuda SKIP_R
 
 add_library(host_gpu OBJECT
   host_gpu/cublaslt.cpp host_gpu/cudnn.cpp host_gpu/launch.cpp host_gpu/memory.cpp host_gpu/runtime.cpp)
+target_compile_options(host_gpu PRIVATE -O1)
 target_include_directories(host_gpu PRIVATE . ../ops/src)
 target_include_directories(host_gpu SYSTEM PRIVATE ${cudnn_INCLUDE_DIR})
 target_link_libraries(host_gpu PUBLIC mantissa::ops CUDA::cublasLt ${cudnn_LIBRARY})

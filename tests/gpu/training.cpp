@@ -78,13 +78,23 @@ TEST_CASE("each model trains as it does on the CPU") {
 }
 
 TEST_CASE("a steady-state step is one launch for its batch and one replay, and nothing else") {
-  for (const Policy& policy : {Policy::fp32(), Policy::fp16(), Policy::bf16(OptLevel::O3)}) {
+  for (const Policy& policy : {Policy::fp32(), Policy::fp16(), Policy::bf16(OptLevel::O3),
+                               Policy::named("fp8-delayed"), Policy::named("mxfp8")}) {
     Training training(lenet(), Device::cuda, policy);
     training.take_steps(8);
     const int64_t uploads = device_stats(Device::cuda).uploads;
     CHECK(activity_of([&] { training.take_steps(10); }) ==
           "10 replays, 10 launches, 0 captures, 0 reads, 0 allocations");
     CHECK(device_stats(Device::cuda).uploads == uploads);
+  }
+}
+
+TEST_CASE("a recipe that rounds stochastically is replayed too") {
+  for (const char* recipe : {"fp8-hybrid", "nvfp4"}) {
+    Training training(lenet(), Device::cuda, Policy::named(recipe));
+    training.take_steps(8);
+    CHECK(activity_of([&] { training.take_steps(5); }) ==
+          "5 replays, 5 launches, 0 captures, 0 reads, 0 allocations");
   }
 }
 

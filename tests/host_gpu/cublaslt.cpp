@@ -2,7 +2,9 @@
 
 #include <cublasLt.h>
 
+#include <array>
 #include <cstring>
+#include <map>
 
 #include "host_gpu/machine.h"
 #include "host_gpu/numbers.h"
@@ -27,8 +29,12 @@ struct Layout {
   explicit Layout(cublasLtMatrixLayout_t layout) {
     const auto get = cublasLtMatrixLayoutGetAttribute;
     const auto type = attribute<uint32_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_TYPE);
-    require(type == CUDA_R_32F || type == CUDA_R_16F || type == CUDA_R_16BF, "a matrix is floating");
-    dtype = type == CUDA_R_32F ? DType::f32 : (type == CUDA_R_16F ? DType::f16 : DType::bf16);
+    dtype = std::map<uint32_t, DType>{{CUDA_R_32F, DType::f32},
+                                      {CUDA_R_16F, DType::f16},
+                                      {CUDA_R_16BF, DType::bf16},
+                                      {CUDA_R_8F_E4M3, DType::e4m3},
+                                      {CUDA_R_8F_E5M2, DType::e5m2}}
+                .at(type);
     rows = attribute<int64_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_ROWS);
     columns = attribute<int64_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_COLS);
     leading = attribute<int64_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_LD);
@@ -57,6 +63,8 @@ struct Product {
     transposes_b = attribute<int32_t>(get, description, CUBLASLT_MATMUL_DESC_TRANSB) == CUBLAS_OP_T;
     epilogue = attribute<uint32_t>(get, description, CUBLASLT_MATMUL_DESC_EPILOGUE);
     bias = attribute<const void*>(get, description, CUBLASLT_MATMUL_DESC_BIAS_POINTER);
+    scales = {attribute<const float*>(get, description, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER),
+              attribute<const float*>(get, description, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER)};
     const auto compute = attribute<int32_t>(get, description, CUBLASLT_MATMUL_DESC_COMPUTE_TYPE);
     tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32;
     depth = transposes_a ? a.rows : a.columns;
@@ -64,8 +72,13 @@ struct Product {
     require(compute == CUBLAS_COMPUTE_32F || (tf32 && a.dtype == DType::f32), "sums are taken in fp32");
     require(attribute<int32_t>(get, description, CUBLASLT_MATMUL_DESC_SCALE_TYPE) == CUDA_R_32F,
             "the scalars are floats");
-    require(a.dtype == b.dtype && (d.dtype == a.dtype || d.dtype == DType::f32),
-            "the types are a listed combination");
+    if (is_8_bit(a.dtype)) {
+      require_fp8_contract();
+    } else {
+      require(a.dtype == b.dtype && (d.dtype == a.dtype || d.dtype == DType::f32),
+              "the types are a listed combination");
+      require(scales[0] == nullptr && scales[1] == nullptr, "only FP8 takes scales");
+    }
     require(!is_old() || (a.dtype != DType::bf16 && !tf32), "bf16 and TF32 need sm_80");
     require((transposes_a ? a.columns : a.rows) == d.rows &&
                 (transposes_b ? b.rows : b.columns) == d.columns &&
@@ -75,6 +88,16 @@ struct Product {
     require(d.batch == 1 || d.batch_stride >= d.leading * d.columns, "the results do not overlap");
   }
 
+  void require_fp8_contract() const {
+    require(!is_old(), "FP8 needs sm_89");
+    require(is_8_bit(b.dtype) && (a.dtype == DType::e4m3 || b.dtype == DType::e4m3) && !is_8_bit(d.dtype),
+            "the FP8 types are a listed combination");
+    require(transposes_a && !transposes_b, "an FP8 product transposes A and not B");
+    for (const int64_t size : {d.rows, d.columns, depth, a.leading, b.leading})
+      require(size % 16 == 0, "FP8 sizes are multiples of 16");
+    require(d.dtype != DType::f32 || !has(CUBLASLT_EPILOGUE_BIAS), "an FP8 product's bias has 16 bits");
+  }
+
   bool has(cublasLtEpilogue_t part) const { return (epilogue & part) != 0; }
 
   void run(Numbers left, Numbers right, Numbers result) const {
@@ -82,10 +105,12 @@ struct Product {
       const int64_t row = i % d.rows;
       const int64_t column = i / d.rows % d.columns;
       const int64_t matrix = i / (d.rows * d.columns);
-      double sum = has(CUBLASLT_EPILOGUE_BIAS) ? Numbers(bias, d.dtype)[row] : 0;
+      double sum = 0;
       for (int64_t k = 0; k < depth; ++k)
         sum += as_factor(left[a.at(matrix, row, k, transposes_a)], tf32) *
                as_factor(right[b.at(matrix, k, column, transposes_b)], tf32);
+      for (const float* scale : scales) sum *= scale != nullptr ? *scale : 1;
+      if (has(CUBLASLT_EPILOGUE_BIAS)) sum += Numbers(bias, d.dtype)[row];
       // Nothing promises that this ReLU keeps NaN.
       result.set(d.at(matrix, row, column), has(CUBLASLT_EPILOGUE_RELU) ? std::fmax(sum, 0) : sum);
     }
@@ -95,6 +120,7 @@ struct Product {
   bool transposes_a, transposes_b, tf32;
   uint32_t epilogue;
   const void* bias;
+  std::array<const float*, 2> scales{};
   int64_t depth;
 };
 
@@ -169,6 +195,11 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
   require_on_device(workspace, static_cast<int64_t>(workspace_size), "the workspace");
   if (product.has(CUBLASLT_EPILOGUE_BIAS))
     require_on_device(product.bias, product.d.rows * size_of(product.d.dtype), "the bias");
+  for (const float* scale : product.scales) {
+    if (scale != nullptr) require_on_device(scale, sizeof *scale, "a scale");
+  }
+  require(!is_8_bit(product.a.dtype) || (left.is_aligned(16) && right.is_aligned(16)),
+          "FP8 operands are aligned to 16 bytes");
   submit(stream, [=] {
     std::memset(workspace, 0xFF, workspace_size);
     product.run(left, right, result);

@@ -21,6 +21,8 @@ struct Team {
     body();
   }
 
+  static void add_once(int64_t& counter, int amount) { counter += amount; }
+
   /// Each member takes every size-th element, and then they combine in a tree.
   template <class Value, class Load, class Combine>
   Value reduce(int64_t begin, int64_t end, Value identity, Load load, Combine combine) const {

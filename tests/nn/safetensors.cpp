@@ -41,8 +41,8 @@ TEST_CASE("another writer's file loads, in any order and with doubles") {
 
 TEST_CASE("every dtype and the metadata round-trip") {
   nn::Safetensors contents{.metadata = {{"note", "\"é\"\n"}}};
-  for (const DType dtype :
-       {DType::boolean, DType::u8, DType::i32, DType::i64, DType::f16, DType::bf16, DType::f32})
+  for (const DType dtype : {DType::boolean, DType::u8, DType::i32, DType::i64, DType::e4m3, DType::e5m2,
+                            DType::f16, DType::bf16, DType::f32})
     contents.tensors[to_string(dtype)] = cast(arange(5), dtype);
   const nn::Safetensors loaded = load(save(contents));
   CHECK(differing(contents.tensors, loaded.tensors) == "");

@@ -27,7 +27,7 @@ const Table& table() {
   static const Table whole = [] {
     Table built;
     for (const auto add : {add_elementwise_cases, add_reduction_cases, add_shape_cases, add_product_cases,
-                           add_image_cases, add_loss_cases})
+                           add_image_cases, add_loss_cases, add_quantize_cases})
       add(built);
     return built;
   }();

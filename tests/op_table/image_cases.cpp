@@ -97,7 +97,7 @@ void add_random_direct_convolutions(Table& table) {
   }
 }
 
-void add_refusals(Table& table) {
+void add_image_refusals(Table& table) {
   const Tensor images = ones({1, 4, 5, 5});
   table.refusals.insert(
       table.refusals.end(),
@@ -161,7 +161,7 @@ void add_image_cases(Table& table) {
   add_pools(table, {1, 5, 4, 4}, 2, {.stride = 1});
   add_pools(table, {0, 2, 4, 4}, 2);
   add_pools(table, {23, 6, 28, 28}, 2);
-  add_refusals(table);
+  add_image_refusals(table);
 }
 
 }  // namespace mantissa::test

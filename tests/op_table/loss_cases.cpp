@@ -61,7 +61,7 @@ void add_classification(Table& table, const Shape& scores, bool weighted,
                          [=](const Arrays& a) { return classification(a, false, options); }});
 }
 
-void add_refusals(Table& table) {
+void add_loss_refusals(Table& table) {
   const Tensor scores = ones({2, 3});
   const Tensor targets = Tensor::from<int64_t>({0, 3});
   table.refusals.insert(
@@ -107,7 +107,7 @@ void add_loss_cases(Table& table) {
   add_classification(table, {7}, false, {});
   add_classification(table, {0, 4}, false, {});
   add_classification(table, {150, 70}, true, {.reduction = Reduction::none, .label_smoothing = 0.1});
-  add_refusals(table);
+  add_loss_refusals(table);
 }
 
 }  // namespace mantissa::test

@@ -28,7 +28,7 @@ void add_gather(Table& table, const char* op, const Shape& from, const Shape& to
        [=](const Arrays& a) { return generate(to, [&](const Index& i) { return a[0](source(i)); }); }});
 }
 
-void add_refusals(Table& table) {
+void add_shape_refusals(Table& table) {
   table.refusals.insert(table.refusals.end(),
                         {
                             {[] {
@@ -152,7 +152,7 @@ void add_shape_cases(Table& table) {
                          [](const Arrays& a) {
                            return generate({2, 2, 3}, [&](const Index& i) { return a[i[1]]({i[0], i[2]}); });
                          }});
-  add_refusals(table);
+  add_shape_refusals(table);
 }
 
 }  // namespace mantissa::test

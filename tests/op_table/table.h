@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "op_table/array.h"
+#include "support/array.h"
 
 #include "mantissa/autograd/functions.h"
 
@@ -65,6 +65,7 @@ void add_shape_cases(Table& table);
 void add_product_cases(Table& table);
 void add_image_cases(Table& table);
 void add_loss_cases(Table& table);
+void add_quantize_cases(Table& table);
 
 /// The kink is just above zero, so that a finite difference at exactly zero gives the slope 0.
 inline double activated(Activation activation, double x) {

@@ -1,5 +1,6 @@
-"""Runs LeNet's recipe over three seeds in each precision, and fails if a mean is below 51%."""
+"""Runs LeNet's recipe over three seeds in each precision, and fails if one misses its target."""
 
+import argparse
 import json
 import statistics
 import sys
@@ -8,32 +9,51 @@ from pathlib import Path
 
 from common import BIN, output_of, print_header, print_row
 
-SETTINGS = [("fp32", "O0"), ("bf16", "O1"), ("bf16", "O2"), ("fp16", "O1"), ("fp16", "O2")]
+SIXTEEN_BITS = [
+    f"{precision} --opt-level {level}" for precision in ("bf16", "fp16") for level in ("O1", "O2")
+]
+RECIPES = [
+    "fp8",
+    "fp8-delayed",
+    "fp8-rowwise",
+    "fp8-block",
+    "mxfp8",
+    "mxfp6",
+    "mxfp4",
+    "nvfp4",
+    "fp8-direct",
+    "fp8-hybrid",
+]
 
 
 def summary_of(*flags):
     with tempfile.TemporaryDirectory() as folder:
-        output_of(BIN / "train_cifar", *flags, "--out", folder, *sys.argv[1:])
+        output_of(BIN / "train_cifar", *flags, "--out", folder)
         return json.loads(Path(folder, "summary.json").read_text())
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to train_cifar.")
+    parser.add_argument("--precisions", nargs="+", default=SIXTEEN_BITS + RECIPES, help="besides fp32")
+    flags, others = parser.parse_known_args()
     print_header("Precision", "Seeds 0, 1, 2 (%)", "Mean (%)", "Most skipped steps", "Seconds a run")
-    means = []
-    for precision, level in SETTINGS:
-        runs = [
-            summary_of("--precision", precision, "--opt-level", level, "--seed", seed) for seed in range(3)
-        ]
+    means = {}
+    for precision in ["fp32", *flags.precisions]:
+        runs = [summary_of("--precision", *precision.split(), "--seed", seed, *others) for seed in range(3)]
         accuracies = [100 * run["test_accuracy"] for run in runs]
-        means.append(statistics.mean(accuracies))
+        means[precision] = statistics.mean(accuracies)
         print_row(
-            f"{precision} {level}",
+            precision.replace("--opt-level ", ""),
             ", ".join(f"{accuracy:.1f}" for accuracy in accuracies),
-            f"{means[-1]:.1f}",
+            f"{means[precision]:.1f}",
             max(run["skipped_steps"] for run in runs),
             f"{statistics.median(run['seconds'] for run in runs):.1f}",
         )
-    sys.exit(0 if min(means) >= 51 else "a mean is below 51%")
+    targets = dict.fromkeys(["fp32", *SIXTEEN_BITS], 51) | dict.fromkeys(
+        ["fp8", "fp8-hybrid"], means["fp32"] - 2
+    )
+    missed = [precision for precision, mean in means.items() if mean < targets.get(precision, 0)]
+    sys.exit(f"below the target: {', '.join(missed)}" if missed else 0)
 
 
 if __name__ == "__main__":

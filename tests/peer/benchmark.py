@@ -58,12 +58,12 @@ def main():
         our_ms, their_ms, best = compare(workload, precision, flags)
         print_row(workload, precision, f"{our_ms:.3f}", f"{their_ms:.3f}", f"{their_ms / our_ms:.1f}", best)
     print()
-    for workload in flags.workloads:
+    for workload, (narrow, wide) in itertools.product(flags.workloads, [("fp16", "fp32"), ("fp8", "bf16")]):
         costs = [
-            ours(workload, "fp16", flags)["step_ms"] / ours(workload, "fp32", flags)["step_ms"]
-            for _ in range(flags.rounds)
+            ours(workload, narrow, flags)["step_ms"] / ours(workload, wide, flags)["step_ms"]
+            for _ in range(2 * flags.rounds + 1)
         ]
-        print(f"{workload}: fp16 takes {statistics.median(costs):.2f} times as long as fp32")
+        print(f"{workload}: {narrow} takes {statistics.median(costs):.2f} times as long as {wide}")
 
 
 if __name__ == "__main__":

@@ -30,6 +30,14 @@ struct SmallNet : nn::Module<SmallNet> {
   Tensor random_loss() { return cross_entropy((*this)(here(randn({6, 4}))), here(randint(0, 3, {6}))); }
 };
 
+inline std::vector<amp::Policy> every_recipe() {
+  std::vector<amp::Policy> policies;
+  for (const std::string& name : amp::precision_names()) {
+    if (amp::Policy::named(name).recipe() != nullptr) policies.push_back(amp::Policy::named(name));
+  }
+  return policies;
+}
+
 inline TensorMap snapshot(TensorMap state) {
   for (auto& entry : state) entry.second = clone(entry.second);
   return state;

@@ -20,8 +20,14 @@ struct Session {
 };
 
 std::vector<Policy> every_level() {
-  return {Policy::fp32(), Policy::bf16(), Policy::fp16(), Policy::fp16(OptLevel::O2),
-          Policy::bf16(OptLevel::O3)};
+  return {Policy::fp32(),
+          Policy::bf16(),
+          Policy::fp16(),
+          Policy::fp16(OptLevel::O2),
+          Policy::bf16(OptLevel::O3),
+          Policy::named("fp8-delayed"),
+          Policy::named("nvfp4"),
+          Policy::named("fp8-hybrid")};
 }
 
 }  // namespace

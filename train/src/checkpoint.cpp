@@ -11,6 +11,7 @@ namespace {
 
 constexpr const char* version_key = "mantissa_checkpoint";
 constexpr std::string_view settings_prefix = "settings.";
+constexpr std::string_view rounding_prefix = "rounding.";
 constexpr const char* seed_name = "random.seed";
 constexpr const char* drawn_name = "random.blocks_drawn";
 
@@ -22,6 +23,14 @@ TensorMap tensors_of(const Trainer& trainer, const TensorMap& extra) {
       Tensor::from(std::vector<int64_t>(random.blocks_drawn.begin(), random.blocks_drawn.end()));
   for (const auto& [name, tensor] : extra) tensors["extra." + name] = tensor;
   return tensors;
+}
+
+TensorMap rounding_part(const TensorMap& tensors) {
+  TensorMap part;
+  for (const auto& [name, tensor] : tensors) {
+    if (name.starts_with(rounding_prefix)) part[name.substr(rounding_prefix.size())] = tensor;
+  }
+  return part;
 }
 
 Settings metadata_of(const Trainer& trainer, const Settings& settings) {
@@ -58,13 +67,21 @@ void save_checkpoint(const std::filesystem::path& path, const Trainer& trainer, 
 void load_checkpoint(const std::filesystem::path& path, Trainer& trainer, const Settings& settings,
                      const TensorMap& extra) {
   const nn::Safetensors file = nn::load_safetensors(path);
-  const TensorMap destinations = tensors_of(trainer, extra);
+  // Which histories there are is known only from the file, so they are loaded beside the trainer's own.
+  TensorMap destinations = tensors_of(trainer, extra);
+  std::erase_if(destinations, [](const auto& entry) { return entry.first.starts_with(rounding_prefix); });
+  std::optional<amp::RoundingState> rounding;
+  if (const amp::Recipe* recipe = trainer.policy().recipe()) {
+    rounding.emplace(recipe->history(), rounding_part(file.tensors));
+    for (const auto& [name, tensor] : rounding->state()) destinations[concat(rounding_prefix, name)] = tensor;
+  }
   try {
     check_metadata(file.metadata, metadata_of(trainer, settings));
     nn::load_state(destinations, file.tensors);
   } catch (const InputError& error) {
     throw InputError("cannot resume from ", path, ": ", error.what());
   }
+  if (rounding) trainer.rounding_state()->take(*rounding);
   RandomState random{.seed = static_cast<uint64_t>(destinations.at(seed_name).item<int64_t>())};
   std::ranges::copy(destinations.at(drawn_name).to_vector<int64_t>(), random.blocks_drawn.begin());
   set_random_state(random);

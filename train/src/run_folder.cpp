@@ -88,6 +88,8 @@ void RunFolder::finish(const Trainer& trainer, const RunSummary& summary) const 
   json["seconds"] = summary.progress.seconds;
   json["samples"] = summary.progress.samples;
   json["loss_scale"] = summary.progress.loss_scale;
+  if (const amp::RoundingState* rounding = trainer.rounding_state())
+    json["saturated_values"] = rounding->saturations();
   json["policy"] = Json::parse(amp::to_json(trainer.policy()));
   json["settings"] = settings_;
   write_text_file(path_ / summary_name, to_text(json, 2));

@@ -36,7 +36,8 @@ class Transaction {
           .gradient_norm = norm,
           .loss_scale = scale,
           .rate_factor = ops::advance_schedule(optimizer->rate_factors_, optimizer->updates_, norm),
-          .max_norm = static_cast<float>(options.max_grad_norm)};
+          .max_norm = static_cast<float>(options.max_grad_norm),
+          .rounds_stochastically = options.stochastic_rounding};
       for (const Optimizer::Group& group : optimizer->groups_) update(group.rule, *work++, signals);
     }
     StepResult result(scaler.pending().loss, scale, norm);

@@ -47,13 +47,13 @@ Trainer::Trainer(nn::ModuleBase& model, Optimizer& optimizer, const amp::Policy&
       optimizer_(optimizer),
       policy_(policy, model),
       scaler_(scaling_for(policy, options), optimizer.device()),
-      step_options_{options.max_grad_norm},
+      step_options_{options.max_grad_norm, policy.recipe() != nullptr && policy.recipe()->stochastic_master},
       parameters_(model.parameters()),
       has_buffers_(!model.named_buffers().empty()),
       uses_graph_(options.graph) {
   step_options_.check();
-  if (policy.level() == amp::OptLevel::O3)
-    model.set_dtype([&](const Scope& layer) { return policy_.layer_dtype(layer); });
+  if (policy_.weight_dtype(model))
+    model.set_dtype([&](const Scope& layer) { return policy_.weight_dtype(layer).value_or(DType::f32); });
 }
 
 StepResult Trainer::step(const std::function<Tensor()>& loss) {
@@ -88,8 +88,10 @@ StepResult Trainer::transact(const std::function<void()>& accumulate_all) {
       accumulate_all();
       result = optimizer_.step(scaler_, step_options_);
       if (buffers) buffers->restore_unless(result.counted());
+      if (rounding_state() != nullptr) rounding_state()->end_step(result.counted());
     } catch (...) {
       if (buffers) buffers->restore();
+      if (rounding_state() != nullptr) rounding_state()->discard_step();
       throw;
     }
   };
@@ -102,6 +104,7 @@ TensorMap Trainer::state() const {
   add_prefixed(state, "model", model_.state_dict());
   add_prefixed(state, "optimizer", optimizer_.state(model_));
   add_prefixed(state, "scaler", scaler_.state());
+  if (rounding_state() != nullptr) add_prefixed(state, "rounding", rounding_state()->state());
   return state;
 }
 

@@ -18,9 +18,11 @@ OpList product_ops();
 OpList image_ops();
 OpList softmax_ops();
 OpList loss_ops();
+OpList quantize_ops();
 
 inline constexpr OpTraits keeps_integers{.integers = Integers::keep};
 inline constexpr OpTraits floats_integers{.integers = Integers::to_float};
+inline constexpr OpTraits product{.uses_rounder = true};
 inline constexpr OpTraits exact{.kind = OpKind::exact, .integers = Integers::keep};
 
 /// The shape that all `inputs` stretch to.

@@ -1,14 +1,18 @@
 #include "mantissa/autograd/functions/images.h"
 
 #include "families.h"
+#include "product_operands.h"
 
 #include "mantissa/ops/convolution.h"
+#include "mantissa/ops/elementwise.h"
 #include "mantissa/ops/pooling.h"
+#include "mantissa/ops/reduce.h"
 
 namespace mantissa {
 namespace {
 
-constexpr OpDef conv2d_def{"conv2d", PrecisionClass::lower, {Role::activation, Role::weight, Role::bias}};
+constexpr OpDef conv2d_def{
+    "conv2d", PrecisionClass::lower, {Role::activation, Role::weight, Role::bias}, detail::product};
 constexpr OpDef max_pool_def{"max_pool2d", PrecisionClass::as_is, {Role::activation}};
 constexpr OpDef avg_pool_def{"avg_pool2d", PrecisionClass::as_is, {Role::activation}};
 
@@ -43,13 +47,14 @@ class Conv2d final : public Op {
   }
 
   Tensor forward(Forward& call) override {
-    Tensor output = ops::conv2d(call.input(0), call.input(1), call.input(2), convolution_);
-    call.save(
-        {detail::only_if(convolution_.activation != Activation::none, output), call.input(0), call.input(1)});
+    if (call.rounder().rounding() != nullptr) return rounded_forward(call);
+    Tensor output = ops::conv2d(call.input(0), call.input(1), call.input(2), convolution_, call.dtype());
+    call.save({detail::only_if(is_activated(), output), call.input(0), call.input(1)});
     return output;
   }
 
   void backward(Backward& call) override {
+    if (call.rounder().rounding() != nullptr) return rounded_backward(call);
     const auto wanted = [&](size_t input) {
       return call.needs_grad(input) ? std::optional(call.grad_dtype(input)) : std::nullopt;
     };
@@ -62,6 +67,69 @@ class Conv2d final : public Op {
   }
 
  private:
+  bool is_activated() const { return convolution_.activation != Activation::none; }
+  ops::Convolution with_activation(Activation activation) const {
+    return {convolution_.window, convolution_.groups, activation};
+  }
+
+  // A convolution's kernels take no scales, so its rounded operands come in f32. The groups divide the
+  // channels of images, and the first axis of filters.
+  Factor images_summed_by(int axis) const {
+    return {{axis, 1 - axis, 1, convolution_.groups}, /*scale_apart=*/false};
+  }
+  Factor filters_summed_by(int axis) const {
+    return {{axis, 1 - axis, 0, convolution_.groups}, /*scale_apart=*/false};
+  }
+
+  Tensor rounded_forward(Forward& call) const {
+    const auto operands = detail::forward_operands(call, call.input(0), call.input(1), images_summed_by(1),
+                                                   filters_summed_by(1));
+    Tensor output =
+        call.rounder().result(Site::forward_output, call.dtype(), 1, convolution_.activation,
+                              [&](DType dtype, Activation activation) {
+                                return ops::conv2d(operands.first.values, operands.second.values,
+                                                   call.input(2), with_activation(activation), dtype);
+                              });
+    call.save({detail::only_if(is_activated(), output)});
+    return output;
+  }
+
+  /// Each gradient has operands of its own, and so a call of its own, which needs only the third tensor's
+  /// shape.
+  void rounded_backward(Backward& call) const {
+    const Tensor grad =
+        is_activated() ? ops::map(ops::Formula::relu_grad, call.grad().dtype(), call.grad(), call.saved(4))
+                       : call.grad();
+    const ops::Convolution plain = with_activation(Activation::none);
+    const auto shaped_as = [&](size_t input) {
+      return Tensor::empty({}, {DType::f32, grad.device()})
+          .as_strided(call.input_shape(input), Strides::filled(4, 0), 0);
+    };
+    const auto set_grad = [&](size_t input, Site site, auto product) {
+      call.set_grad(input, call.rounder().result(site, call.grad_dtype(input), 1, Activation::none, product));
+    };
+    detail::GradientOperands operands(call, grad);
+    if (call.needs_grad(0)) {
+      const auto pair = operands.for_input(images_summed_by(1), filters_summed_by(0));
+      set_grad(0, Site::input_gradient_result, [&](DType dtype, Activation) {
+        return ops::conv2d_backward(pair.first.values, {}, shaped_as(0), pair.second.values, plain,
+                                    {.input = dtype})
+            .input;
+      });
+    }
+    if (call.needs_grad(1)) {
+      const auto pair = operands.for_weight(images_summed_by(0));
+      set_grad(1, Site::weight_gradient_result, [&](DType dtype, Activation) {
+        return ops::conv2d_backward(pair.first.values, {}, pair.second.values, shaped_as(1), plain,
+                                    {.weight = dtype})
+            .weight;
+      });
+    }
+    if (call.needs_grad(2))
+      call.set_grad(2,
+                    ops::reshape(ops::reduce(ops::Reducer::sum, grad, {0, 2, 3}, call.grad_dtype(2)), {-1}));
+  }
+
   ops::Convolution convolution_;
 };
 

@@ -1,6 +1,7 @@
 #include "mantissa/autograd/functions/products.h"
 
 #include "families.h"
+#include "product_operands.h"
 
 #include "mantissa/autograd/functions/shape.h"
 #include "mantissa/core/view.h"
@@ -10,12 +11,14 @@
 namespace mantissa {
 namespace {
 
-using detail::only_if;
+using ops::Quantized;
 
-constexpr OpDef linear_def{"linear", PrecisionClass::lower, {Role::activation, Role::weight, Role::bias}};
-constexpr OpDef matmul_def{"matmul", PrecisionClass::lower, {Role::activation}};
+constexpr OpDef linear_def{
+    "linear", PrecisionClass::lower, {Role::activation, Role::weight, Role::bias}, detail::product};
+constexpr OpDef matmul_def{"matmul", PrecisionClass::lower, {Role::activation}, detail::product};
 
 Tensor transposed(const Tensor& matrices) { return view::transpose(matrices, -2, -1); }
+Quantized transposed(const Quantized& matrices) { return {transposed(matrices.values), matrices.scale}; }
 Shape batch_of(const Shape& matrices) { return matrices.slice(0, matrices.size() - 2); }
 
 /// All the leading axes as one.
@@ -25,6 +28,14 @@ Tensor as_rows(const Tensor& x) {
 
 Tensor with_shape(const Tensor& x, const Shape& shape) {
   return x.shape() == shape ? x : ops::reshape(x, shape);
+}
+
+constexpr Factor sums_last_axis{{-1}};
+constexpr Factor sums_rows{{-2, -1}};
+
+Tensor multiply(const Quantized& a, const Quantized& b, DType dtype, const Tensor& bias = {},
+                Activation activation = Activation::none) {
+  return ops::matmul(a.values, b.values, dtype, {bias, activation, a.scale, b.scale});
 }
 
 class Linear final : public Op {
@@ -46,9 +57,12 @@ class Linear final : public Op {
   Tensor forward(Forward& call) override {
     const Tensor rows = as_rows(call.input(0));
     const Tensor& weight = call.input(1);
-    const Tensor output = ops::matmul(rows, transposed(weight), call.dtype(), {call.input(2), activation_});
-    call.save({only_if(call.needs_grad(1), rows), only_if(call.needs_grad(0), weight),
-               only_if(activation_ == Activation::relu, output)});
+    const auto operands = detail::forward_operands(call, rows, weight, sums_last_axis, sums_last_axis);
+    const Tensor output = call.rounder().result(
+        Site::forward_output, call.dtype(), -1, activation_, [&](DType dtype, Activation activation) {
+          return multiply(operands.first, transposed(operands.second), dtype, call.input(2), activation);
+        });
+    call.save({detail::only_if(activation_ == Activation::relu, output)});
     Shape shape = call.input(0).shape();
     shape.back() = weight.size(0);
     return with_shape(output, shape);
@@ -57,12 +71,20 @@ class Linear final : public Op {
   void backward(Backward& call) override {
     Tensor grad = as_rows(call.grad());
     if (activation_ == Activation::relu)
-      grad = ops::map(ops::Formula::relu_grad, grad.dtype(), grad, call.saved(2));
+      grad = ops::map(ops::Formula::relu_grad, grad.dtype(), grad, call.saved(4));
+    const auto product = [&](Site site, size_t input, const Quantized& a, const Quantized& b) {
+      return call.rounder().result(site, call.grad_dtype(input), -1, Activation::none,
+                                   [&](DType dtype, Activation) { return multiply(a, b, dtype); });
+    };
+    detail::GradientOperands operands(call, grad);
     if (call.needs_grad(0)) {
-      call.set_grad(0, with_shape(ops::matmul(grad, call.saved(1), call.grad_dtype(0)), call.input_shape(0)));
+      const auto [g, weight] = operands.for_input(sums_last_axis, sums_rows);
+      call.set_grad(0, with_shape(product(Site::input_gradient_result, 0, g, weight), call.input_shape(0)));
     }
-    if (call.needs_grad(1))
-      call.set_grad(1, ops::matmul(transposed(grad), call.saved(0), call.grad_dtype(1)));
+    if (call.needs_grad(1)) {
+      const auto [g, input] = operands.for_weight(sums_rows);
+      call.set_grad(1, product(Site::weight_gradient_result, 1, transposed(g), input));
+    }
     if (call.needs_grad(2)) call.set_grad(2, ops::sum_to(grad, call.input_shape(2), call.grad_dtype(2)));
   }
 
@@ -79,25 +101,32 @@ class Matmul final : public Op {
   }
 
   Tensor forward(Forward& call) override {
-    call.save({only_if(call.needs_grad(1), call.input(0)), only_if(call.needs_grad(0), call.input(1))});
-    return ops::matmul(call.input(0), call.input(1), call.dtype());
+    const auto [a, b] =
+        detail::forward_operands(call, call.input(0), call.input(1), sums_last_axis, sums_rows);
+    return multiply(a, b, call.dtype());
   }
 
   void backward(Backward& call) override {
-    if (call.needs_grad(0)) set_product_grad(call, 0, call.grad(), transposed(call.saved(1)));
+    detail::GradientOperands operands(call, call.grad());
+    if (call.needs_grad(0)) {
+      const auto [g, b] = operands.for_input(sums_last_axis, sums_last_axis);
+      set_product_grad(call, 0, g, transposed(b));
+    }
     if (!call.needs_grad(1)) return;
+    auto [g, a] = operands.for_weight(sums_rows);
     if (call.input_shape(1).size() == 2) {
       // One matrix served the whole batch, so one long product sums its gradient.
-      return set_product_grad(call, 1, transposed(as_rows(call.saved(0))), as_rows(call.grad()));
+      g.values = as_rows(g.values);
+      a.values = as_rows(a.values);
     }
-    set_product_grad(call, 1, transposed(call.saved(0)), call.grad());
+    set_product_grad(call, 1, transposed(a), g);
   }
 
  private:
-  static void set_product_grad(Backward& call, size_t input, const Tensor& left, const Tensor& right) {
+  static void set_product_grad(Backward& call, size_t input, const Quantized& left, const Quantized& right) {
     const Shape& shape = call.input_shape(input);
     const bool was_broadcast = batch_of(shape) != batch_of(call.grad().shape());
-    const Tensor products = ops::matmul(left, right, was_broadcast ? DType::f32 : call.grad_dtype(input));
+    const Tensor products = multiply(left, right, was_broadcast ? DType::f32 : call.grad_dtype(input));
     call.set_grad(input, ops::sum_to(products, shape, call.grad_dtype(input)));
   }
 };

@@ -43,12 +43,18 @@ void finish(Tensor& sums, const Epilogue& epilogue, Tensor& result) {
   const Scratch bias(columns);
   bias.claim();
   if (epilogue.bias.defined()) TileReader(epilogue.bias, {0}).copy(0, columns, bias.of(0));
+  const auto value_of = [](const Tensor& scale) { return scale.defined() ? scale.item() : 1; };
+  const std::array scales{value_of(epilogue.left_scale), value_of(epilogue.right_scale)};
   float* values = sums.mutable_data<float>();
   const TileWriter writer(result, {0, 1, 2});
   const int64_t rows_per_tile = divide_up(tile_size, columns);
   parallel_for(rows, workers_for(rows, columns), [&](Share share) {
     for (int64_t row = share.begin; row < share.end; row += rows_per_tile) {
       const int64_t count = std::min(rows_per_tile, share.end - row);
+      for (const float scale : scales) {
+        if (scale != 1)
+          simd().shift_and_scale(values + row * columns, 0, scale, values + row * columns, count * columns);
+      }
       simd().add_bias(values + row * columns, count, columns, bias.of(0), relu);
       writer.write(row * columns, count * columns, values + row * columns);
     }
@@ -58,7 +64,8 @@ void finish(Tensor& sums, const Epilogue& epilogue, Tensor& result) {
 }  // namespace
 
 void matmul(const Tensor& a, const Tensor& b, const Epilogue& epilogue, Tensor& result) {
-  const bool has_epilogue = epilogue.bias.defined() || epilogue.activation != Activation::none;
+  const bool has_epilogue =
+      epilogue.bias.defined() || epilogue.activation != Activation::none || epilogue.scales();
   const bool native = has_native_products(a.dtype());
   if (native && !has_epilogue && result.dtype() == a.dtype() && try_onednn(a, b, a.dtype(), result)) return;
 

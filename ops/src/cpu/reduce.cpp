@@ -2,6 +2,8 @@
 #include "cpu/parallel.h"
 #include "cpu/tiles.h"
 
+#include "mantissa/ops/runtime.h"
+
 namespace mantissa::ops::cpu {
 namespace {
 
@@ -84,6 +86,52 @@ void sum_along_rows(const Rows& rows, double factor) {
   });
 }
 
+/// The workers share each row, as there is usually only one.
+void absolute_max(const Rows& rows) {
+  const auto fold = [&](int64_t begin, int64_t end) {
+    alignas(64) std::array<float, tile_size> buffer;
+    float amax = 0;
+    for_each_tile(begin, end, [&](int64_t start, int64_t count) {
+      amax =
+          formula::maximum(amax, simd().absolute_max(rows.reader.read(start, count, buffer.data()), count));
+    });
+    return amax;
+  };
+  const int workers = workers_for(rows.length, 1);
+  std::array<float, max_threads> partial;
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const int64_t first = row * rows.length;
+    parallel_for(rows.length, workers,
+                 [&](Share share) { partial[share.worker] = fold(first + share.begin, first + share.end); });
+    const float amax = simd().absolute_max(partial.data(), workers);
+    rows.writer.write(row, 1, &amax);
+  }
+}
+
+/// Takes as many narrow rows as fill a tile for one wide row, and folds that at the end.
+void sum_narrow_rows(const TileReader& reader, int64_t height, int64_t width, double factor,
+                     const TileWriter& writer) {
+  constexpr int64_t tiles_per_block = 128;
+  const int64_t wide = tile_size / width * width;
+  alignas(64) std::array<float, tile_size> buffer;
+  alignas(64) std::array<float, tile_size> block_totals;
+  std::array<double, tile_size / 16> totals{};
+  for (int64_t block = 0; block < height * width; block += tiles_per_block * wide) {
+    const int64_t end = std::min(block + tiles_per_block * wide, height * width);
+    const int64_t used = std::min(wide, end - block);
+    std::fill_n(block_totals.data(), used, 0.0F);
+    for (int64_t start = block; start < end; start += wide) {
+      const int64_t count = std::min(wide, end - start);
+      simd().add_rows(reader.read(start, count, buffer.data()), 1, count, block_totals.data());
+    }
+    for (int64_t row = 0; row < used; row += width) {
+      for (int64_t i = 0; i < width; ++i) totals[i] += block_totals[row + i];
+    }
+  }
+  for (int64_t i = 0; i < width; ++i) buffer[i] = static_cast<float>(totals[i] * factor);
+  writer.write(0, width, buffer.data());
+}
+
 /// For when neighbours in memory belong to different sums, as in a bias gradient: adds whole rows at a time.
 void sum_across_rows(const Tensor& input, const Axes& axes, double factor, Tensor& result) {
   constexpr int64_t rows_per_block = 128;
@@ -96,6 +144,7 @@ void sum_across_rows(const Tensor& input, const Axes& axes, double factor, Tenso
   const TileWriter writer(result, order);
   const int64_t width = result.numel();
   const int64_t height = input.numel() / width;
+  if (width <= tile_size / 16) return sum_narrow_rows(reader, height, width, factor, writer);
   const int64_t strips = divide_up(width, vector_slack);
   parallel_for(strips, workers_for(strips, height * vector_slack), [&](Share share) {
     alignas(64) std::array<float, tile_size> buffer;
@@ -121,6 +170,8 @@ void sum_across_rows(const Tensor& input, const Axes& axes, double factor, Tenso
 }  // namespace
 
 void reduce(Reducer reducer, const Tensor& input, const Axes& axes, Tensor& result) {
+  if (reducer == Reducer::absolute_max)
+    return absolute_max(Rows(input, in_memory_order(input, axes), result));
   const bool floating = is_floating(input.dtype());
   if (reducer != Reducer::sum && reducer != Reducer::mean) {
     const Rows rows(input, axes, result);

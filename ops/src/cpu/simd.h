@@ -2,8 +2,11 @@
 
 #include <cstdint>
 
+#include "block_grid.h"
+
 #include "mantissa/core/dtype.h"
 #include "mantissa/ops/formulas.h"
+#include "mantissa/ops/rounding.h"
 #include "mantissa/ops/step_rules.h"
 #include "mantissa/ops/window.h"
 
@@ -37,6 +40,16 @@ struct ImageWindow {
   Window window;
 };
 
+/// result = round(values * multipliers) * inverses. `result` may be `values`.
+struct RoundingTile {
+  static constexpr int64_t most = 1024;
+
+  int64_t start;  ///< The first element's place in its tensor: a multiple of roundings_per_block.
+  int64_t count;
+  const float *values, *multipliers, *inverses;
+  float* result;
+};
+
 /// The inner loops, on contiguous floats. One table exists for each instruction set.
 struct SimdKernels {
   const char* name;
@@ -62,6 +75,16 @@ struct SimdKernels {
   void (*sgd)(const SgdStep& step, float* weights, const float* gradients, float* velocity, int64_t count);
   void (*adamw)(const AdamWStep& step, float* weights, const float* gradients, float* means,
                 float* mean_squares, int64_t count);
+
+  float (*absolute_max)(const float* values, int64_t count);
+  void (*block_amax)(const BlockGrid& grid, const float* values, float* amax);
+  /// Each inverse also takes in `folded`.
+  void (*block_scales)(const ScaleRule& rule, const float* amax, float tensor_multiplier, float folded,
+                       float* multipliers, float* inverses, int64_t count);
+  /// Gives each element its block's value. Needs slack after both arrays.
+  void (*spread_blocks)(const BlockGrid& grid, const float* source, float* result);
+  /// Gives the number of values that saturated.
+  int64_t (*round)(const RoundingRule& rule, const RoundingTile& tile);
 
   void (*multiply)(const VectorProduct& product);
   /// Works in blocks of 4x4: it reads and writes as if both sizes were rounded up to that. As in

@@ -30,10 +30,17 @@ double sum_of_squares(const Tensor& gradient) {
   return std::accumulate(totals.begin(), totals.begin() + workers, 0.0);
 }
 
+void round_stochastically(const RandomSequence& dither, DType dtype, int64_t start, int64_t count,
+                          float* weights) {
+  static const std::vector<float> ones(tile_size, 1);
+  simd().round({.sequence = dither, .grid = grid_of(dtype), .mode = Rounding::stochastic},
+               {start, count, weights, ones.data(), ones.data(), weights});
+}
+
 /// Calls `update(weights, gradients, start, count)` on each tile, and stores the weights and their working
 /// copy.
 template <class Update>
-void update_tiles(UpdateTarget& target, Update update) {
+void update_tiles(UpdateTarget& target, const RandomSequence* dither, Update update) {
   const Axes order = target.weight.memory_order();
   const TileReader weight_reader(target.weight, order);
   const TileReader gradient_reader(target.gradient, order);
@@ -51,25 +58,29 @@ void update_tiles(UpdateTarget& target, Update update) {
                     float* weights = weight_writer.target(start, weight_buffer.data());
                     if (weights == weight_buffer.data()) weight_reader.copy(start, size, weights);
                     update(weights, gradient_reader.read(start, size, gradient_buffer.data()), start, size);
+                    if (dither != nullptr)
+                      round_stochastically(*dither, target.weight.dtype(), start, size, weights);
                     weight_writer.write(start, size, weights);
                     if (copy_writer) copy_writer->write(start, size, weights);
                   });
   });
 }
 
-void apply_sgd(const UpdateRule& rule, float rate_factor, float factor, UpdateTarget& target) {
+void apply_sgd(const UpdateRule& rule, float rate_factor, float factor, UpdateTarget& target,
+               const RandomSequence* dither) {
   const SgdStep step = rule.sgd_step(rate_factor, factor);
   float* velocity = target.first_moment.defined() ? target.first_moment.mutable_data<float>() : nullptr;
-  update_tiles(target, [&](float* weights, const float* gradients, int64_t start, int64_t count) {
+  update_tiles(target, dither, [&](float* weights, const float* gradients, int64_t start, int64_t count) {
     simd().sgd(step, weights, gradients, velocity != nullptr ? velocity + start : nullptr, count);
   });
 }
 
-void apply_adamw(const UpdateRule& rule, float rate_factor, float factor, UpdateTarget& target) {
+void apply_adamw(const UpdateRule& rule, float rate_factor, float factor, UpdateTarget& target,
+                 const RandomSequence* dither) {
   const AdamWStep step = rule.adamw_step(rate_factor, factor, ++*target.update_count.mutable_data<int64_t>());
   float* means = target.first_moment.mutable_data<float>();
   float* mean_squares = target.second_moment.mutable_data<float>();
-  update_tiles(target, [&](float* weights, const float* gradients, int64_t start, int64_t count) {
+  update_tiles(target, dither, [&](float* weights, const float* gradients, int64_t start, int64_t count) {
     simd().adamw(step, weights, gradients, means + start, mean_squares + start, count);
   });
 }
@@ -83,13 +94,18 @@ void gradient_norm(std::span<const Tensor> gradients, const Tensor& loss_scale, 
   *result.mutable_data<float>() = true_norm(total, loss_scale.item(), loss.defined() ? loss.item() : 0);
 }
 
-void update_parameters(const UpdateRule& rule, std::span<UpdateTarget> targets, const StepSignals& signals) {
+void update_parameters(const UpdateRule& rule, std::span<UpdateTarget> targets, const StepSignals& signals,
+                       const RandomSequence* dither) {
   if (!step_counts(signals.gradient_norm)) return;
   const float factor =
       gradient_factor(signals.loss_scale.item(), signals.gradient_norm.item(), signals.max_norm);
   const float rate_factor = signals.rate_factor.item();
+  RandomSequence bits = dither != nullptr ? *dither : RandomSequence();
   for (UpdateTarget& target : targets) {
-    (rule.kind == UpdateRule::Kind::adamw ? apply_adamw : apply_sgd)(rule, rate_factor, factor, target);
+    const bool dithers = dither != nullptr && is_16_bit(target.weight.dtype());
+    (rule.kind == UpdateRule::Kind::adamw ? apply_adamw : apply_sgd)(rule, rate_factor, factor, target,
+                                                                     dithers ? &bits : nullptr);
+    bits.start += divide_up(target.weight.numel(), roundings_per_block);
   }
 }
 

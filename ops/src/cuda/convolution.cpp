@@ -78,7 +78,7 @@ template <class Attempt>
 void convolve(const Tensor& input, const Tensor& weight, const Tensor& output, const Convolution& convolution,
               Attempt attempt) {
   const auto attempt_in = [&](DType dtype) {
-    return has_native_products(dtype) &&
+    return !is_8_bit(dtype) && has_native_products(dtype) &&
            attempt(PaddedConvolution(input, weight, output, convolution, dtype));
   };
   if (attempt_in(input.dtype()) || (input.dtype() != DType::f32 && attempt_in(DType::f32))) return;

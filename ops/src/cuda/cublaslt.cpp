@@ -32,6 +32,7 @@ cublasLtHandle_t handle() {
 
 cudaDataType_t type_of(DType dtype) {
   if (dtype == DType::f32) return CUDA_R_32F;
+  if (is_8_bit(dtype)) return dtype == DType::e4m3 ? CUDA_R_8F_E4M3 : CUDA_R_8F_E5M2;
   return dtype == DType::f16 ? CUDA_R_16F : CUDA_R_16BF;
 }
 
@@ -164,13 +165,15 @@ struct Plan {
 
 struct Multiply {
   const Plan* plan;
-  const void *a, *b, *bias;
+  const void *a, *b, *bias, *a_scale, *b_scale;
   void *d, *workspace;
 
   void run(GpuStream stream) const {
     constexpr float one = 1;
     constexpr float zero = 0;
     set<const void*>(plan->description, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+    set<const void*>(plan->description, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, a_scale);
+    set<const void*>(plan->description, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, b_scale);
     MANTISSA_CALL(cublaslt, cublasLtMatmul, handle(), plan->description.get(), &one, a, plan->a.get(), b,
                   plan->b.get(), &zero, d, plan->d.get(), d, plan->d.get(), &plan->choice.algo, workspace,
                   plan->choice.workspaceSize, stream);
@@ -193,8 +196,9 @@ bool try_cublaslt(const Tensor& a, const Tensor& b, const Epilogue& epilogue, Te
   const Plan& plan = PlanCache<Plan>::instance().find(product.key(), product);
   if (!plan.is_usable) return false;
   const Allocation workspace(static_cast<int64_t>(plan.choice.workspaceSize), Device::cuda);
-  enqueue(Multiply{&plan, address_of(b), address_of(a), address_of(epilogue.bias), mutable_address_of(result),
-                   workspace.data()});
+  enqueue(Multiply{&plan, address_of(b), address_of(a), address_of(epilogue.bias),
+                   address_of(epilogue.right_scale), address_of(epilogue.left_scale),
+                   mutable_address_of(result), workspace.data()});
   return true;
 }
 

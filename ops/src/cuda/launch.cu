@@ -27,6 +27,11 @@ struct Team {
     if (member() == 0) body();
   }
 
+  __device__ void add_once(int64_t& counter, int amount) const {
+    if (member() == 0)
+      atomicAdd(reinterpret_cast<unsigned long long*>(&counter), static_cast<unsigned long long>(amount));
+  }
+
   template <class Value, class Load, class Combine>
   __device__ Value reduce(int64_t begin, int64_t end, Value identity, Load load, Combine combine) const {
     Value value = identity;

@@ -14,11 +14,22 @@ Tensor in_lines(const Tensor& stack) {
   return lies_by_rows(stack) || lies_by_columns(stack) ? stack : contiguous(stack);
 }
 
-bool try_native(const Tensor& a, const Tensor& b, const Epilogue& epilogue, Tensor& result) {
-  const bool types_fit = result.dtype() == a.dtype() || result.dtype() == DType::f32;
-  if (!types_fit || !has_native_products(a.dtype())) return false;
-  const Tensor bias = epilogue.bias.defined() ? packed(epilogue.bias, {0}, result.dtype()) : Tensor();
-  return try_cublaslt(a, b, {bias, epilogue.activation}, result);
+/// FP8 units take any pair but two e5m2.
+bool uses_fp8_units(const Tensor& a, const Tensor& b) {
+  return is_8_bit(a.dtype()) && has_native_products(a.dtype()) &&
+         (a.dtype() == DType::e4m3 || b.dtype() == DType::e4m3);
+}
+
+bool try_native(const Tensor& a, const Tensor& b, Epilogue epilogue, Tensor& result) {
+  const bool is_wide = result.dtype() == DType::f32;
+  // With an f32 result, an FP8 product would want its bias in bf16.
+  const bool fits =
+      is_8_bit(a.dtype())
+          ? uses_fp8_units(a, b) && (is_16_bit(result.dtype()) || (is_wide && !epilogue.bias.defined()))
+          : has_native_products(a.dtype()) && (is_wide || result.dtype() == a.dtype()) && !epilogue.scales();
+  if (!fits) return false;
+  if (epilogue.bias.defined()) epilogue.bias = packed(epilogue.bias, {0}, result.dtype());
+  return try_cublaslt(a, b, epilogue, result);
 }
 
 /// Gives the dtype that it multiplied in.
@@ -31,6 +42,12 @@ DType multiply(const Tensor& a, const Tensor& b, const Epilogue& epilogue, Tenso
   const auto widened = [](const Tensor& stack) { return packed(stack, {0, 1, 2}, DType::f32); };
   if (!native && !try_native(widened(a), widened(b), {}, sums))
     throw Error("matmul: cuBLASLt has no kernel for the shapes ", a.shape(), " and ", b.shape());
+  if (epilogue.scales()) {
+    const auto or_one = [](const Tensor& scale) {
+      return scale.defined() ? scale : real_scalar(1, Device::cuda);
+    };
+    map_into(Formula::scale_twice, sums, sums, or_one(epilogue.left_scale), or_one(epilogue.right_scale));
+  }
   if (epilogue.bias.defined()) map_into(Formula::add, sums, sums, epilogue.bias);
   map_into(formula_of(epilogue.activation), result, sums);
   return native ? a.dtype() : DType::f32;
@@ -42,29 +59,41 @@ Tensor padded_stack(const Tensor& stack, int64_t rows, int64_t columns) {
                 stack.dtype());
 }
 
-}  // namespace
-
-void matmul(const Tensor& a, const Tensor& b, const Epilogue& epilogue, Tensor& result) {
+/// Pads a large product, in each size that runs along some matrix's lines.
+std::pair<Tensor, Tensor> for_tensor_cores(const Tensor& a, const Tensor& b, int64_t results) {
   const Tensor left = in_lines(a);
   const Tensor right = in_lines(b);
-
-  // Only a size that runs along some matrix's lines needs padding.
-  const bool is_large = result.numel() >= least_work_to_pad / a.size(2);
+  const bool is_large = results >= least_work_to_pad / a.size(2);
   const auto size_for = [&](int64_t size, bool runs_along_lines) {
     return is_large && runs_along_lines ? tensor_core_size(size, a.dtype()) : size;
   };
-  const int64_t m = size_for(a.size(1), !lies_by_rows(left));
   const int64_t k = size_for(a.size(2), lies_by_rows(left) || !lies_by_rows(right));
-  const int64_t n = size_for(b.size(2), true);
+  return {padded_stack(left, size_for(a.size(1), !lies_by_rows(left)), k),
+          padded_stack(right, k, size_for(b.size(2), true))};
+}
 
-  const Shape shape{result.size(0), m, n};
+/// They need every size in multiples of 16, and the summed axis packed in both operands.
+std::pair<Tensor, Tensor> for_fp8_units(const Tensor& a, const Tensor& b) {
+  const auto laid_out = [](const Tensor& stack, const Axes& order) {
+    return padded(stack, {stack.size(0), round_up(stack.size(1), 16), round_up(stack.size(2), 16)}, order,
+                  stack.dtype());
+  };
+  return {laid_out(a, {0, 1, 2}), laid_out(b, {0, 2, 1})};
+}
+
+}  // namespace
+
+void matmul(const Tensor& a, const Tensor& b, const Epilogue& epilogue, Tensor& result) {
+  const auto [left, right] =
+      uses_fp8_units(a, b) ? for_fp8_units(a, b) : for_tensor_cores(a, b, result.numel());
+  const Shape shape{result.size(0), left.size(1), right.size(2)};
   Tensor whole = shape == result.shape() ? result : Tensor::empty(shape, result.options());
-  const bool pads_bias = epilogue.bias.defined() && n != b.size(2);
-  const Tensor bias = pads_bias ? padded(epilogue.bias, {n}, {0}, epilogue.bias.dtype()) : epilogue.bias;
-  const DType multiplied =
-      multiply(padded_stack(left, m, k), padded_stack(right, k, n), {bias, epilogue.activation}, whole);
+  Epilogue finish = epilogue;
+  if (finish.bias.defined() && shape[2] != b.size(2))
+    finish.bias = padded(finish.bias, {shape[2]}, {0}, finish.bias.dtype());
+  const DType multiplied = multiply(left, right, finish, whole);
   if (!whole.is(result)) copy(corner(whole, result.shape()), result);
-  note_kernel(whole.is(result) && k == a.size(2) ? "cuBLASLt" : "cuBLASLt, padded", multiplied);
+  note_kernel(whole.is(result) && left.size(2) == a.size(2) ? "cuBLASLt" : "cuBLASLt, padded", multiplied);
 }
 
 }  // namespace mantissa::ops::cuda

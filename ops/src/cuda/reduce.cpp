@@ -18,8 +18,9 @@ void launch(Reducer reducer, const RowChunks& chunks, TeamSize team) {
     const double factor = reducer == Reducer::mean ? 1 / static_cast<double>(chunks.length) : 1;
     return for_each_team(teams, team, Sum<T>{chunks, factor});
   }
-  const bool largest = reducer == Reducer::max || reducer == Reducer::argmax;
-  for_each_team(teams, team, Extreme<T>{chunks, largest, gives_place(reducer)});
+  const bool largest = reducer != Reducer::min && reducer != Reducer::argmin;
+  for_each_team(teams, team,
+                Extreme<T>{chunks, largest, gives_place(reducer), reducer == Reducer::absolute_max});
 }
 
 /// Rows too few to fill the GPU are cut into chunks, whose results a second pass reduces. The cut depends

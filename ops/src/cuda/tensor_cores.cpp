@@ -16,14 +16,17 @@ bool is_ampere_or_later() { return gpu().properties().capability >= 80; }
 
 }  // namespace
 
-bool has_native_products(DType dtype) { return dtype != DType::bf16 || is_ampere_or_later(); }
+bool has_native_products(DType dtype) {
+  if (is_8_bit(dtype)) return gpu().properties().capability >= 90;
+  return dtype != DType::bf16 || is_ampere_or_later();
+}
 
 bool has_native_tf32() { return is_ampere_or_later(); }
 
 bool uses_tf32(DType dtype) { return dtype == DType::f32 && tf32_allowed() && has_native_tf32(); }
 
 int64_t tensor_core_size(int64_t size, DType dtype) {
-  const bool uses_tensor_cores = is_16_bit(dtype) ? has_native_products(dtype) : uses_tf32(dtype);
+  const bool uses_tensor_cores = dtype == DType::f32 ? uses_tf32(dtype) : has_native_products(dtype);
   return uses_tensor_cores ? round_up(size, load_bytes / size_of(dtype)) : size;
 }
 

@@ -14,28 +14,29 @@ const float* packed_gradient(const Tensor& gradient, const Axes& order, std::vec
                                                   : copies.emplace_back(packed(gradient, order, DType::f32)));
 }
 
-UpdateEntry entry_for(UpdateTarget& target, std::vector<Tensor>& copies) {
+UpdateEntry entry_for(UpdateTarget& target, int64_t first_dither_block, std::vector<Tensor>& copies) {
   return {.weights = mutable_address_of(target.weight),
           .gradients = packed_gradient(target.gradient, target.weight.memory_order(), copies),
           .first_moments = mutable_data_of<float>(target.first_moment),
           .second_moments = mutable_data_of<float>(target.second_moment),
           .update_count = mutable_data_of<int64_t>(target.update_count),
           .working_copy = mutable_address_of(target.working_copy),
+          .first_dither_block = first_dither_block,
           .weight_dtype = target.weight.dtype(),
           .copy_dtype = target.working_copy.defined() ? target.working_copy.dtype() : DType::f32};
 }
 
-void launch_update(const UpdateRule& rule, UpdateWork work) {
+void launch_update(const UpdateSettings& settings, UpdateWork work) {
   const std::lock_guard lock(gpu().mutex);
   std::optional<Allocation> steps;
-  // The rule is staged, so that a rate set by hand before each step does not stop the replay.
-  if (rule.kind == UpdateRule::Kind::adamw) {
+  // The settings are staged, so that a rate set by hand before each step does not stop the replay.
+  if (settings.rule.kind == UpdateRule::Kind::adamw) {
     steps.emplace(work.targets.count * sizeof(AdamWStep), Device::cuda);
     work.adamw_steps = reinterpret_cast<AdamWStep*>(steps->data());
-    work.rule = stage(rule);
+    work.settings = stage(settings);
     for_each_team(1, TeamSize::warp, PrepareAdamW{work});
   }
-  work.rule = stage(rule);
+  work.settings = stage(settings);
   for_each_team(work.targets.chunks(), TeamSize::block, Update{work});
 }
 
@@ -62,16 +63,22 @@ void gradient_norm(std::span<const Tensor> gradients, const Tensor& loss_scale, 
                            mutable_data_of<float>(result)});
 }
 
-void update_parameters(const UpdateRule& rule, std::span<UpdateTarget> targets, const StepSignals& signals) {
+void update_parameters(const UpdateRule& rule, std::span<UpdateTarget> targets, const StepSignals& signals,
+                       const RandomSequence* dither) {
+  const UpdateSettings settings{rule, dither != nullptr ? *dither : RandomSequence(), grid_of(DType::f16),
+                                grid_of(DType::bf16)};
+  int64_t dither_blocks = 0;
   std::vector<Tensor> copies;
-  UpdateWork work{.gradient_norm = data_of<float>(signals.gradient_norm),
+  UpdateWork work{.dithers = dither != nullptr,
+                  .gradient_norm = data_of<float>(signals.gradient_norm),
                   .loss_scale = data_of<float>(signals.loss_scale),
                   .rate_factor = data_of<float>(signals.rate_factor),
                   .max_norm = signals.max_norm};
   for (UpdateTarget& target : targets) {
-    work.targets.add(entry_for(target, copies), target.weight.numel());
+    work.targets.add(entry_for(target, dither_blocks, copies), target.weight.numel());
+    dither_blocks += divide_up(target.weight.numel(), roundings_per_block);
     if (!work.targets.is_full() && &target != &targets.back()) continue;
-    launch_update(rule, work);
+    launch_update(settings, work);
     work.targets = {};
   }
 }

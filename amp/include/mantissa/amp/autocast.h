@@ -2,35 +2,49 @@
 
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "mantissa/amp/policy.h"
+#include "mantissa/amp/rounding_state.h"
 #include "mantissa/autograd/cast_policy.h"
 #include "mantissa/core/scope.h"
 
 namespace mantissa::amp {
 
-/// A policy whose layer rules have been matched against a model, so that no op compares paths.
+/// A policy whose layer rules have been matched against a model, so that no op compares paths. It also holds
+/// what the policy's recipe remembers.
 class ResolvedPolicy final : public CastPolicy {
  public:
-  /// For a policy without layer rules.
+  /// For a policy that names no layers.
   explicit ResolvedPolicy(Policy policy);
   /// Any module converts to its Scope. A rule that matches no layer is an InputError that lists the near
   /// misses.
   ResolvedPolicy(Policy policy, const Scope& model);
 
   const Policy& policy() const { return policy_; }
-  /// The layer's own dtype if a rule covers it, and otherwise the policy's.
-  DType layer_dtype(const Scope& layer) const;
+  /// What a Trainer stores the layer's parameters in, or nothing if it leaves them as they are.
+  std::optional<DType> weight_dtype(const Scope& layer) const;
+  /// Null without a recipe.
+  RoundingState* rounding_state() const { return state_.get(); }
 
   DType choose(const OpDef& op, Inputs inputs, DType widest) const override;
   bool allows_tf32(const OpDef& op) const override;
+  RoundingPlan plan_rounding(const OpDef& op, Device device, bool is_recorded) const override;
 
  private:
-  std::optional<DType> rule_for(const Scope* layer) const;
+  const LayerRule* rule_for(const Scope* layer) const;
+  /// Whether neither a layer rule nor the deny list keeps the op from TF32 or the recipe.
+  bool may_narrow(const OpDef& op) const;
+  std::optional<DType> ruled_dtype(const Scope* layer) const;
   DType choose_without_rule(const OpDef& op, Inputs inputs, DType widest) const;
+  void prepare_recipe();
 
   Policy policy_;
-  std::unordered_map<uint64_t, DType> dtype_by_scope_;
+  std::unordered_map<uint64_t, size_t> rule_by_scope_;
+  std::unordered_set<uint64_t> output_fused_scopes_;
+  /// By whether results are left alone, and then by whether the layer is output-fused.
+  std::array<std::array<std::shared_ptr<const ProductRounding>, 2>, 2> roundings_;
+  std::shared_ptr<RoundingState> state_;
 };
 
 /// Puts a policy in force on this thread for the guard's lifetime, and changes no model. The innermost guard
@@ -38,14 +52,18 @@ class ResolvedPolicy final : public CastPolicy {
 /// any guard or none.
 class Autocast {
  public:
-  explicit Autocast(const Policy& policy) : own_(policy), guard_(&*own_) {}
-  /// A policy with layer rules needs the model that their paths start from.
-  Autocast(const Policy& policy, const Scope& model) : own_(std::in_place, policy, model), guard_(&*own_) {}
-  /// Saves resolving the rules again. `policy` must outlive the guard.
+  explicit Autocast(const Policy& policy) : own_(without_history(policy)), guard_(&*own_) {}
+  /// A policy that names layers needs the model that their paths start from.
+  Autocast(const Policy& policy, const Scope& model)
+      : own_(std::in_place, without_history(policy), model), guard_(&*own_) {}
+  /// Saves resolving the rules again, and keeps delayed scaling's history. `policy` must outlive the guard.
   explicit Autocast(const ResolvedPolicy& policy) : guard_(&policy) {}
   explicit Autocast(ResolvedPolicy&&) = delete;
 
  private:
+  /// Throws for delayed scaling, whose history would end with the guard.
+  static const Policy& without_history(const Policy& policy);
+
   std::optional<ResolvedPolicy> own_;
   CastPolicyGuard guard_;
 };

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "mantissa/autograd/rounder.h"
 #include "mantissa/core/tensor.h"
 
 namespace mantissa::amp {
@@ -16,8 +17,10 @@ struct PlannedOp {
   DType output_dtype = DType::f32;
   Shape output_shape;
   std::string kernel;
+  std::optional<ProductRounding> rounding;
+  bool is_product = false;
   bool tf32 = false;
-  bool emulated = false;  ///< A 16-bit or TF32 product that the device computed in fp32.
+  bool emulated = false;  ///< A product that the device computed in a wider format.
 };
 
 /// Runs `forward`, unrecorded, under the Autocast in force, and lists its ops in order.

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "mantissa/amp/recipe.h"
 #include "mantissa/autograd/op_def.h"
 #include "mantissa/core/dtype.h"
 
@@ -23,11 +26,15 @@ OptLevel parse_opt_level(std::string_view name);
 /// "fp32", "bf16" or "fp16".
 std::string precision_name(DType dtype);
 DType parse_precision(std::string_view name);
+/// Those three, "tf32", and the published recipes.
+std::vector<std::string> precision_names();
 
-/// Runs every op of the layers that match, and of the layers inside them, in one dtype.
+/// Runs every op of the layers that match, and of the layers inside them, in one dtype and outside any
+/// recipe.
 struct LayerRule {
   std::string pattern;  ///< A module path, or a shell-style pattern such as "encoder.layers.*.fc1".
-  DType dtype = DType::f32;
+  /// Unset for an exempt layer: the policy's own dtype under a recipe, and otherwise f32.
+  std::optional<DType> dtype;
 };
 
 /// The precision of a run. It is immutable: each edit returns a new policy.
@@ -43,20 +50,35 @@ class Policy {
   static Policy bf16(OptLevel level = OptLevel::O1) { return Policy(DType::bf16, level); }
   static Policy fp16(OptLevel level = OptLevel::O1) { return Policy(DType::f16, level); }
 
+  /// Any of precision_names(), such as "fp8" or "mxfp4", at its usual level.
+  static Policy named(std::string_view precision) { return Policy().with_precision(precision); }
+
   /// Runs the named op in the policy's dtype, and takes it off the deny list.
   [[nodiscard]] Policy allow(std::string_view op) const;
   /// Runs the named op in strict f32, and takes it off the allow list.
   [[nodiscard]] Policy deny(std::string_view op) const;
-  /// Runs the matching layers in strict f32.
-  [[nodiscard]] Policy exempt(std::string_view layers) const { return with_layers(layers, DType::f32); }
+  /// Runs the matching layers one step wider: without the recipe if there is one, and otherwise in strict
+  /// f32.
+  [[nodiscard]] Policy exempt(std::string_view layers) const;
+  /// The recipe leaves the output of the matching layers, and its gradient, unrounded.
+  [[nodiscard]] Policy output_fused(std::string_view layers) const;
   /// Adds a LayerRule. Where several match one layer, the last wins; a rule for an inner layer beats its
   /// parent's.
   [[nodiscard]] Policy with_layers(std::string_view layers, DType dtype) const;
-  /// The same lists and rules around another level and precision: "fp32", "tf32", "bf16" or "fp16".
-  [[nodiscard]] Policy with_precision(std::string_view name, OptLevel level) const;
+  /// The same lists and rules around another of precision_names(), at its usual level.
+  [[nodiscard]] Policy with_precision(std::string_view name) const;
+  [[nodiscard]] Policy with_level(OptLevel level) const;
+  /// Rounds as `recipe` says, over this policy's dtype and level.
+  [[nodiscard]] Policy with_recipe(const Recipe& recipe) const;
+  /// Whether to emulate the recipe even on a GPU that has FP8 units.
+  [[nodiscard]] Policy with_emulation(bool forced) const;
 
-  /// One of those names.
+  /// One of precision_names(), or "custom" for a recipe that is none of them.
   std::string precision() const;
+  /// Null if there is none.
+  const Recipe* recipe() const { return recipe_.get(); }
+  bool forces_emulation() const { return emulates_; }
+  const std::vector<std::string>& output_fused_layers() const { return output_fused_; }
   bool uses_tf32() const { return tf32_; }
   DType dtype() const { return dtype_; }
   OptLevel level() const { return level_; }
@@ -64,20 +86,24 @@ class Policy {
   const std::vector<const OpDef*>& denied() const { return denied_; }
   const std::vector<LayerRule>& layer_rules() const { return layer_rules_; }
 
-  /// Whether fp16 appears anywhere, below O3. Its range is too narrow for small gradients; bf16 has fp32's.
+  /// Whether small gradients could be lost: to fp16 anywhere, below O3, or to a recipe that does not scale
+  /// them.
   bool needs_loss_scaling() const;
 
  private:
   DType dtype_;
   OptLevel level_;
   bool tf32_ = false;
+  bool emulates_ = false;
+  std::shared_ptr<const Recipe> recipe_;
+  std::vector<std::string> output_fused_;
   std::vector<const OpDef*> allowed_;
   std::vector<const OpDef*> denied_;
   std::vector<LayerRule> layer_rules_;
 };
 
-/// The policy as one line of JSON, in the format that load_policy() reads.
-std::string to_json(const Policy& policy);
+/// The policy in the format that load_policy() reads, with its recipe spelled out. By default it is one line.
+std::string to_json(const Policy& policy, int indent = -1);
 /// A mistake in the file is an InputError that names its key.
 Policy load_policy(const std::filesystem::path& path);
 

@@ -15,6 +15,11 @@ class CastPolicy {
 
   /// Whether the f32 products inside `op` round their operands to TF32, in both passes.
   virtual bool allows_tf32(const OpDef& /*op*/) const { return false; }
+
+  /// How a recipe rounds this call. It is asked when choose() is.
+  virtual RoundingPlan plan_rounding(const OpDef& /*op*/, Device /*device*/, bool /*is_recorded*/) const {
+    return {};
+  }
 };
 
 /// Puts a policy in force on this thread for the guard's lifetime. With null, operands simply promote.

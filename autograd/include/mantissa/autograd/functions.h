@@ -8,6 +8,7 @@
 #include "mantissa/autograd/functions/images.h"
 #include "mantissa/autograd/functions/losses.h"
 #include "mantissa/autograd/functions/products.h"
+#include "mantissa/autograd/functions/quantize.h"
 #include "mantissa/autograd/functions/reductions.h"
 #include "mantissa/autograd/functions/shape.h"
 #include "mantissa/autograd/functions/softmax.h"

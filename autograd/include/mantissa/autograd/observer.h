@@ -1,25 +1,53 @@
 #pragma once
 
+#include <functional>
+#include <utility>
+
 #include "mantissa/autograd/op.h"
 #include "mantissa/core/scope.h"
 #include "mantissa/ops/runtime.h"
 
+// The references in an event last only for the call. Its scope is the op's innermost module, or null.
+
 namespace mantissa {
 
-/// An op that has just run. The references last only for the call.
+/// An op that has just run.
 struct OpEvent {
   const OpDef& op;
-  const Scope* scope;  ///< The innermost module, or null.
-  Inputs inputs;       ///< As the kernel saw them, after any cast.
+  const Scope* scope;
+  Inputs inputs;  ///< After any cast. A product that a recipe rounds takes its operands as they came.
   const Tensor& output;
-  ops::KernelNote kernel;  ///< Named only for products and convolutions.
+  ops::KernelNote kernel;           ///< Named only for products and convolutions.
+  const ProductRounding* rounding;  ///< Null unless a recipe covers the op.
 };
 
+/// An op's backward pass that has just run.
+struct BackwardEvent {
+  const OpDef& op;
+  const Scope* scope;
+  const Tensor& output_grad;
+  /// One for each input, and undefined for one that needs none, as a first layer's input does not.
+  std::span<const Tensor> input_grads;
+  const Tensor& loss_scale;  ///< What the gradients carry. Undefined for 1.
+};
+
+/// A tensor that a recipe has just rounded, in either pass.
+struct RoundingEvent {
+  const OpDef& op;
+  const Scope* scope;
+  Site site;
+  const Quantizer& quantizer;
+  const Tensor& before;
+  const ops::Quantized& after;
+};
+
+/// Functions called from an observer are not cast, recorded or observed.
 class Observer {
  public:
   virtual ~Observer() = default;
-  /// Functions called from here are not cast, recorded or observed.
-  virtual void after_forward(const OpEvent& event) = 0;
+  virtual void after_forward(const OpEvent& /*event*/) {}
+  virtual void after_backward(const BackwardEvent& /*event*/) {}
+  virtual void after_rounding(const RoundingEvent& /*event*/) {}
 };
 
 /// Tells an observer of every op on this thread for the guard's lifetime. Outer observers are still told.
@@ -30,11 +58,32 @@ class ObserverGuard {
   ObserverGuard(const ObserverGuard&) = delete;
   ObserverGuard& operator=(const ObserverGuard&) = delete;
 
-  void notify(const OpEvent& event) const;
+  template <class Event>
+  void notify(void (Observer::*method)(const Event&), const Event& event) const {
+    for (const ObserverGuard* guard = this; guard != nullptr; guard = guard->outer_)
+      (guard->observer_.*method)(event);
+  }
 
  private:
   Observer& observer_;
   const ObserverGuard* outer_;
+};
+
+/// For its lifetime, calls `hook` after the backward pass, on this thread, of each op that a layer ran
+/// itself.
+class BackwardHook final : Observer {
+ public:
+  BackwardHook(const Scope& layer, std::function<void(const BackwardEvent&)> hook)
+      : layer_(layer), hook_(std::move(hook)) {}
+
+ private:
+  void after_backward(const BackwardEvent& event) override {
+    if (event.scope == &layer_) hook_(event);
+  }
+
+  const Scope& layer_;
+  std::function<void(const BackwardEvent&)> hook_;
+  ObserverGuard guard_{*this};
 };
 
 }  // namespace mantissa

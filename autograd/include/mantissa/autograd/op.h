@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "mantissa/autograd/op_def.h"
+#include "mantissa/autograd/rounder.h"
 #include "mantissa/core/tensor.h"
 
 namespace mantissa {
@@ -21,12 +22,14 @@ using Inputs = std::span<const Tensor>;
 class Forward {
  public:
   /// `entry` is null if the call is not being recorded.
-  Forward(Inputs inputs, DType dtype, detail::Entry* entry) : inputs_(inputs), dtype_(dtype), entry_(entry) {}
+  Forward(Inputs inputs, DType dtype, const Rounder& rounder, detail::Entry* entry)
+      : inputs_(inputs), dtype_(dtype), rounder_(rounder), entry_(entry) {}
 
-  /// Already cast: operands to dtype(), and state to f32.
+  /// Already cast: operands to dtype(), and state to f32. What rounder() is to round is left as it came.
   Inputs inputs() const { return inputs_; }
   const Tensor& input(size_t index) const { return inputs_[index]; }
   DType dtype() const { return dtype_; }
+  const Rounder& rounder() const { return rounder_; }
   bool needs_grad(size_t input) const;
   /// Keeps tensors for the backward pass, which numbers them from 0. They may be undefined.
   void save(std::initializer_list<Tensor> tensors);
@@ -34,6 +37,7 @@ class Forward {
  private:
   Inputs inputs_;
   DType dtype_;
+  const Rounder& rounder_;
   detail::Entry* entry_;
 };
 
@@ -47,6 +51,8 @@ class Backward {
   const Tensor& grad() const;
   /// Throws if the tensor has been written to since it was saved.
   const Tensor& saved(size_t index) const;
+
+  const Rounder& rounder() const;
 
   size_t input_count() const { return gradients_.size(); }
   bool needs_grad(size_t input) const;

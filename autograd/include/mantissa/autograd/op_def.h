@@ -42,6 +42,9 @@ enum class Integers : uint8_t { refuse, to_float, keep };
 struct OpTraits {
   OpKind kind = OpKind::arithmetic;
   Integers integers = Integers::refuse;
+  /// Whether the op hands its operands and results to its Rounder itself, as a product does. For any other
+  /// op, the tape rounds what goes in and comes out.
+  bool uses_rounder = false;
 };
 
 /// An op's name and precision policy. There is no way to make one without them.
@@ -60,6 +63,7 @@ class OpDef {
   constexpr PrecisionClass precision() const { return precision_; }
   constexpr OpKind kind() const { return traits_.kind; }
   constexpr Integers integers() const { return traits_.integers; }
+  constexpr bool uses_rounder() const { return traits_.uses_rounder; }
   constexpr Role role(size_t input) const { return roles_[input < role_count_ ? input : role_count_ - 1]; }
   constexpr bool is_operand(size_t input) const { return role(input) <= Role::bias; }
 

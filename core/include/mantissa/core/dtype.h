@@ -6,18 +6,22 @@
 #include <type_traits>
 
 #include "mantissa/core/float16.h"
+#include "mantissa/core/float8.h"
 
 namespace mantissa {
 
 /// Element types, in the order in which they promote.
-enum class DType : uint8_t { boolean, u8, i32, i64, f16, bf16, f32 };
+enum class DType : uint8_t { boolean, u8, i32, i64, e4m3, e5m2, f16, bf16, f32 };
 
-constexpr bool is_floating(DType dtype) { return dtype >= DType::f16; }
+constexpr bool is_floating(DType dtype) { return dtype >= DType::e4m3; }
+constexpr bool is_8_bit(DType dtype) { return dtype == DType::e4m3 || dtype == DType::e5m2; }
 constexpr bool is_16_bit(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
 
-/// The type of a result with operands of both. f16 with bf16 gives f32, as neither holds the other.
+/// The type of a result with operands of both. f16 with bf16 gives f32, as neither holds the other, and e4m3
+/// with e5m2 gives f16.
 constexpr DType promote(DType a, DType b) {
   if (a != b && is_16_bit(a) && is_16_bit(b)) return DType::f32;
+  if (a != b && is_8_bit(a) && is_8_bit(b)) return DType::f16;
   return a < b ? b : a;
 }
 
@@ -32,6 +36,8 @@ constexpr decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
     case DType::u8: return visitor(uint8_t{});
     case DType::i32: return visitor(int32_t{});
     case DType::i64: return visitor(int64_t{});
+    case DType::e4m3: return visitor(Float8E4M3{});
+    case DType::e5m2: return visitor(Float8E5M2{});
     case DType::f16: return visitor(Float16{});
     case DType::bf16: return visitor(BFloat16{});
     case DType::f32: break;
@@ -55,6 +61,10 @@ constexpr DType dtype_of() {
     return DType::i32;
   else if constexpr (std::is_same_v<T, int64_t>)
     return DType::i64;
+  else if constexpr (std::is_same_v<T, Float8E4M3>)
+    return DType::e4m3;
+  else if constexpr (std::is_same_v<T, Float8E5M2>)
+    return DType::e5m2;
   else if constexpr (std::is_same_v<T, Float16>)
     return DType::f16;
   else if constexpr (std::is_same_v<T, BFloat16>)
@@ -73,6 +83,10 @@ MANTISSA_PORTABLE To convert(From value) {
     return value;
   } else if constexpr (std::is_class_v<From>) {
     return convert<To>(to_float(value));
+  } else if constexpr (std::is_same_v<To, Float8E4M3>) {
+    return to_e4m3(static_cast<float>(value));
+  } else if constexpr (std::is_same_v<To, Float8E5M2>) {
+    return to_e5m2(static_cast<float>(value));
   } else if constexpr (std::is_same_v<To, Float16>) {
     return to_float16(static_cast<float>(value));
   } else if constexpr (std::is_same_v<To, BFloat16>) {

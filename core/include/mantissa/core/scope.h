@@ -26,6 +26,9 @@ class Scope {
 
   /// The innermost scope that this thread has entered, or null.
   static const Scope* current();
+  /// Counts its own calls since this thread entered the current scope, from 0. It tells apart the ops of one
+  /// call of a module.
+  static int next_ordinal();
 
  private:
   uint64_t id_;
@@ -47,6 +50,7 @@ class ScopeGuard {
 
  private:
   const Scope* outer_;
+  int outer_ordinal_;
 };
 
 }  // namespace mantissa

@@ -14,8 +14,9 @@ struct Convolution {
 };
 
 /// Images [N, C, H, W] and filters [out, C / groups, KH, KW] of one floating dtype give channels-last images
-/// of that dtype. `bias` may be undefined.
-Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Convolution& convolution);
+/// in `dtype`. `bias` may be undefined.
+Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Convolution& convolution,
+              DType dtype);
 
 /// The dtype of each gradient that is wanted.
 struct WantedGradients {

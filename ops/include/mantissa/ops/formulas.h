@@ -44,6 +44,10 @@ MANTISSA_PORTABLE float div_or_zero(float a, float b) { return b == 0.0F ? 0.0F 
 MANTISSA_PORTABLE float to_tf32(float x) {
   return x != x ? x : bits_as<float>((bits_as<uint32_t>(x) + 0x1000U) & 0xFFFFE000U);
 }
+MANTISSA_PORTABLE float positive_or(float x, float otherwise) {
+  return x > 0.0F && x < math::infinity ? x : otherwise;
+}
+MANTISSA_PORTABLE float scale_twice(float x, float first, float second) { return x * first * second; }
 MANTISSA_PORTABLE float add_if_finite(float total, float term, float witness) {
   return math::is_finite(witness) ? total + term : total;
 }
@@ -85,7 +89,7 @@ MANTISSA_PORTABLE float smaller_grad(float g, float a, float b) { return larger_
   X(exp) X(log) X(sqrt) X(tanh) X(sigmoid) X(gelu) X(isfinite) X(div) X(pow) X(div_or_zero)   \
   X(to_tf32) X(add_if_finite) X(abs_grad) X(relu_grad) X(sqrt_grad) X(tanh_grad)              \
   X(sigmoid_grad) X(gelu_grad) X(divisor_grad) X(base_grad) X(exponent_grad) X(larger_grad) \
-  X(smaller_grad)
+  X(smaller_grad) X(positive_or) X(scale_twice)
 // clang-format on
 
 namespace mantissa::ops {

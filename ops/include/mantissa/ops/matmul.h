@@ -12,9 +12,13 @@ namespace ops {
 struct Epilogue {
   Tensor bias;  ///< One value for each column, or undefined.
   Activation activation = Activation::none;
+  /// Each is one f32 that multiplies the sums before the bias is added, or is undefined.
+  Tensor left_scale, right_scale;
+
+  bool scales() const { return left_scale.defined() || right_scale.defined(); }
 };
 
-/// [..., M, K] times [..., K, N], with the leading axes broadcast. The operands share one floating dtype.
+/// [..., M, K] times [..., K, N], with the leading axes broadcast. The operands are floating.
 Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Epilogue& epilogue = {});
 
 }  // namespace ops

@@ -5,7 +5,7 @@
 namespace mantissa::ops {
 
 /// NaN counts as both the largest and the smallest value. An arg-reduction gives the first such index.
-enum class Reducer : uint8_t { sum, mean, max, min, argmax, argmin };
+enum class Reducer : uint8_t { sum, mean, max, absolute_max, min, argmax, argmin };
 
 /// Reduces over `axes`, which are distinct and not negative, and stay in the result with size 1. Only sum and
 /// mean accept an empty axis. An index counts through `axes` in row-major order.

@@ -30,6 +30,7 @@ struct StepSignals {
   Tensor loss_scale;
   Tensor rate_factor;
   float max_norm = math::infinity;
+  bool rounds_stochastically = false;  ///< For weights of 16 bits.
 };
 
 /// Unscales, clips, updates and re-casts in one pass. A step that does not count changes no value.

@@ -8,6 +8,7 @@ SimdKernels make_kernels() {
   add_formula_kernels(table);
   add_image_kernels(table);
   add_product_kernels(table);
+  add_rounding_kernels(table);
   return table;
 }
 

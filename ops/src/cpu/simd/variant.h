@@ -58,5 +58,6 @@ void add_array_kernels(SimdKernels& table);
 void add_formula_kernels(SimdKernels& table);
 void add_image_kernels(SimdKernels& table);
 void add_product_kernels(SimdKernels& table);
+void add_rounding_kernels(SimdKernels& table);
 
 }  // namespace mantissa::ops::cpu::MANTISSA_SIMD_VARIANT

@@ -3,6 +3,7 @@
 #include "cuda/kernels/batch.h"
 #include "cuda/kernels/elementwise.h"
 #include "cuda/kernels/pooling.h"
+#include "cuda/kernels/quantize.h"
 #include "cuda/kernels/reduce.h"
 #include "cuda/kernels/softmax.h"
 #include "cuda/kernels/update.h"
@@ -17,7 +18,8 @@
 
 #define MANTISSA_TEAM_KERNELS(X)                                                                  \
   X(Sum<float>) X(Sum<int64_t>) X(Extreme<float>) X(Extreme<int64_t>) X(Softmax) X(SoftmaxBackward) \
-  X(ClassificationLoss) X(ClassificationLossBackward) X(SumSquares) X(FinishNorm) X(PrepareAdamW) X(Update)
+  X(ClassificationLoss) X(ClassificationLossBackward) X(SumSquares) X(FinishNorm) X(PrepareAdamW) X(Update) \
+  X(BlockAmax) X(RoundToFormat)
 // clang-format on
 
 #define MANTISSA_INSTANTIATE_FOR_EACH(Kernel) template struct ForEach<Kernel>;

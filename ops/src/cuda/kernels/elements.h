@@ -12,7 +12,8 @@
 //   void operator()(const Team& team, int64_t i)  the same, where a team of threads shares the loops inside
 //
 // A team has reduce(begin, end, identity, load, combine), whose result every member gets, for_each(begin,
-// end, body) and once(body). Only those two may write to memory, and a team never reads what it has written.
+// end, body), once(body) and add_once(counter, amount), which is atomic. Memory is written only through
+// those, and a team never reads what it has written.
 
 #ifdef __CUDA_ARCH__
 #define MANTISSA_UNROLL _Pragma("unroll")

@@ -2,6 +2,8 @@
 
 #include "cuda/kernels/elements.h"
 
+#include "mantissa/ops/formulas.h"
+
 namespace mantissa::ops::cuda {
 
 /// Rows of `length` elements, each cut into chunks. Team i takes chunk i / rows of row i % rows, so that
@@ -46,7 +48,7 @@ struct Extreme {
   };
 
   RowChunks chunks;
-  Word<bool> largest, gives_place;
+  Word<bool> largest, gives_place, of_magnitudes;
 
   /// NaN wins, and then the more extreme value, and then the earlier place, whichever is given first.
   MANTISSA_PORTABLE bool beats(const Candidate& a, const Candidate& b) const {
@@ -63,7 +65,8 @@ struct Extreme {
     const Candidate best = chunks.reduce(
         team, i, Candidate{0, -1},
         [&](int64_t index, int64_t place) {
-          return Candidate{chunks.input.get<T>(index), place};
+          const auto value = chunks.input.get<T>(index);
+          return Candidate{of_magnitudes ? formula::abs(value) : value, place};
         },
         [&](const Candidate& a, const Candidate& b) { return beats(a, b) ? a : b; });
     team.once([&] { gives_place ? chunks.result.set(i, best.place) : chunks.result.set(i, best.value); });

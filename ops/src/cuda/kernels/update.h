@@ -2,6 +2,7 @@
 
 #include "cuda/kernels/elements.h"
 
+#include "mantissa/ops/rounding.h"
 #include "mantissa/ops/step_rules.h"
 
 // The end of a step. Whether it counts is decided here, on the device, from the gradient norm.
@@ -78,12 +79,21 @@ struct UpdateEntry {
   float* second_moments;
   int64_t* update_count;
   void* working_copy;
+  int64_t first_dither_block;
   Word<DType> weight_dtype, copy_dtype;
 };
 
+/// What changes from step to step.
+struct UpdateSettings {
+  UpdateRule rule;
+  RandomSequence dither;
+  FormatGrid f16_grid, bf16_grid;
+};
+
 struct UpdateWork {
-  TensorTable<UpdateEntry, 48> targets;
-  const UpdateRule* rule;
+  TensorTable<UpdateEntry, 44> targets;
+  const UpdateSettings* settings;
+  Word<bool> dithers;
   const float* gradient_norm;
   const float* loss_scale;
   const float* rate_factor;
@@ -103,7 +113,7 @@ struct PrepareAdamW {
     if (!work.counts()) return;
     team.for_each(0, work.targets.count, [&](int64_t i) {
       const int64_t update = ++*work.targets.entries[i].update_count;
-      work.adamw_steps[i] = work.rule->adamw_step(*work.rate_factor, work.factor(), update);
+      work.adamw_steps[i] = work.settings->rule.adamw_step(*work.rate_factor, work.factor(), update);
     });
   }
 };
@@ -111,6 +121,14 @@ struct PrepareAdamW {
 /// Unscales, clips, updates and re-casts.
 struct Update {
   UpdateWork work;
+
+  MANTISSA_PORTABLE float dithered(const UpdateEntry& entry, float weight, int64_t at) const {
+    const FormatGrid& grid =
+        entry.weight_dtype == DType::f16 ? work.settings->f16_grid : work.settings->bf16_grid;
+    const uint32_t bits =
+        rounding_bits(work.settings->dither, entry.first_dither_block * roundings_per_block + at);
+    return grid.round<Rounding::stochastic>(weight, 1, /*saturate=*/false, bits).value;
+  }
 
   template <class Team>
   MANTISSA_PORTABLE void operator()(const Team& team, int64_t i) const {
@@ -121,6 +139,7 @@ struct Update {
       team.for_each(share.begin, share.end, [&](int64_t at) {
         auto weight = load<float>(entry.weights, entry.weight_dtype, at);
         rule(weight, at);
+        if (work.dithers && is_16_bit(entry.weight_dtype)) weight = dithered(entry, weight, at);
         store(entry.weights, entry.weight_dtype, at, weight);
         if (entry.working_copy != nullptr) store(entry.working_copy, entry.copy_dtype, at, weight);
       });
@@ -131,7 +150,7 @@ struct Update {
         step(weight, entry.gradients[at], entry.first_moments[at], entry.second_moments[at]);
       });
     }
-    const SgdStep step = work.rule->sgd_step(*work.rate_factor, work.factor());
+    const SgdStep step = work.settings->rule.sgd_step(*work.rate_factor, work.factor());
     apply([&](float& weight, int64_t at) {
       float velocity = entry.first_moments != nullptr ? entry.first_moments[at] : 0;
       step(weight, entry.gradients[at], velocity);

@@ -12,6 +12,8 @@ class Optimizer;
 struct StepOptions {
   /// The true gradients are scaled down together if their joint norm is greater.
   double max_grad_norm = std::numeric_limits<double>::infinity();
+  /// Rounds the update of a weight that is stored in 16 bits stochastically, so that none is lost on average.
+  bool stochastic_rounding = false;
 
   /// Throws an InputError for a value out of range.
   void check() const;

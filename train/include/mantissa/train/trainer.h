@@ -20,8 +20,8 @@ struct TrainerOptions {
 /// and the model's buffers all change, or, if the step overflows or throws, none does.
 class Trainer {
  public:
-  /// The model and the optimiser must outlive the trainer. At O3 this converts the model's parameters to 16
-  /// bits.
+  /// The model and the optimiser must outlive the trainer. At O3, or under a recipe with 16-bit masters, this
+  /// converts the model's parameters.
   Trainer(nn::ModuleBase& model, Optimizer& optimizer, const amp::Policy& policy = amp::Policy::fp32(),
           const TrainerOptions& options = {});
 
@@ -36,11 +36,13 @@ class Trainer {
 
   const amp::Policy& policy() const { return policy_.policy(); }
   const amp::LossScaler& scaler() const { return scaler_; }
+  /// Null without a recipe.
+  amp::RoundingState* rounding_state() const { return policy_.rounding_state(); }
   nn::ModuleBase& model() const { return model_; }
   Optimizer& optimizer() const { return optimizer_; }
 
-  /// Every tensor that later steps depend on, under "model.", "optimizer." and "scaler.", to save or to load
-  /// into.
+  /// Every tensor that later steps depend on, under "model.", "optimizer.", "scaler." and "rounding.", to
+  /// save or to load into.
   TensorMap state() const;
 
  private:

@@ -1,4 +1,4 @@
-#include "op_table/array.h"
+#include "support/array.h"
 
 namespace mantissa::test {
 

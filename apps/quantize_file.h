@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace mantissa::apps {
+
+struct QuantizeFlags {
+  std::string input, out, format;
+  std::string rounding = "nearest-even";
+  std::string scale_format = "fp32";
+  std::optional<std::string> scaling, block;
+  bool no_saturate = false;
+  int64_t seed = 0;
+};
+
+/// Rounds a file's floating tensors and copies the rest. Prints each one's error.
+void quantize_file(const QuantizeFlags& flags);
+
+}  // namespace mantissa::apps

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "mantissa/autograd/op_def.h"
+#include "mantissa/core/scope.h"
+#include "mantissa/ops/matmul.h"
+#include "mantissa/ops/quantize.h"
+
+namespace mantissa {
+
+class ObserverGuard;
+
+/// The places where a layer's three products can be rounded: the two operands and the result of each.
+// clang-format off
+enum class Site : uint8_t {
+  forward_input,        forward_weight,        forward_output,
+  input_gradient_grad,  input_gradient_weight, input_gradient_result,
+  weight_gradient_grad, weight_gradient_input, weight_gradient_result,
+};
+// clang-format on
+
+struct ProductRounding {
+  /// An operand without a quantiser is cast to the op's dtype.
+  std::array<std::optional<Quantizer>, 9> sites;
+  /// Rotates both operands of the weight gradient before they are rounded.
+  bool hadamard = false;
+
+  std::optional<Quantizer>& operator[](Site site) { return sites[static_cast<size_t>(site)]; }
+  const std::optional<Quantizer>& operator[](Site site) const { return sites[static_cast<size_t>(site)]; }
+  bool operator==(const ProductRounding&) const = default;
+};
+
+/// What a policy decides for one call of an op.
+struct RoundingPlan {
+  std::shared_ptr<const ProductRounding> rounding;
+  bool may_use_fp8_units = false;
+  /// For delayed scaling: the amax to use at a site, given that of its tensor.
+  std::function<Tensor(Site site, const Tensor& amax)> delay;
+  Tensor saturations;
+};
+
+/// How a product takes an operand.
+struct Factor {
+  ops::BlockAxes axes;      ///< `along` is the axis that the product sums over.
+  bool scale_apart = true;  ///< Otherwise the rounded values come in f32, with their scale applied.
+};
+
+/// Rounds an op's tensors as a recipe says, in both passes. Without a plan it hands them through, so that one
+/// implementation of a product serves every precision.
+class Rounder {
+ public:
+  Rounder() = default;
+  Rounder(RoundingPlan plan, const OpDef& op, DType dtype)
+      : plan_(std::move(plan)), op_(&op), scope_(Scope::current()), dtype_(dtype) {}
+
+  /// Null without a plan.
+  const ProductRounding* rounding() const { return plan_.rounding.get(); }
+  bool rounds(Site site) const { return plan_.rounding && (*plan_.rounding)[site]; }
+
+  ops::Quantized operand(Site site, const Tensor& wide, const Factor& factor) const;
+
+  /// Whether a tensor that has been rounded at `first` can serve at `second` as it is. With blocks it cannot,
+  /// as they follow the axis that each product sums over.
+  bool is_shared(Site first, Site second) const;
+
+  /// Runs `product(dtype, activation)` and rounds its result, whose blocks follow `axis`. A result that is
+  /// rounded is computed in f32, and meets its activation afterwards.
+  template <class Product>
+  Tensor result(Site site, DType dtype, int axis, Activation activation, Product product) const {
+    if (!rounds(site)) return product(dtype, activation);
+    return rounded_in(dtype, site, product(DType::f32, Activation::none), axis, activation);
+  }
+
+  /// `tensor` itself if the site has no quantiser. Otherwise its rounded values, with their scale applied.
+  Tensor rounded_in(DType dtype, Site site, const Tensor& tensor, int axis = -1,
+                    Activation activation = Activation::none) const;
+
+  /// For the tape: those whom the pass that is about to run must tell.
+  void report_to(const ObserverGuard* observers) { observers_ = observers; }
+
+ private:
+  ops::Quantized round(Site site, const Tensor& tensor, ops::QuantizeOptions options) const;
+
+  RoundingPlan plan_;
+  const OpDef* op_ = nullptr;
+  const Scope* scope_ = nullptr;
+  DType dtype_ = DType::f32;
+  const ObserverGuard* observers_ = nullptr;
+};
+
+}  // namespace mantissa

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "mantissa/core/names.h"
+#include "mantissa/core/number_format.h"
+#include "mantissa/core/tensor.h"
+#include "mantissa/ops/rounding.h"
+
+namespace mantissa {
+
+/// Which elements share a scale. Rows and blocks run along the axis that a product sums over.
+enum class Scaling : uint8_t { none, tensor, row, block };
+
+inline constexpr Names<Rounding, 6> rounding_names{
+    "rounding", {"nearest-even", "nearest-away", "toward-zero", "up", "down", "stochastic"}};
+inline constexpr Names<Scaling, 4> scaling_names{"scaling", {"none", "tensor", "row", "block"}};
+inline constexpr Names<ScaleFormat, 4> scale_format_names{"scale format",
+                                                          {"fp32", "power-of-two", "ocp", "e4m3"}};
+
+/// How a tensor is rounded to a narrow format. Infinity and NaN always stay non-finite, even in a format that
+/// has no code for them, so that the loss scaler sees them.
+struct Quantizer {
+  NumberFormat format;
+  Rounding rounding = Rounding::nearest_even;
+  /// Otherwise a finite overflow becomes infinity, or NaN in a format without it.
+  bool saturate = true;
+  Scaling scaling = Scaling::none;
+  int64_t block_rows = 1;
+  int64_t block_length = 32;
+  ScaleFormat scale_format = ScaleFormat::fp32;
+  /// Delayed scaling: amax is the largest of this many earlier steps. With 0 it is the tensor's own.
+  int64_t history = 0;
+  /// Leaves this many powers of two free at the top of the format.
+  int margin = 0;
+
+  bool has_blocks() const { return scaling == Scaling::row || scaling == Scaling::block; }
+  /// Throws an InputError for settings that contradict each other or are out of range.
+  void check() const;
+
+  bool operator==(const Quantizer&) const = default;
+};
+
+/// In brief, as "e4m3/1x32" or "e5m2/tensor/stochastic".
+std::string to_string(const Quantizer& quantizer);
+
+namespace ops {
+
+/// Stands for `values` times `scale`, which is one f32, or undefined for 1.
+struct Quantized {
+  Tensor values;
+  Tensor scale;
+};
+
+struct BlockAxes {
+  int along = -1;  ///< Negative axes count from the end.
+  /// That of a block's rows. By default it is the axis before, or for the first axis the one after.
+  std::optional<int> across;
+  /// No block spans two of the `groups` equal parts of this axis.
+  int grouped = 0;
+  int64_t groups = 1;
+};
+
+struct QuantizeOptions {
+  BlockAxes axes;
+  DType dtype = DType::f32;
+  /// Leaves the tensor's own scale out of the values, so that they are exact in exact_dtype().
+  bool keep_scale_apart = false;
+  /// For delayed scaling: is given the tensor's amax, and gives the one to use.
+  std::function<Tensor(const Tensor& amax)> delay;
+  /// If defined, one i64 that gains the number of finite values that saturated.
+  Tensor saturations;
+};
+
+/// Stochastic rounding draws from RandomStream::rounding, for the elements in memory order.
+Quantized quantize(const Tensor& input, const Quantizer& quantizer, const QuantizeOptions& options = {});
+
+/// The narrowest of e4m3, e5m2, bf16 and f32 that holds the values when the tensor's scale is kept apart.
+DType exact_dtype(const Quantizer& quantizer);
+
+/// Pads `axis` with zeros to a multiple of 16, and multiplies each 16 along it by an orthonormal Hadamard
+/// matrix, in f32. That spreads outliers, and changes no product that sums over the axis of two such tensors.
+Tensor hadamard(const Tensor& input, int axis);
+
+}  // namespace ops
+}  // namespace mantissa
