@@ -42,7 +42,9 @@ std::string to_string(const Quantizer& quantizer) {
 namespace ops {
 namespace {
 
-FormatGrid grid_for(const NumberFormat& format) {
+FormatGrid grid_for(const NumberFormat& format, bool saturate) {
+  const auto largest = static_cast<float>(format.largest());
+  const float beyond = format.specials == Specials::ieee ? math::infinity : math::not_a_number;
   const float steps = std::ldexp(1.0F, format.mantissa_bits);
   // e8m0's least value is no normal float, so it counts as a subnormal of the binade above.
   const float low_steps = format.is_signed ? (format.subnormals ? steps : 1) : 2;
@@ -53,8 +55,9 @@ FormatGrid grid_for(const NumberFormat& format) {
           .low_steps = low_steps,
           .low_step = 1 / low_steps,
           .least = format.is_signed ? 0 : static_cast<float>(format.smallest()),
-          .largest = static_cast<float>(format.largest()),
-          .beyond = format.specials == Specials::ieee ? math::infinity : math::not_a_number,
+          .largest = largest,
+          .beyond = beyond,
+          .overflow = saturate ? largest : beyond,
           .lowest_input = format.is_signed ? -math::infinity : 0,
           .sign_mask = sign_mask,
           .zero_sign_mask = format.specials == Specials::fnuz ? 0 : sign_mask,
@@ -62,15 +65,14 @@ FormatGrid grid_for(const NumberFormat& format) {
 }
 
 RoundingRule rule_for(const Quantizer& quantizer, int64_t elements) {
-  const FormatGrid grid = grid_for(quantizer.format);
+  const FormatGrid grid = grid_for(quantizer.format, quantizer.saturate);
   const bool is_random = quantizer.rounding == Rounding::stochastic;
   return {.sequence = is_random
                           ? draw_random(RandomStream::rounding, divide_up(elements, roundings_per_block))
                           : RandomSequence(),
           .grid = grid,
           .scale = {quantizer.scale_format, std::ldexp(grid.largest, -quantizer.margin)},
-          .mode = quantizer.rounding,
-          .saturate = quantizer.saturate};
+          .mode = quantizer.rounding};
 }
 
 BlockGrid blocks_of(const Tensor& input, const Quantizer& quantizer, const BlockAxes& axes) {
@@ -127,8 +129,8 @@ Tensor hadamard_matrix(Device device) {
 }  // namespace
 
 const FormatGrid& grid_of(DType dtype) {
-  static const FormatGrid half = grid_for(NumberFormat::parse("fp16"));
-  static const FormatGrid brain = grid_for(NumberFormat::parse("bf16"));
+  static const FormatGrid half = grid_for(NumberFormat::parse("fp16"), /*saturate=*/false);
+  static const FormatGrid brain = grid_for(NumberFormat::parse("bf16"), /*saturate=*/false);
   return dtype == DType::f16 ? half : brain;
 }
 

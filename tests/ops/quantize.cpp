@@ -51,10 +51,14 @@ TEST_CASE("every code, every tie and their neighbours round as the list of value
     const NumberFormat format = NumberFormat::parse(name);
     const ValueList list(format);
     const Floats inputs = hard_inputs(list);
+    // These take a shorter path.
+    Floats in_range = inputs;
+    std::erase_if(in_range, [&](float x) { return !(std::abs(x) <= list.largest()); });
     for (const std::string_view rounding : rounding_names.words) {
       for (const bool saturate : {true, false}) {
         const Quantizer quantizer{format, rounding_names.parse(rounding), saturate};
         check_rounded(inputs, quantize(tensor(inputs), quantizer).to_vector(), list, quantizer);
+        check_rounded(in_range, quantize(tensor(in_range), quantizer).to_vector(), list, quantizer);
       }
     }
   }

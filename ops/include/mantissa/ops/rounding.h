@@ -37,52 +37,81 @@ struct FormatGrid {
   float low_steps, low_step;  ///< The same from zero up to the lowest binade.
   float least, largest;       ///< The least is 0 if the format has it.
   float beyond;               ///< Infinity if the format has it, and otherwise NaN.
+  float overflow;             ///< The largest value if it saturates, and otherwise `beyond`.
   float lowest_input;         ///< Minus infinity, or 0 for an unsigned format.
   uint32_t sign_mask, zero_sign_mask;
   uint32_t bias;
 
   struct Rounded {
     float value;
-    bool saturated;
+    int32_t saturations;  ///< 0 or 1.
   };
 
-  /// Rounds x * multiplier. `random` has 16 bits.
-  template <Rounding Mode>
-  MANTISSA_PORTABLE Rounded round(float x, float multiplier, bool saturate, uint32_t random) const {
+  MANTISSA_PORTABLE bool has_mantissa() const { return steps != 1; }
+
+  /// Rounds x * multiplier. `random` has 16 bits. HasMantissa matters only to nearest-even.
+  template <Rounding Mode, bool HasMantissa = true>
+  MANTISSA_PORTABLE Rounded round(float x, float multiplier, uint32_t random) const {
     const float product = math::abs(x * multiplier);
     const float magnitude = product < math::largest_finite ? product : math::largest_finite;
     const bool is_low = magnitude < lowest_binade;
-    const uint32_t binade = bits_as<uint32_t>(is_low ? lowest_binade : magnitude) & 0x7F800000U;
-    // All these factors are powers of two, so nothing is rounded but `position`, once. The first is 2 /
-    // binade, as 1 / binade need not be a normal float.
-    const float position =
-        magnitude * bits_as<float>(0x7F800000U - binade) * (0.5F * (is_low ? low_steps : steps));
-    const float spacing = (is_low ? low_step : step) * bits_as<float>(binade);
-    const bool outward = Mode == Rounding::up ? x > 0 : x < 0;
-    const float rounded = whole<Mode>(position, spacing, outward, random) * spacing;
+    const float rounded =
+        nearby<Mode, HasMantissa>(x, magnitude, is_low ? low_steps : steps, is_low ? low_step : step, random);
 
-    const bool is_directed = Mode == Rounding::up || Mode == Rounding::down;
-    const bool clamps = saturate | (Mode == Rounding::toward_zero) | (is_directed & !outward);
-    const bool overflows = rounded > largest;
-    const float bounded = overflows ? (clamps ? largest : beyond) : (rounded > least ? rounded : least);
+    // Rounding towards zero never overflows.
+    float ceiling = Mode == Rounding::toward_zero ? largest : overflow;
+    if constexpr (Mode == Rounding::up || Mode == Rounding::down)
+      ceiling = is_outward<Mode>(x) ? overflow : largest;
+    const float bounded = rounded > largest ? ceiling : (rounded > least ? rounded : least);
     const float result = math::is_finite(x) ? bounded : beyond;
     const uint32_t sign = bits_as<uint32_t>(x) & (result == 0 ? zero_sign_mask : sign_mask);
     return {x >= lowest_input ? bits_as<float>(bits_as<uint32_t>(result) | sign) : math::not_a_number,
-            static_cast<bool>(overflows & clamps & math::is_finite(x))};
+            (rounded > largest ? result : 0) == largest ? 1 : 0};
   }
 
-  MANTISSA_PORTABLE Rounded round(Rounding mode, float x, float multiplier, bool saturate,
-                                  uint32_t random) const;
+  MANTISSA_PORTABLE Rounded round(Rounding mode, float x, float multiplier, uint32_t random) const;
+
+  /// Whether it has a mantissa, subnormals and both zeros, as round_in_range() needs.
+  MANTISSA_PORTABLE bool is_ordinary() const {
+    return has_mantissa() && low_steps == steps && zero_sign_mask != 0;
+  }
+
+  /// round() in a third of the instructions, for an x * multiplier that is no larger than the largest value.
+  template <Rounding Mode>
+  MANTISSA_PORTABLE float round_in_range(float x, float multiplier, uint32_t random) const {
+    const float rounded = nearby<Mode, true>(x, math::abs(x * multiplier), steps, step, random);
+    return bits_as<float>(bits_as<uint32_t>(rounded) | (bits_as<uint32_t>(x) & 0x80000000U));
+  }
 
  private:
   template <Rounding Mode>
+  MANTISSA_PORTABLE static bool is_outward(float x) {
+    return Mode == Rounding::up ? x > 0 : x < 0;
+  }
+
+  /// The neighbour of `magnitude` that the mode picks, were there no largest value.
+  template <Rounding Mode, bool HasMantissa>
+  MANTISSA_PORTABLE float nearby(float x, float magnitude, float count, float fraction,
+                                 uint32_t random) const {
+    const uint32_t own_binade = bits_as<uint32_t>(magnitude) & 0x7F800000U;
+    const uint32_t binade =
+        own_binade > bits_as<uint32_t>(lowest_binade) ? own_binade : bits_as<uint32_t>(lowest_binade);
+    // All these factors are powers of two, so nothing is rounded but `position`, once. The first is 2 /
+    // binade, as 1 / binade need not be a normal float.
+    const float position = magnitude * bits_as<float>(0x7F800000U - binade) * (0.5F * count);
+    const float spacing = fraction * bits_as<float>(binade);
+    return whole<Mode, HasMantissa>(position, spacing, is_outward<Mode>(x), random) * spacing;
+  }
+
+  template <Rounding Mode, bool HasMantissa>
   MANTISSA_PORTABLE float whole(float position, float spacing, bool outward, uint32_t random) const {
     const float nearest = (position + 0x1p23F) - 0x1p23F;
     const float floor = nearest > position ? nearest - 1 : nearest;
     const float rest = position - floor;
     bool rises = false;
-    if constexpr (Mode == Rounding::nearest_even) {
-      if (steps != 1) return nearest;
+    if constexpr (Mode == Rounding::nearest_even && HasMantissa) {
+      return nearest;
+    } else if constexpr (Mode == Rounding::nearest_even) {
       // With no mantissa, a code's last bit is its exponent's.
       const bool is_odd = (floor != 0) & ((((bits_as<uint32_t>(floor * spacing) >> 23) + bias) & 1U) == 0);
       rises = (rest > 0.5F) | ((rest == 0.5F) & is_odd);
@@ -102,10 +131,12 @@ struct FormatGrid {
 // clang-format on
 
 MANTISSA_PORTABLE FormatGrid::Rounded FormatGrid::round(Rounding mode, float x, float multiplier,
-                                                        bool saturate, uint32_t random) const {
+                                                        uint32_t random) const {
 #define MANTISSA_CASE(name) \
   case Rounding::name:      \
-    return round<Rounding::name>(x, multiplier, saturate, random);
+    return round<Rounding::name>(x, multiplier, random);
+  if (mode == Rounding::nearest_even && !has_mantissa())
+    return round<Rounding::nearest_even, false>(x, multiplier, random);
   switch (mode) { MANTISSA_ROUNDINGS(MANTISSA_CASE) }
 #undef MANTISSA_CASE
   return {};
@@ -155,7 +186,6 @@ struct RoundingRule {
   FormatGrid grid;
   ScaleRule scale;
   Rounding mode;
-  uint32_t saturate;
 };
 
 }  // namespace ops

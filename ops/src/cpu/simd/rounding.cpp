@@ -94,17 +94,31 @@ void draw_bits(const RandomSequence sequence, const RoundingTile& tile, uint16_t
   __builtin_memcpy(bits, words, blocks * sizeof(RandomBlock));
 }
 
-template <Rounding Mode>
+bool is_in_range(const RoundingTile& tile, float largest) {
+  int32_t most = 0;
+  for (int64_t i = 0; i < tile.count; ++i)
+    most = larger_of(most, magnitude(tile.values[i] * tile.multipliers[i]));
+  return most <= magnitude(largest);
+}
+
+template <Rounding Mode, bool HasMantissa = true>
 int64_t round_in(const RoundingRule& rule, const RoundingTile tile) {
   uint16_t bits[RoundingTile::most];
   if constexpr (Mode == Rounding::stochastic) draw_bits(rule.sequence, tile, bits);
   const FormatGrid grid = rule.grid;
-  const bool saturate = rule.saturate != 0;
+  if (grid.is_ordinary() && is_in_range(tile, grid.largest)) {
+#pragma omp simd
+    for (int64_t i = 0; i < tile.count; ++i)
+      tile.result[i] = grid.round_in_range<Mode>(tile.values[i], tile.multipliers[i],
+                                                 Mode == Rounding::stochastic ? bits[i] : 0) *
+                       tile.inverses[i];
+    return 0;
+  }
   int32_t saturations = 0;
 #pragma GCC ivdep
   for (int64_t i = 0; i < tile.count; ++i) {
-    const auto [value, saturated] = grid.round<Mode>(tile.values[i], tile.multipliers[i], saturate,
-                                                     Mode == Rounding::stochastic ? bits[i] : 0);
+    const auto [value, saturated] = grid.round<Mode, HasMantissa>(tile.values[i], tile.multipliers[i],
+                                                                  Mode == Rounding::stochastic ? bits[i] : 0);
     tile.result[i] = value * tile.inverses[i];
     saturations += saturated;
   }
@@ -115,6 +129,8 @@ int64_t round(const RoundingRule& rule, const RoundingTile& tile) {
 #define MANTISSA_CASE(name) \
   case Rounding::name:      \
     return round_in<Rounding::name>(rule, tile);
+  if (rule.mode == Rounding::nearest_even && !rule.grid.has_mantissa())
+    return round_in<Rounding::nearest_even, false>(rule, tile);
   switch (rule.mode) { MANTISSA_ROUNDINGS(MANTISSA_CASE) }
   return 0;
 }

@@ -50,10 +50,10 @@ struct RoundToFormat {
                               ? rule.scale.of_block(block_amax[blocks.block_of(at)], whole.multiplier)
                               : Scale{whole.multiplier};
       const uint32_t bits = rule.mode == Rounding::stochastic ? rounding_bits(rule.sequence, at) : 0;
-      const auto rounded = rule.grid.round(rule.mode, load<float>(input, input_dtype, at), scale.multiplier,
-                                           rule.saturate != 0, bits);
+      const auto rounded =
+          rule.grid.round(rule.mode, load<float>(input, input_dtype, at), scale.multiplier, bits);
       store(result, result_dtype, at, rounded.value * (scale.inverse * folded));
-      return rounded.saturated ? 1 : 0;
+      return rounded.saturations;
     };
     const int saturated =
         team.reduce(i * chunk, (i + 1) * chunk < count ? (i + 1) * chunk : count, 0, round, Plus());

@@ -127,7 +127,7 @@ struct Update {
         entry.weight_dtype == DType::f16 ? work.settings->f16_grid : work.settings->bf16_grid;
     const uint32_t bits =
         rounding_bits(work.settings->dither, entry.first_dither_block * roundings_per_block + at);
-    return grid.round<Rounding::stochastic>(weight, 1, /*saturate=*/false, bits).value;
+    return grid.round<Rounding::stochastic>(weight, 1, bits).value;
   }
 
   template <class Team>
