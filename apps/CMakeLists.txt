@@ -1,13 +1,22 @@
-add_library(mantissa_app_support STATIC exit_status.cpp precision.cpp terminal.cpp)
-target_link_libraries(mantissa_app_support PUBLIC mantissa::mantissa fmt::fmt CLI11::CLI11)
+# Flags and presentation: optimising them further only slows the build.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+set(CMAKE_UNITY_BUILD ON)
+
+add_library(mantissa_app_support STATIC exit_status.cpp precision.cpp saved_run.cpp terminal.cpp translate.cpp)
+target_link_libraries(mantissa_app_support PUBLIC mantissa::mantissa fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(mantissa_app_support PUBLIC MANTISSA_VERSION="${PROJECT_VERSION}")
 
-# Objects first, so that the tests can link the same program to their stand-in for a GPU.
-add_library(train_cifar_objects OBJECT plan_table.cpp progress_display.cpp train_cifar.cpp train_flags.cpp)
-target_link_libraries(train_cifar_objects PUBLIC mantissa_app_support)
-add_executable(train_cifar)
-target_link_libraries(train_cifar PRIVATE train_cifar_objects)
+add_library(mantissa_trainers STATIC
+  plan_table.cpp progress_display.cpp train_flags.cpp train_images.cpp train_text.cpp training.cpp)
+target_link_libraries(mantissa_trainers PUBLIC mantissa_app_support)
 
-add_executable(mantissa_cli bench.cpp formats.cpp mantissa.cpp quantize_file.cpp)
-target_link_libraries(mantissa_cli PRIVATE mantissa_app_support nlohmann_json::nlohmann_json)
+foreach(program train_cifar train_mnist train_bart)
+  add_executable(${program} ${program}.cpp)
+  target_link_libraries(${program} PRIVATE mantissa_trainers)
+endforeach()
+
+add_executable(mantissa_cli bench.cpp export.cpp formats.cpp mantissa.cpp predict.cpp quantize_file.cpp)
+target_link_libraries(mantissa_cli PRIVATE mantissa_app_support)
 set_target_properties(mantissa_cli PROPERTIES OUTPUT_NAME mantissa)
+# This loads SentencePiece, which the image trainers do without.
+set_source_files_properties(train_text.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -16,7 +16,7 @@ namespace mantissa::apps {
 namespace {
 
 struct Workload {
-  const models::CatalogEntry& model;
+  const models::CatalogEntry* classifier;  ///< Null for BART.
   int64_t batch_size;
 };
 
@@ -30,7 +30,41 @@ Workload parse_workload(std::string_view name) {
     throw InputError("a workload is a model and a batch size of up to ", largest_batch,
                      ", as in lenet-b128, but got ", in_quotes(name));
   }
-  return {models::find_model(name.substr(0, split)), batch_size};
+  const std::string_view model = name.substr(0, split);
+  return {model == "bart" ? nullptr : &models::find_model(model), batch_size};
+}
+
+/// A model with its optimiser and its loss on one random batch.
+struct Subject {
+  std::shared_ptr<nn::ModuleBase> model;
+  std::unique_ptr<train::Optimizer> optimizer;
+  std::function<Tensor()> loss;
+};
+
+Subject classifier_subject(const models::CatalogEntry& entry, int64_t batch_size, Device device) {
+  const models::ImageProblem& problem = entry.usual_problem;
+  const std::shared_ptr<models::Classifier> model = entry.make(problem);
+  model->set_device(device);
+  // Channels-last, as a loader's batches are.
+  const Shape shape{batch_size, problem.channels, problem.size.height, problem.size.width};
+  const Tensor images = ops::packed(randn(shape, {DType::f32, device}), channels_last(), DType::f32);
+  const Tensor labels = randint(0, problem.classes, {batch_size}, {DType::i64, device});
+  return {model,
+          std::make_unique<train::Sgd>(model->parameters(), train::SgdOptions{.lr = 0.001, .momentum = 0.9}),
+          [=] { return cross_entropy((*model)(images), labels); }};
+}
+
+Subject bart_subject(int64_t batch_size, Device device) {
+  constexpr int64_t length = 32;
+  const auto model = std::make_shared<models::Bart>();
+  model->set_device(device);
+  const auto tokens = [&] {
+    return randint(4, model->config().vocab_size, {batch_size, length}, {DType::i64, device});
+  };
+  return {model, std::make_unique<train::AdamW>(model->parameters(), train::AdamWOptions{.lr = 0.0001}),
+          [model, source = tokens(), inputs = tokens(), targets = tokens()] {
+            return cross_entropy(flatten((*model)(source, Tensor(), inputs), 0, 1), flatten(targets));
+          }};
 }
 
 struct Timing {
@@ -77,32 +111,27 @@ void bench(const BenchFlags& flags) {
   const Device device = choose_device(flags.precision);
   if (flags.workload == "quantize") return bench_quantizer(flags, device);
   const Workload workload = parse_workload(flags.workload);
-  const amp::Policy policy = choose_policy(flags.precision, device, workload.model.gains_from_cpu_bf16);
-
-  const models::ImageProblem problem;
-  const auto model = workload.model.make(problem);
-  model->set_device(device);
-  train::Sgd sgd(model->parameters(), {.lr = 0.001, .momentum = 0.9});
-  train::Trainer trainer(*model, sgd, policy, choose_trainer_options(flags.precision));
-  // Channels-last, as a loader's batches are.
-  const Shape shape{workload.batch_size, problem.channels, problem.size.height, problem.size.width};
-  const Tensor images = ops::packed(randn(shape, {DType::f32, device}), channels_last(), DType::f32);
-  const Tensor labels = randint(0, problem.classes, {workload.batch_size}, {DType::i64, device});
-  const auto step = [&] { trainer.step([&] { return cross_entropy((*model)(images), labels); }); };
+  const models::CatalogEntry* entry = workload.classifier;
+  const amp::Policy policy =
+      choose_policy(flags.precision, device, entry == nullptr || entry->gains_from_cpu_bf16);
+  const Subject subject = entry != nullptr ? classifier_subject(*entry, workload.batch_size, device)
+                                           : bart_subject(workload.batch_size, device);
+  train::Trainer trainer(*subject.model, *subject.optimizer, policy, choose_trainer_options(flags.precision));
+  const auto step = [&] { trainer.step(subject.loss); };
 
   time_steps(device, flags.seconds / 4, step);
   const int64_t earlier_allocations = memory_stats(device).system_allocations;
   const DeviceStats earlier = device_stats(device);
   const auto [median, steps] = time_steps(device, flags.seconds, step);
   const DeviceStats later = device_stats(device);
-  const double images_per_second = static_cast<double>(workload.batch_size) * 1000 / median;
+  const double samples_per_second = static_cast<double>(workload.batch_size) * 1000 / median;
 
   if (!flags.json) {
     return print_line(
         aligned_table({{"device", describe_device(flags.precision, device)},
                        {"precision", describe_precision(trainer, device)},
-                       {flags.workload, fmt::format("{:.3f} ms a step, {:.0f} images/s (median of {} steps)",
-                                                    median, images_per_second, steps)}}));
+                       {flags.workload, fmt::format("{:.3f} ms a step, {:.0f} samples/s (median of {} steps)",
+                                                    median, samples_per_second, steps)}}));
   }
   const nlohmann::ordered_json result{
       {"workload", flags.workload},
@@ -114,7 +143,7 @@ void bench(const BenchFlags& flags) {
       {"instruction_set", cpu_instruction_set()},
       {"threads", num_threads()},
       {"step_ms", median},
-      {"images_per_second", images_per_second},
+      {"samples_per_second", samples_per_second},
       {"steps", steps},
       {"graph_replays", later.replays - earlier.replays},
       {"host_reads", later.host_reads - earlier.host_reads},

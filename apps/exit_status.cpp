@@ -1,7 +1,8 @@
 #include "exit_status.h"
 
-#include <algorithm>
 #include <iostream>
+
+#include "terminal.h"
 
 #include "mantissa/core/error.h"
 
@@ -9,11 +10,8 @@ namespace mantissa::apps {
 
 int exit_status_of(std::string_view program, const std::function<void()>& body) {
   const auto fail = [&](const std::exception& error, int status) {
-    std::string message = error.what();
-    std::ranges::replace_if(
-        message, [](unsigned char letter) { return letter < ' '; }, '?');
     std::cout << std::flush;
-    std::cerr << program << ": " << message << '\n';
+    std::cerr << program << ": " << printable(error.what()) << '\n';
     return status;
   };
   try {

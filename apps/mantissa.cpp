@@ -1,7 +1,9 @@
 #include "bench.h"
 #include "command_line.h"
 #include "exit_status.h"
+#include "export.h"
 #include "formats.h"
+#include "predict.h"
 #include "quantize_file.h"
 #include "terminal.h"
 
@@ -39,6 +41,33 @@ CLI::App* add_quantize_command(CLI::App& app, QuantizeFlags& flags) {
   return command;
 }
 
+CLI::App* add_predict_command(CLI::App& app, PredictFlags& flags) {
+  CLI::App* command =
+      app.add_subcommand("predict", "Classify image files, or translate sentences, with a trained run");
+  command->add_option("run", flags.run, "The run's folder")->type_name("DIR")->required();
+  command
+      ->add_option("inputs", flags.inputs,
+                   "Image files or sentences; - takes one from each line of standard input")
+      ->type_name("INPUT")
+      ->take_all()
+      ->required();
+  command->add_flag("--json", flags.json, "Print one JSON object for each");
+  add_precision_flags(*command, flags.precision);
+  return command;
+}
+
+CLI::App* add_export_command(CLI::App& app, ExportFlags& flags) {
+  CLI::App* command = app.add_subcommand("export", "Write a trained run's model for other runtimes");
+  command->add_option("run", flags.run, "The run's folder")->type_name("DIR")->required();
+  command->add_option("--onnx", flags.onnx, "The file to write, in opset 17")
+      ->type_name("FILE")
+      ->check(not_empty())
+      ->required();
+  command->add_flag("--mixed", flags.mixed,
+                    "Write the fp16 casts of the run's policy; otherwise all is fp32");
+  return command;
+}
+
 void run_command(int argc, char** argv) {
   CLI::App app("Tools for training in mixed precision.", "mantissa");
   set_up(app);
@@ -61,6 +90,10 @@ void run_command(int argc, char** argv) {
   formats_command->add_option("format", format, "Such as e4m3, or e3m2:bias=4")->type_name("FORMAT");
   QuantizeFlags quantize_flags;
   const CLI::App* quantize_command = add_quantize_command(app, quantize_flags);
+  PredictFlags predict_flags;
+  const CLI::App* predict_command = add_predict_command(app, predict_flags);
+  ExportFlags export_flags;
+  const CLI::App* export_command = add_export_command(app, export_flags);
   CLI::App* policy_command =
       app.add_subcommand("policy", "Print a policy as JSON, to edit and give to --policy");
   add_precision_flags(*policy_command, flags.precision);
@@ -70,9 +103,12 @@ void run_command(int argc, char** argv) {
   if (ops_command->parsed()) return list_ops();
   if (formats_command->parsed()) return format ? list_values(NumberFormat::parse(*format)) : list_formats();
   if (quantize_command->parsed()) return quantize_file(quantize_flags);
+  if (predict_command->parsed()) return predict(predict_flags);
+  if (export_command->parsed()) return export_run(export_flags);
   if (policy_command->parsed())
     return print_line(to_json(choose_policy(flags.precision, choose_device(flags.precision), false), 2));
-  throw InputError("name a command: bench, formats, ops, policy or quantize; see mantissa --help");
+  throw InputError(
+      "name a command: bench, export, formats, ops, policy, predict or quantize; see mantissa --help");
 }
 
 }  // namespace

@@ -24,8 +24,9 @@ std::string inputs_of(const amp::PlannedOp& op) {
   std::vector<std::string> inputs;
   for (const DType dtype : op.input_dtypes) {
     const size_t i = inputs.size();
-    if (op.rounding && i < 2) {
-      inputs.push_back(format_at(op, op.is_product && i == 1 ? forward_weight : forward_input));
+    const size_t rounded = op.op == "attention" ? 3 : op.op == "layer_norm" ? 1 : 2;
+    if (op.rounding && i < rounded) {
+      inputs.push_back(format_at(op, op.is_product && i > 0 ? forward_weight : forward_input));
     } else {
       inputs.push_back(op.tf32 && i < 2 ? "tf32" : name_of(dtype));
     }
@@ -59,7 +60,8 @@ std::string plan_table(const std::vector<amp::PlannedOp>& plan) {
         backward_of(op, weight_gradient_grad, weight_gradient_input, weight_gradient_result) +
         (op.rounding->hadamard ? ", rotated" : ""));
   }
-  return aligned_table(rows);
+  const std::string note = amp::fast_path_note(plan);
+  return aligned_table(rows) + (note.empty() ? "" : "\n\nnote: " + note);
 }
 
 }  // namespace mantissa::apps

@@ -11,7 +11,7 @@ namespace mantissa::apps {
 namespace {
 
 amp::Policy with_precision_flags(const PrecisionFlags& flags, bool bf16_is_faster) {
-  const amp::Policy file = flags.policy_file ? amp::load_policy(*flags.policy_file) : amp::Policy::fp32();
+  amp::Policy file = flags.policy_file ? amp::load_policy(*flags.policy_file) : amp::Policy::fp32();
   if (flags.precision != "auto") {
     const amp::Policy named = file.with_precision(flags.precision);
     return file.level() > amp::OptLevel::O1 ? named.with_level(file.level()) : named;

@@ -40,16 +40,18 @@ void ProgressDisplay::on_step(const train::Progress& progress) {
 void ProgressDisplay::on_evaluation(const train::Progress& progress, const train::Metrics& metrics) {
   bar_.clear();
   if (progress.steps == 0) return;
-  print_line(fmt::format("epoch {}/{}, step {}: test loss {:.4f}, accuracy {:.2f}%", progress.epoch, epochs_,
-                         progress.steps, metrics.at("test_loss"), 100 * metrics.at("test_accuracy")));
+  const bool counts_tokens = !metrics.contains("test_accuracy");
+  print_line(fmt::format("epoch {}/{}, step {}: test loss {:.4f}, {}accuracy {:.2f}%", progress.epoch,
+                         epochs_, progress.steps, metrics.at("test_loss"), counts_tokens ? "token " : "",
+                         100 * metrics.at(counts_tokens ? "test_token_accuracy" : "test_accuracy")));
 }
 
 std::string ProgressDisplay::status(const train::Progress& progress) const {
   const double elapsed = progress.seconds - start_.seconds;
   const double seconds_per_step = elapsed / static_cast<double>(progress.steps - start_.steps);
   return fmt::format(
-      "loss {:.3f}  {:.0f} images/s  scale {}  {} left", losses_seen_ > 0 ? smoothed_loss_ : progress.loss,
-      static_cast<double>(progress.samples - start_.samples) / elapsed, progress.loss_scale,
+      "loss {:.3f}  {:.0f} {}/s  scale {}  {} left", losses_seen_ > 0 ? smoothed_loss_ : progress.loss,
+      static_cast<double>(progress.samples - start_.samples) / elapsed, samples_, progress.loss_scale,
       clock_time(seconds_per_step * static_cast<double>(progress.total_steps - progress.steps)));
 }
 

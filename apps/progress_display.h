@@ -9,7 +9,8 @@ namespace mantissa::apps {
 /// Shows a run as a bar on a terminal, and otherwise as about twenty plain lines.
 class ProgressDisplay final : public train::RunListener {
  public:
-  explicit ProgressDisplay(int64_t epochs) : epochs_(epochs) {}
+  /// `samples` is what the speed is counted in, as "images".
+  ProgressDisplay(int64_t epochs, std::string samples) : epochs_(epochs), samples_(std::move(samples)) {}
 
   void on_start(const train::Progress& progress) override;
   void on_step(const train::Progress& progress) override;
@@ -19,6 +20,7 @@ class ProgressDisplay final : public train::RunListener {
   std::string status(const train::Progress& progress) const;
 
   int64_t epochs_;
+  std::string samples_;
   train::Progress start_;
   double smoothed_loss_ = 0;
   int64_t losses_seen_ = 0;

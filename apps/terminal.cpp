@@ -35,6 +35,23 @@ std::string aligned_table(const std::vector<std::vector<std::string>>& rows) {
   return table;
 }
 
+std::string printable(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char letter) { return letter < ' '; }, '?');
+  return text;
+}
+
+std::string shell_word(const std::string& text) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("/._-").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(text, is_plain)) return text;
+  std::string quoted = "'";
+  for (const char letter : printable(text)) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
+  return quoted + "'";
+}
+
 void print_line(std::string_view text) { std::cout << text << '\n' << std::flush; }
 
 ProgressBar::ProgressBar() : is_on_terminal_(isatty(STDOUT_FILENO) != 0) {}

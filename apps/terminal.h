@@ -8,6 +8,12 @@ namespace mantissa::apps {
 
 std::string aligned_table(const std::vector<std::vector<std::string>>& rows);
 
+/// With a question mark for each control character, which a terminal would obey.
+std::string printable(std::string text);
+
+/// As a shell must be given it to see one word.
+std::string shell_word(const std::string& text);
+
 /// Writes a line to standard output at once, even into a pipe.
 void print_line(std::string_view text);
 

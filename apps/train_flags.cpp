@@ -1,11 +1,32 @@
 #include "train_flags.h"
 
 #include "command_line.h"
+#include "exit_status.h"
+
+#include "mantissa/data/download.h"
 
 namespace mantissa::apps {
 namespace {
 
 constexpr int64_t most_epochs = 1'000'000;
+
+struct ProgramText {
+  const char *name, *purpose, *model, *models, *data, *data_set, *url;
+};
+
+constexpr const char* image_models = "lenet, mnist-cnn or resnet9";
+constexpr std::array<ProgramText, 3> programs{{
+    {"train_cifar", "Trains an image classifier on CIFAR-10, or on IDX files such as Fashion-MNIST's.",
+     "lenet", image_models, "CIFAR-10 or IDX folder; by default $MANTISSA_DATA or ~/.cache/mantissa",
+     "CIFAR-10 (170 MB)", data::cifar10_url},
+    {"train_mnist", "Trains an image classifier on MNIST, or on other IDX files.", "mnist-cnn", image_models,
+     "IDX folder; by default mnist in $MANTISSA_DATA or ~/.cache/mantissa", "MNIST (12 MB)", data::mnist_url},
+    {"train_bart", "Trains BART to translate, on Multi30k or on any pair of parallel text files.", "bart",
+     "bart",
+     "Folder with train.de, train.en and test*.de, test*.en; by default multi30k in $MANTISSA_DATA or "
+     "~/.cache/mantissa",
+     "Multi30k (1 MB)", data::multi30k_url},
+}};
 
 template <class Value>
 CLI::Option* add_value(CLI::App& app, const std::string& name, Value& value, const std::string& type,
@@ -13,41 +34,69 @@ CLI::Option* add_value(CLI::App& app, const std::string& name, Value& value, con
   return app.add_option(name, value, help)->type_name(type)->check(not_empty());
 }
 
-void add_data_flags(CLI::App& app, TrainFlags& flags) {
+void add_data_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags) {
   app.option_defaults()->group("Data");
-  add_value(app, "--data", flags.data, "PATH",
-            "CIFAR-10 or IDX folder; by default $MANTISSA_DATA or ~/.cache/mantissa");
-  CLI::Option* download = app.add_flag("--download", flags.download,
-                                       "Fetch CIFAR-10 (170 MB) into that folder if it is not there");
-  add_value(app, "--download-url", flags.download_url, "URL", "Fetch the same archive from elsewhere")
+  add_value(app, "--data", flags.data, "PATH", text.data);
+  CLI::Option* download = app.add_flag(
+      "--download", flags.download, concat("Fetch ", text.data_set, " into that folder if it is not there"));
+  add_value(app, "--download-url", flags.download_url, "URL", "Fetch the same from elsewhere")
       ->needs(download);
   app.add_flag("--no-shuffle", flags.no_shuffle, "Take samples in file order");
-  app.add_flag("--flip", flags.flip, "Mirror a random half of the training images");
+}
+
+void add_image_flags(CLI::App& app, TrainFlags& flags) {
+  app.add_flag_callback(
+      "--flip", [&] { flags.flip = true; }, "Mirror a random half of the training images");
+  app.add_flag_callback(
+      "--no-flip", [&] { flags.flip = false; }, "Mirror none, whatever the recipe says");
   add_value(app, "--crop", flags.crop, "N", "Pad training images by N pixels and crop at random")
       ->transform(whole_number(0));
 }
 
-void add_recipe_flags(CLI::App& app, TrainFlags& flags) {
+void add_text_flags(CLI::App& app, TrainFlags& flags) {
+  add_value(app, "--source-lang", flags.source_language, "CODE",
+            "The ending of the files to translate from; by default de");
+  add_value(app, "--target-lang", flags.target_language, "CODE",
+            "The ending of the files to translate to; by default en");
+  add_value(app, "--train", flags.train_files, "FILE",
+            "Train on this source and target file instead, gzipped or not")
+      ->expected(2)
+      ->excludes("--data", "--download");
+  add_value(app, "--test", flags.test_files, "FILE",
+            "Test on this source and target file; without any, some pairs are held out")
+      ->expected(2);
+  add_value(app, "--vocab-size", flags.vocab_size, "N", "The most SentencePiece tokens; by default 8000")
+      ->transform(whole_number(8, 1 << 20));
+  app.option_defaults()->group("Model");
+  add_value(app, "--model-config", flags.model_config, "FILE", "Take the sizes from this config.json");
+  add_value(app, "--dropout", flags.dropout, "X", "By default 0.1");
+}
+
+void add_recipe_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags) {
   app.option_defaults()->group("Training (the model's recipe gives the defaults)");
-  add_value(app, "--model", flags.model, "NAME",
-            "lenet: 2 epochs at batch 4, SGD at 0.001 with momentum 0.9");
-  add_value(app, "--init", flags.init, "FILE", "Start from these safetensors weights");
+  add_value(app, "--model", flags.model, "NAME", concat(text.models, "; by default ", text.model));
+  add_value(app, "--init", flags.init, "PATH",
+            flags.program == Program::bart
+                ? "Start from a Hugging Face folder, a run's folder or safetensors weights"
+                : "Start from these safetensors weights");
   add_value(app, "--epochs", flags.epochs, "N", "0 only evaluates")->transform(whole_number(0, most_epochs));
   add_value(app, "--max-steps", flags.max_steps, "N", "Stop once N batches have been seen in all")
       ->transform(whole_number(0));
-  add_value(app, "--batch-size", flags.batch_size, "N", "Images in a step")
+  add_value(app, "--batch-size", flags.batch_size, "N", "Samples in a step")
       ->transform(whole_number(1, max_elements));
-  add_value(app, "--optimizer", flags.optimizer, "NAME", "By default sgd")
+  add_value(app, "--optimizer", flags.optimizer, "NAME", "The update")
       ->check(CLI::IsMember({"sgd", "adamw"}));
   add_value(app, "--lr", flags.lr, "X", "Learning rate");
   add_value(app, "--momentum", flags.momentum, "X", "SGD's momentum, or AdamW's beta1");
-  add_value(app, "--weight-decay", flags.weight_decay, "X", "By default 0 for SGD and 0.01 for AdamW");
+  add_value(app, "--weight-decay", flags.weight_decay, "X", "Added to SGD's gradient, or decoupled in AdamW");
   add_value(app, "--clip-norm", flags.clip_norm, "X", "Limit the norm of the gradients");
+  add_value(app, "--label-smoothing", flags.label_smoothing, "X",
+            "The share of each target that is spread over all classes");
   add_value(app, "--schedule", flags.schedule, "NAME", "How the rate falls to 0")
       ->check(CLI::IsMember({"constant", "linear", "cosine"}));
   add_value(app, "--warmup", flags.warmup, "N", "Updates over which the rate first rises")
       ->transform(whole_number(0));
-  add_value(app, "--seed", flags.seed, "N", "For weights, shuffling and augmentation; by default 0")
+  add_value(app, "--seed", flags.seed, "N", "For weights, shuffling, augmentation and dropout; by default 0")
       ->transform(whole_number(0));
 }
 
@@ -69,17 +118,20 @@ void add_output_flags(CLI::App& app, TrainFlags& flags) {
 
 }  // namespace
 
-std::optional<TrainFlags> parse_train_flags(int argc, char** argv) {
-  CLI::App app("Trains an image classifier on CIFAR-10, or on IDX files such as Fashion-MNIST's.",
-               "train_cifar");
-  set_up(app);
-  app.footer("Exit status: 0 done, 2 bad input or usage, 3 diverged, 1 anything else.");
-  TrainFlags flags;
-  add_data_flags(app, flags);
-  add_recipe_flags(app, flags);
-  add_precision_flags(app, flags.precision);
-  add_output_flags(app, flags);
-  return parse(app, argc, argv) ? std::optional(flags) : std::nullopt;
+int run_trainer(Program program, int argc, char** argv, void (*train)(const TrainFlags& flags)) {
+  const ProgramText& text = programs.at(static_cast<size_t>(program));
+  return exit_status_of(text.name, [&] {
+    CLI::App app(text.purpose, text.name);
+    set_up(app);
+    app.footer("Exit status: 0 done, 2 bad input or usage, 3 diverged, 1 anything else.");
+    TrainFlags flags{.program = program, .download_url = text.url, .model = text.model};
+    add_data_flags(app, text, flags);
+    (program == Program::bart ? add_text_flags : add_image_flags)(app, flags);
+    add_recipe_flags(app, text, flags);
+    add_precision_flags(app, flags.precision);
+    add_output_flags(app, flags);
+    if (parse(app, argc, argv)) train(flags);
+  });
 }
 
 }  // namespace mantissa::apps

@@ -1,32 +1,42 @@
 #pragma once
 
-#include "precision.h"
+#include <optional>
+#include <string>
+#include <vector>
 
-#include "mantissa/data/download.h"
+#include "precision.h"
 
 namespace mantissa::apps {
 
+enum class Program : uint8_t { cifar, mnist, bart };
+
 /// What is unset follows the model's recipe.
 struct TrainFlags {
+  Program program;
+
   std::optional<std::string> data;
   bool download = false;
-  std::string download_url = data::cifar10_url;
+  std::string download_url;
   bool no_shuffle = false;
-  bool flip = false;
-  int64_t crop = 0;
 
-  std::string model = "lenet";
-  std::optional<std::string> init;
-  std::optional<int64_t> epochs, batch_size, max_steps;
-  std::string optimizer = "sgd";
-  std::optional<double> lr, momentum, weight_decay, clip_norm;
-  std::string schedule = "constant";
-  int64_t warmup = 0;
+  std::optional<bool> flip;
+  std::optional<int64_t> crop;
+
+  std::string source_language = "de", target_language = "en";
+  std::vector<std::string> train_files, test_files;
+  std::optional<int64_t> vocab_size;
+  std::optional<std::string> model_config;
+  std::optional<double> dropout;
+
+  std::string model;
+  std::optional<std::string> init, optimizer, schedule;
+  std::optional<int64_t> epochs, batch_size, max_steps, warmup;
+  std::optional<double> lr, momentum, weight_decay, clip_norm, label_smoothing;
   int64_t seed = 0;
 
   PrecisionFlags precision;
-  bool plan = false;
 
+  bool plan = false;
   std::optional<std::string> out;
   bool resume = false;
   bool overwrite = false;
@@ -34,7 +44,8 @@ struct TrainFlags {
   int64_t log_every = 100;
 };
 
-/// Nothing if it has only printed the help or the version.
-std::optional<TrainFlags> parse_train_flags(int argc, char** argv);
+/// A trainer's main(): reads the flags, and gives them to `train` unless they only ask for the help or the
+/// version.
+int run_trainer(Program program, int argc, char** argv, void (*train)(const TrainFlags& flags));
 
 }  // namespace mantissa::apps

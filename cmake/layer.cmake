@@ -4,11 +4,22 @@
 # upward include does not compile. What it USES stays private, which keeps vendor headers out of users' builds.
 function(mantissa_layer name)
   cmake_parse_arguments(LAYER "" "" "SOURCES;ABOVE;USES" ${ARGN})
-  list(TRANSFORM LAYER_SOURCES PREPEND src/)
   list(TRANSFORM LAYER_ABOVE PREPEND mantissa::)
-  add_library(mantissa_${name} STATIC ${LAYER_SOURCES})
+  add_library(mantissa_${name} STATIC)
   add_library(mantissa::${name} ALIAS mantissa_${name})
+  set_target_properties(mantissa_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  mantissa_unit(${name} main ${LAYER_SOURCES})
   target_compile_features(mantissa_${name} PUBLIC cxx_std_20)
   target_include_directories(mantissa_${name} PUBLIC include PRIVATE src)
   target_link_libraries(mantissa_${name} PUBLIC ${LAYER_ABOVE} PRIVATE ${LAYER_USES})
+endfunction()
+
+# mantissa_unit(LAYER UNIT sources...)
+#
+# Adds sources that are compiled as one, because the standard headers take longer than most files' own code. A part
+# with a library of its own is a unit of its own, so that only the programs that use it load that library.
+function(mantissa_unit layer unit)
+  list(TRANSFORM ARGN PREPEND src/)
+  target_sources(mantissa_${layer} PRIVATE ${ARGN})
+  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${unit})
 endfunction()

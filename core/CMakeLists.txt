@@ -3,7 +3,7 @@ mantissa_layer(core
     scope.cpp tensor.cpp text.cpp view.cpp)
 
 if(MANTISSA_HAS_CUDA)
-  target_sources(mantissa_core PRIVATE src/cuda/commands.cpp src/cuda/gpu.cpp src/cuda/uploader.cpp)
+  mantissa_unit(core cuda cuda/commands.cpp cuda/gpu.cpp cuda/uploader.cpp)
   target_link_libraries(mantissa_core PRIVATE CUDA::cudart_static)
 else()
   target_sources(mantissa_core PRIVATE src/no_cuda.cpp)

@@ -1,19 +1,20 @@
 mantissa_layer(ops
   SOURCES
-    backend.cpp creation.cpp elementwise.cpp images.cpp matmul.cpp quantize.cpp reduce.cpp softmax.cpp update.cpp
-    walk.cpp window.cpp
-    cpu/batch.cpp cpu/classification.cpp cpu/convolution.cpp cpu/direct_convolution.cpp cpu/elementwise.cpp
-    cpu/instruction_set.cpp cpu/matmul.cpp cpu/onednn.cpp cpu/parallel.cpp cpu/pooling.cpp cpu/quantize.cpp
-    cpu/reduce.cpp cpu/softmax.cpp cpu/tiles.cpp cpu/update.cpp
+    backend.cpp creation.cpp dropout.cpp elementwise.cpp embedding.cpp images.cpp matmul.cpp normalization.cpp
+    quantize.cpp reduce.cpp softmax.cpp update.cpp walk.cpp window.cpp
   ABOVE core
   USES third_party::dnnl OpenMP::OpenMP_CXX)
+mantissa_unit(ops cpu
+  cpu/batch.cpp cpu/classification.cpp cpu/convolution.cpp cpu/direct_convolution.cpp cpu/elementwise.cpp
+  cpu/embedding.cpp cpu/instruction_set.cpp cpu/matmul.cpp cpu/normalization.cpp cpu/onednn.cpp cpu/parallel.cpp
+  cpu/pooling.cpp cpu/quantize.cpp cpu/reduce.cpp cpu/softmax.cpp cpu/tiles.cpp cpu/update.cpp)
 # Integer tensors wrap around on overflow, as they do on a GPU.
 target_compile_options(mantissa_ops PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fwrapv>)
 
 # The inner loops are compiled once for each instruction set, and cpu/instruction_set.cpp picks one at run time.
 function(mantissa_simd_variant name)
   set(target mantissa_simd_${name})
-  set(sources arrays.cpp formulas.cpp images.cpp product.cpp rounding.cpp table.cpp)
+  set(sources arrays.cpp formulas.cpp images.cpp norms.cpp product.cpp rounding.cpp table.cpp)
   list(TRANSFORM sources PREPEND src/cpu/simd/)
   add_library(${target} OBJECT ${sources})
   target_include_directories(${target} PRIVATE include src ../core/include)
@@ -32,10 +33,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 if(MANTISSA_HAS_CUDA)
-  set(sources convolution.cpp cublaslt.cpp cudnn_convolution.cpp elementwise.cpp images.cpp launch.cu matmul.cpp
-    quantize.cpp queue.cpp reduce.cpp softmax.cpp tensor_cores.cpp update.cpp vendor.cpp)
-  list(TRANSFORM sources PREPEND src/cuda/)
-  target_sources(mantissa_ops PRIVATE ${sources})
+  set(sources convolution.cpp cublaslt.cpp cudnn_convolution.cpp elementwise.cpp embedding.cpp images.cpp
+    matmul.cpp normalization.cpp quantize.cpp queue.cpp reduce.cpp softmax.cpp tensor_cores.cpp update.cpp vendor.cpp)
+  list(TRANSFORM sources PREPEND cuda/)
+  mantissa_unit(ops cuda ${sources})
+  target_sources(mantissa_ops PRIVATE src/cuda/launch.cu)
   target_compile_options(mantissa_ops PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
   # cuBLASLt and cuDNN are not linked: see src/cuda/vendor.h.
   target_link_libraries(mantissa_ops PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})

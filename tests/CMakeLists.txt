@@ -1,10 +1,15 @@
 # The tests spend their time in the library, so optimising them only slows the build.
 add_compile_options(-O0)
 
-add_library(test_support OBJECT main.cpp support/array.cpp support/checks.cpp support/reference_rounding.cpp)
+add_library(test_support OBJECT
+  main.cpp support/array.cpp support/checks.cpp support/onnx_file.cpp support/reference_rounding.cpp)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC mantissa::mantissa doctest::doctest ZLIB::ZLIB)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(describe_onnx support/describe_onnx.cpp)
+target_link_libraries(describe_onnx PRIVATE
+  third_party::onnx third_party::onnx_proto third_party::protobuf third_party::onnx_schema)
 
 function(mantissa_test_objects folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -15,13 +20,22 @@ function(mantissa_test_objects folder)
 endfunction()
 
 # One program for each folder, from all of its sources.
-foreach(folder core ops op_table autograd amp nn data train scenarios)
+foreach(folder core ops op_table autograd amp nn models data train scenarios)
   mantissa_test_objects(${folder})
   add_executable(test_${folder})
   target_link_libraries(test_${folder} PRIVATE ${folder}_tests test_support)
   add_test(NAME ${folder} COMMAND test_${folder} --test-suite-exclude=long)
 endforeach()
 target_include_directories(op_table_tests PRIVATE ../ops/src)
+target_compile_definitions(op_table_tests PRIVATE OP_TABLE_PAGE="${PROJECT_SOURCE_DIR}/docs/ops.md")
+target_link_libraries(data_tests PRIVATE third_party::stb)
+target_link_libraries(scenarios_tests PUBLIC fused_layer_norm)
+target_link_libraries(test_scenarios PRIVATE fused_layer_norm fused_layer_norm_cuda)
+add_test(NAME op_without_policy COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER}
+  "-DINCLUDES=$<TARGET_PROPERTY:mantissa_autograd,INTERFACE_INCLUDE_DIRECTORIES>"
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/scenarios/op_without_policy/compile.cmake)
+set_tests_properties(scenarios op_without_policy PROPERTIES LABELS scenarios)
+
 # These have hot loops of their own: the double-precision references, and the walk over every float.
 target_compile_options(op_table_tests PRIVATE -O1)
 set_source_files_properties(support/array.cpp support/reference_rounding.cpp PROPERTIES COMPILE_OPTIONS -O1)
@@ -55,7 +69,7 @@ function(mantissa_program_test name)
     ENVIRONMENT "MANTISSA_BUILD=${PROJECT_BINARY_DIR};FASHION_MNIST=${MANTISSA_FASHION_MNIST}")
 endfunction()
 
-foreach(name train_cifar bad_input tools quantize example)
+foreach(name train_cifar train_mnist train_bart bad_input tools quantize example)
   mantissa_program_test(${name})
 endforeach()
 set_tests_properties(example PROPERTIES LABELS long)
@@ -64,6 +78,10 @@ if(MANTISSA_DOWNLOADS)
   target_link_libraries(fetch_archive PRIVATE mantissa::data)
   mantissa_program_test(download)
 endif()
+
+# For the checks against PyTorch, which CTest does not run.
+add_executable(probe peer/probe.cpp)
+target_link_libraries(probe PRIVATE mantissa::mantissa)
 
 if(MANTISSA_HAS_CUDA)
   include(gpu/programs.cmake)

@@ -159,8 +159,8 @@ RoundingPlan ResolvedPolicy::plan_rounding(const OpDef& op, Device device, bool 
     throw Error(op.name(), ": delayed scaling keeps its history by layer, so call this inside a module");
   plan.delay = [state = state_, is_recorded,
                 key = child_path(layer->path(), concat(op.name(), Scope::next_ordinal()))](
-                   Site site, const Tensor& amax) {
-    return state->delayed_amax(concat(key, ".", static_cast<int>(site)), amax, is_recorded);
+                   size_t place, const Tensor& amax) {
+    return state->delayed_amax(concat(key, ".", place), amax, is_recorded);
   };
   return plan;
 }

@@ -98,10 +98,12 @@ std::string to_json(const Policy& policy, int indent) {
   return file.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
+Policy parse_policy(std::string_view json) { return read_policy(parse(std::string(json))); }
+
 Policy load_policy(const std::filesystem::path& path) {
   const std::string text = read_text_file(path, most_bytes);
   try {
-    return read_policy(parse(text));
+    return parse_policy(text);
   } catch (const InputError& error) {
     throw InputError("cannot use the policy ", path, ": ", error.what());
   }

@@ -66,8 +66,9 @@ Recipe nvfp4() {
 
 /// Those of Intel's FP8 Emulation Toolkit, which also round results.
 Recipe throughout(const Quantizer& forward) {
-  Recipe recipe{
-      .other_ops = {"add", "div", "mul", "sub"}, .master_dtype = DType::f16, .stochastic_master = true};
+  Recipe recipe{.other_ops = {"add", "div", "layer_norm", "mul", "sub"},
+                .master_dtype = DType::f16,
+                .stochastic_master = true};
   for (const Site site : forward_sites) recipe.products[site] = forward;
   // Only the loss scale keeps these in range, and it would grow without end if overflow were hidden from it.
   for (const Site site : gradient_sites)

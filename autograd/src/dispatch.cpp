@@ -118,6 +118,7 @@ Tensor dispatch(std::unique_ptr<Op> op, Inputs inputs) {
   // An op may return one of its inputs, whose history must stay its own.
   if (!output.is_sole_owner()) output = output.detach();
 
+  const Op& this_call = *op;
   if (entry && is_floating(output.dtype())) {
     entry->op = std::move(op);
     entry->rounder = rounder;
@@ -126,8 +127,9 @@ Tensor dispatch(std::unique_ptr<Op> op, Inputs inputs) {
     guards.recording->append(std::move(*entry), output);
   }
   if (guards.observers != nullptr) {
-    guards.observers->notify(&Observer::after_forward, OpEvent{def, Scope::current(), call.inputs(), output,
-                                                               ops::take_kernel_note(), rounder.rounding()});
+    guards.observers->notify(&Observer::after_forward,
+                             OpEvent{def, Scope::current(), call.inputs(), output, ops::take_kernel_note(),
+                                     rounder.rounding(), inputs, this_call});
   }
   return output;
 }
@@ -135,6 +137,7 @@ Tensor dispatch(std::unique_ptr<Op> op, Inputs inputs) {
 CastPolicyGuard::CastPolicyGuard(const CastPolicy* policy) : outer_(std::exchange(context.policy, policy)) {}
 
 CastPolicyGuard::~CastPolicyGuard() { context.policy = outer_; }
+const CastPolicy* CastPolicyGuard::current() { return context.policy; }
 
 ObserverGuard::ObserverGuard(Observer& observer)
     : observer_(observer), outer_(std::exchange(context.observers, this)) {}

@@ -51,7 +51,8 @@ Tensor Rounder::rounded_in(DType dtype, Site site, const Tensor& tensor, int axi
 ops::Quantized Rounder::round(Site site, const Tensor& tensor, ops::QuantizeOptions options) const {
   const std::optional<Quantizer>& quantizer = (*plan_.rounding)[site];
   if (!quantizer) return {tensor};
-  if (plan_.delay) options.delay = [&](const Tensor& amax) { return plan_.delay(site, amax); };
+  const size_t place = product_ * plan_.rounding->sites.size() + static_cast<size_t>(site);
+  if (plan_.delay) options.delay = [&](const Tensor& amax) { return plan_.delay(place, amax); };
   options.saturations = plan_.saturations;
   ops::Quantized rounded = ops::quantize(tensor, *quantizer, options);
   if (observers_ != nullptr)

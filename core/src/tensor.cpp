@@ -145,7 +145,11 @@ MANTISSA_READ_AS(double);
 
 void Tensor::throw_undefined() { throw Error("the tensor is undefined; check defined() before using it"); }
 
-void Tensor::check_dtype(DType wanted) const {
+void Tensor::check_access(DType wanted, Device reader) const {
+  if (device() != reader) {
+    throw Error("data: code for the device ", reader, " cannot reach a tensor on ", device(),
+                "; move it, or give the op a kernel for that device");
+  }
   if (dtype() != wanted) throw Error("data: asked for ", wanted, " elements of a tensor of ", dtype());
 }
 

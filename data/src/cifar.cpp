@@ -14,9 +14,9 @@
 namespace mantissa::data {
 namespace {
 
-constexpr int64_t classes = 10;
-constexpr int64_t side = 32;
-constexpr int64_t image_bytes = 3 * side * side;
+constexpr int64_t cifar_classes = 10;
+constexpr int64_t cifar_side = 32;
+constexpr int64_t image_bytes = 3 * cifar_side * cifar_side;
 constexpr int64_t record_bytes = 1 + image_bytes;
 constexpr std::string_view remedy = "; delete it and run with --download";
 /// The training batches, and then the test batch.
@@ -38,7 +38,8 @@ ImageSet read_batches(const std::filesystem::path& folder, std::span<const char*
   int64_t total = 0;
   for (const char* name : names) total += counts.emplace_back(count_records(folder / name));
 
-  ImageSet set{Tensor::empty({total, 3, side, side}, {DType::u8}), Tensor::empty({total}, {DType::i64})};
+  ImageSet set{Tensor::empty({total, 3, cifar_side, cifar_side}, {DType::u8}),
+               Tensor::empty({total}, {DType::i64})};
   auto* image = set.images.mutable_data<uint8_t>();
   auto* labels = set.labels.mutable_data<int64_t>();
   for (size_t batch = 0; batch < names.size(); ++batch) {
@@ -46,7 +47,7 @@ ImageSet read_batches(const std::filesystem::path& folder, std::span<const char*
     for (int64_t record = 0; record < counts[batch]; ++record, image += image_bytes) {
       uint8_t label = 0;
       file.read(&label, 1);
-      if (label >= classes) {
+      if (label >= cifar_classes) {
         throw InputError(folder / names[batch], " has the label ", label, " in record ", record,
                          ", but CIFAR-10's labels are 0 to 9", remedy);
       }
@@ -78,7 +79,9 @@ void download_cifar10(const std::filesystem::path& folder, const std::string& ur
 }
 
 ImageData load_cifar10(const std::filesystem::path& folder) {
-  ImageData data{.format = "CIFAR-10", .folder = cifar10_folder(folder), .classes = classes};
+  ImageData data{.format = "CIFAR-10", .folder = cifar10_folder(folder), .classes = cifar_classes};
+  data.class_names = {"airplane", "automobile", "bird",  "cat",  "deer",
+                      "dog",      "frog",       "horse", "ship", "truck"};
   data.train = read_batches(data.folder, std::span(cifar10_files).first(5));
   data.test = read_batches(data.folder, std::span(cifar10_files).last(1));
   return data;

@@ -1,13 +1,11 @@
-#include <zlib.h>
-
 #include <algorithm>
 #include <array>
 #include <optional>
 
 #include "formats.h"
+#include "gzip_file.h"
 
 #include "mantissa/core/error.h"
-#include "mantissa/core/file.h"
 #include "mantissa/data/image_data.h"
 
 // An IDX file is two zero bytes, an element type, a rank, one big-endian 32-bit size for each axis, and the
@@ -21,12 +19,9 @@ namespace fs = std::filesystem;
 constexpr uint8_t unsigned_bytes = 0x08;
 constexpr int64_t most_inflation = 1032;  // Deflate cannot shrink data further.
 
-class IdxReader {
+class IdxReader : GzipFile {
  public:
-  explicit IdxReader(const fs::path& path)
-      : path_(path), file_bytes_(InputFile(path).size()), file_(gzopen(path.c_str(), "rb"), gzclose) {
-    if (!file_) fail("cannot be opened");
-  }
+  using GzipFile::GzipFile;
 
   Tensor read(int rank) {
     const uint32_t magic = read_word();
@@ -41,8 +36,8 @@ class IdxReader {
       claimed *= static_cast<double>(shape.back());
     }
     if (claimed == 0) fail(concat("is empty: its shape is ", shape));
-    if (claimed > static_cast<double>(file_bytes_ * (gzdirect(file_.get()) != 0 ? 1 : most_inflation))) {
-      fail(concat("is cut short: its ", file_bytes_, " bytes cannot hold the shape ", shape));
+    if (claimed > static_cast<double>(stored_bytes() * (is_gzipped() ? most_inflation : 1))) {
+      fail(concat("is cut short: its ", stored_bytes(), " bytes cannot hold the shape ", shape));
     }
     Tensor values = Tensor::empty(shape, {DType::u8});
     read_exactly(values.mutable_bytes(), values.numel());
@@ -53,18 +48,6 @@ class IdxReader {
   }
 
  private:
-  [[noreturn]] void fail(std::string_view cause) const {
-    throw InputError(path_, " ", cause, "; get the file again");
-  }
-
-  size_t read_some(void* destination, size_t bytes) {
-    const size_t count = gzfread(destination, 1, bytes, file_.get());
-    int status = Z_OK;
-    gzerror(file_.get(), &status);
-    if (status != Z_OK) fail(status == Z_BUF_ERROR ? "is cut short" : "is damaged");
-    return count;
-  }
-
   void read_exactly(void* destination, size_t bytes) {
     if (read_some(destination, bytes) != bytes) fail("is cut short");
   }
@@ -74,10 +57,6 @@ class IdxReader {
     read_exactly(&word, sizeof word);
     return __builtin_bswap32(word);
   }
-
-  fs::path path_;
-  int64_t file_bytes_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
 };
 
 std::optional<fs::path> find_file(const fs::path& folder, std::string_view stem, int rank) {

@@ -37,7 +37,7 @@ ImageData load_images(const std::filesystem::path& folder) {
   }
   throw InputError(
       is_present(folder) ? "found no CIFAR-10 batches or IDX files in " : "there is no data folder ", folder,
-      "; fetch CIFAR-10 with --download, or name another folder with --data");
+      "; fetch the data with --download, or name another folder with --data");
 }
 
 }  // namespace mantissa::data

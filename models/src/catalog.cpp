@@ -2,6 +2,8 @@
 
 #include "mantissa/core/error.h"
 #include "mantissa/models/lenet.h"
+#include "mantissa/models/mnist_cnn.h"
+#include "mantissa/models/resnet9.h"
 
 namespace mantissa::models {
 namespace {
@@ -21,6 +23,25 @@ constexpr std::array entries{
                             .pixel_deviation = 0.5},
                  .gains_from_cpu_bf16 = false,
                  .make = make<LeNet>},
+    CatalogEntry{.name = "mnist-cnn",
+                 .recipe = {.epochs = 3, .batch_size = 100, .lr = 0.01},
+                 .usual_problem = MnistCnn::mnist,
+                 .gains_from_cpu_bf16 = true,
+                 .make = make<MnistCnn>},
+    CatalogEntry{.name = "resnet9",
+                 .recipe = {.epochs = 12,
+                            .batch_size = 128,
+                            .lr = 0.1,
+                            .momentum = 0.9,
+                            .weight_decay = 5e-4,
+                            .schedule = "linear",
+                            .warmup = 800,
+                            .pixel_mean = 0.47F,
+                            .pixel_deviation = 0.25,
+                            .flip = true,
+                            .crop_padding = 4},
+                 .gains_from_cpu_bf16 = true,
+                 .make = make<ResNet9>},
 };
 
 }  // namespace
@@ -33,7 +54,7 @@ const CatalogEntry& find_model(std::string_view name) {
     if (entry.name == name) return entry;
     names.emplace_back(entry.name);
   }
-  throw InputError("there is no model named ", in_quotes(name), "; this version has: ", join(names));
+  throw InputError("there is no image model named ", in_quotes(name), "; this version has: ", join(names));
 }
 
 }  // namespace mantissa::models

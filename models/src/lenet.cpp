@@ -1,8 +1,5 @@
 #include "mantissa/models/lenet.h"
 
-#include "mantissa/autograd/functions/shape.h"
-#include "mantissa/core/error.h"
-
 namespace mantissa::models {
 namespace {
 
@@ -10,8 +7,6 @@ constexpr nn::Conv2d::Options conv_relu{.activation = Activation::relu};
 constexpr nn::Linear::Options linear_relu{.activation = Activation::relu};
 
 int64_t flattened_features(Size2d image) {
-  if (image.height < 16 || image.width < 16)
-    throw InputError("lenet needs images of at least 16x16, but these are ", image);
   const auto after_both_stages = [](int64_t side) { return ((side - 4) / 2 - 4) / 2; };
   return 16 * after_both_stages(image.height) * after_both_stages(image.width);
 }
@@ -21,7 +16,7 @@ int64_t flattened_features(Size2d image) {
 LeNet::LeNet(const ImageProblem& problem)
     : conv1(add<nn::Conv2d>("conv1", problem.channels, 6, 5, conv_relu)),
       conv2(add<nn::Conv2d>("conv2", 6, 16, 5, conv_relu)),
-      fc1(add<nn::Linear>("fc1", flattened_features(problem.size), 120, linear_relu)),
+      fc1(add<nn::Linear>("fc1", flattened_features(require_size(problem, "lenet", 16)), 120, linear_relu)),
       fc2(add<nn::Linear>("fc2", 120, 84, linear_relu)),
       fc3(add<nn::Linear>("fc3", 84, problem.classes)) {}
 

@@ -1,6 +1,7 @@
 #include "mantissa/nn/layers.h"
 
 #include "mantissa/core/error.h"
+#include "mantissa/core/view.h"
 #include "mantissa/nn/init.h"
 #include "mantissa/ops/elementwise.h"
 
@@ -35,5 +36,11 @@ Conv2d::Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel, const O
     : weight(add_parameter("weight", initial_filters(in_channels, out_channels, kernel, options.groups))),
       bias(add_parameter("bias", initial_bias(options.bias, weight))),
       options_{options.stride, options.padding, options.dilation, options.groups, options.activation} {}
+
+Embedding::Embedding(int64_t rows, int64_t width, const Options& options)
+    : weight(add_parameter("weight", init::normal({rows, width}, 0, 1))), options_(options) {
+  if (const auto row = options.padding_idx)
+    ops::copy(ops::real_scalar(0, Device::cpu), view::slice(weight, 0, *row, *row + 1));
+}
 
 }  // namespace mantissa::nn

@@ -8,6 +8,36 @@
 #include "mantissa/ops/elementwise.h"
 
 namespace mantissa::nn {
+namespace {
+
+/// What ModuleBase::to() puts in force.
+class ModuleCast final : public CastPolicy {
+ public:
+  explicit ModuleCast(DType dtype) : dtype_(dtype) {}
+  DType choose(const OpDef& op, Inputs /*inputs*/, DType /*widest*/) const override {
+    return op.kind() == OpKind::loss ? DType::f32 : dtype_;
+  }
+
+ private:
+  DType dtype_;
+};
+
+}  // namespace
+
+const CastPolicy* ModuleBase::policy_for_call() const {
+  const CastPolicy* outer = CastPolicyGuard::current();
+  if (!cast_dtype_ || (outer != nullptr && dynamic_cast<const ModuleCast*>(outer) == nullptr)) return outer;
+  static const ModuleCast half(DType::f16), brain(DType::bf16), single(DType::f32);
+  return cast_dtype_ == DType::f16 ? &half : cast_dtype_ == DType::bf16 ? &brain : &single;
+}
+
+std::vector<ModuleBase*> ModuleBase::tree() {
+  std::vector<ModuleBase*> modules{this};
+  for (size_t i = 0; i < modules.size(); ++i) {
+    for (const auto& child : modules[i]->children_) modules.push_back(child.get());
+  }
+  return modules;
+}
 
 void ModuleBase::visit(const std::string& path,
                        const std::function<void(const std::string&, const ModuleBase&)>& visitor) const {
@@ -60,6 +90,52 @@ void ModuleBase::set_device(Device device) {
   }
   for (auto& [name, buffer] : buffers_) buffer = buffer.on(device);
   for (const auto& child : children_) child->set_device(device);
+}
+
+void ModuleBase::train(bool training) {
+  for (ModuleBase* module : tree()) module->is_training_ = training;
+}
+
+EvalMode::EvalMode(ModuleBase& model) : were_training_(model.tree()) {
+  std::erase_if(were_training_, [](const ModuleBase* module) { return !module->is_training_; });
+  model.eval();
+}
+
+EvalMode::~EvalMode() {
+  for (ModuleBase* module : were_training_) module->is_training_ = true;
+}
+
+void ModuleBase::set_requires_grad(bool required) {
+  for (Parameter& parameter : parameters()) parameter.set_requires_grad(required);
+}
+
+void ModuleBase::share_parameters(const ModuleBase& other) {
+  const TensorMap ours = state_dict();
+  const TensorMap theirs = other.state_dict();
+  for (const auto& [one, another] : {std::pair(&ours, &theirs), std::pair(&theirs, &ours)}) {
+    for (const auto& [name, tensor] : *one) {
+      if (!another->contains(name) || another->at(name).shape() != tensor.shape() ||
+          is_parameter(another->at(name)) != is_parameter(tensor))
+        throw Error("share_parameters: only one of the models has ", name, " of shape ", tensor.shape());
+    }
+  }
+  std::map<std::string, Parameter> shared;
+  for (const auto& [name, parameter] : other.named_parameters()) shared[name] = parameter;
+  const std::function<void(const std::string&, ModuleBase&)> take = [&](const std::string& path,
+                                                                        ModuleBase& module) {
+    for (auto& [name, parameter] : module.parameters_) {
+      if (parameter.defined()) parameter = shared.at(child_path(path, name));
+    }
+    for (auto& [name, buffer] : module.buffers_) buffer = theirs.at(child_path(path, name));
+    for (const auto& child : module.children_) take(child_path(path, child->scope_.name()), *child);
+  };
+  take("", *this);
+}
+
+void ModuleBase::to(DType dtype) {
+  if (dtype != DType::f32 && !is_16_bit(dtype))
+    throw Error("to: a model runs in f32, bf16 or f16, but got ", dtype);
+  for (ModuleBase* module : tree()) module->cast_dtype_ = dtype;
 }
 
 void ModuleBase::set_dtype(DType dtype) {

@@ -8,7 +8,9 @@
 
 #include "mantissa/ops/batch.h"
 #include "mantissa/ops/convolution.h"
+#include "mantissa/ops/dropout.h"
 #include "mantissa/ops/elementwise.h"
+#include "mantissa/ops/normalization.h"
 #include "mantissa/ops/pooling.h"
 #include "mantissa/ops/quantize.h"
 #include "mantissa/ops/reduce.h"
@@ -28,6 +30,9 @@ inline Formula formula_of(Activation activation) {
 }
 
 [[noreturn]] void throw_bad_target(int64_t target, int64_t position, int64_t classes);
+[[noreturn]] void throw_bad_index(int64_t index, int64_t position, int64_t rows);
+
+inline float floor_of(Activation activation) { return activation == Activation::relu ? 0 : -math::infinity; }
 
 /// A packed tensor to round. What its scaling does not use is undefined.
 struct RoundingJob {
@@ -53,6 +58,8 @@ struct Backend {
   /// Element i takes block i of the sequence. Integers lie in [0, bound).
   void (&fill_random)(Distribution distribution, const RandomSequence& sequence, uint64_t bound,
                       Tensor& result);
+  /// 0, 1, 2, ... into a contiguous i64 vector.
+  void (&fill_indices)(Tensor& result);
   void (&map)(Formula formula, const Operands& operands, Tensor& result);
   void (&reduce)(Reducer reducer, const Tensor& input, const Axes& axes, Tensor& result);
   void (&block_amax)(const Tensor& packed_input, const BlockGrid& blocks, Tensor& result);
@@ -73,6 +80,25 @@ struct Backend {
   void (&avg_pool2d_backward)(const Tensor& grad, const Window& window, Tensor& result);
   void (&assemble_batch)(const ImageSource& source, const Tensor& samples, const Augmentation& augmentation,
                          ImageBatch& batch);
+  void (&normalize_rows)(const Tensor& input, float epsilon, Normalization& normalization, Tensor& result);
+  void (&normalize_columns)(const Tensor& input, const Normalization& normalization, Tensor& result);
+  /// For each column, the sum of the passed gradient, and that of its product with the standardized input.
+  /// Without `grad`, the standardized input stands in for it.
+  void (&normalization_sums)(const Tensor& grad, const Tensor& input, const Normalization& normalization,
+                             Tensor& sums);
+  void (&normalize_rows_backward)(const Tensor& grad, const Tensor& input, const Normalization& normalization,
+                                  Tensor& result);
+  /// `corrections` is [2, columns], with NormElement's shifts and then its tilts.
+  void (&normalize_columns_backward)(const Tensor& grad, const Tensor& input,
+                                     const Normalization& normalization, const Tensor& corrections,
+                                     Tensor& result);
+
+  void (&dropout)(const Tensor& input, const Axes& order, const DropoutMask& mask, Tensor& result);
+  /// `indices` are contiguous i64, here and below.
+  void (&embedding)(const Tensor& table, const Tensor& indices, Tensor& result);
+  /// `result` starts as zeros.
+  void (&embedding_backward)(const Tensor& grad, const Tensor& indices, int64_t frozen_row, Tensor& result);
+
   void (&softmax)(SoftmaxKind kind, const Tensor& input, int axis, Tensor& result);
   void (&softmax_backward)(SoftmaxKind kind, const Tensor& grad, const Tensor& output, int axis,
                            Tensor& result);
@@ -92,10 +118,12 @@ struct Backend {
 
 // clang-format off
 #define MANTISSA_BACKEND_MEMBERS(X)                                                                        \
-  X(has_native_products) X(has_native_tf32) X(write_scalar) X(fill_random) X(map) X(reduce)                \
-  X(block_amax) X(round_to_format) X(matmul)                                                               \
+  X(has_native_products) X(has_native_tf32) X(write_scalar) X(fill_random) X(fill_indices) X(map)          \
+  X(reduce) X(block_amax) X(round_to_format) X(matmul)                                                     \
   X(conv2d) X(conv2d_backward) X(max_pool2d) X(max_pool2d_backward) X(avg_pool2d) X(avg_pool2d_backward)   \
-  X(assemble_batch) X(softmax) X(softmax_backward) X(classification_loss) X(classification_loss_backward)  \
+  X(assemble_batch) X(normalize_rows) X(normalize_columns) X(normalization_sums)                           \
+  X(normalize_rows_backward) X(normalize_columns_backward) X(dropout) X(embedding) X(embedding_backward)   \
+  X(softmax) X(softmax_backward) X(classification_loss) X(classification_loss_backward)                    \
   X(gradient_norm) X(update_parameters) X(advance_schedule) X(update_loss_scale) X(futile_skips_so_far)
 // clang-format on
 

@@ -1,7 +1,5 @@
 #include "mantissa/ops/creation.h"
 
-#include <numeric>
-
 #include "backend.h"
 
 #include "mantissa/core/error.h"
@@ -44,9 +42,9 @@ Tensor zeros_like(const Tensor& other) {
 }
 
 Tensor arange(int64_t count, TensorOptions options) {
-  Tensor values = Tensor::empty({count}, {DType::i64});
-  std::iota(values.mutable_data<int64_t>(), values.mutable_data<int64_t>() + count, 0);
-  return ops::cast(values, options.dtype).on(options.device);
+  Tensor values = Tensor::empty({count}, {DType::i64, options.device});
+  if (count > 0) ops::backend(values).fill_indices(values);
+  return ops::cast(values, options.dtype);
 }
 
 Tensor rand(const Shape& shape, TensorOptions options, RandomStream stream) {

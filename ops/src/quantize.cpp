@@ -44,7 +44,7 @@ namespace {
 
 FormatGrid grid_for(const NumberFormat& format, bool saturate) {
   const auto largest = static_cast<float>(format.largest());
-  const float beyond = format.specials == Specials::ieee ? math::infinity : math::not_a_number;
+  const float beyond = format.specials == Specials::ieee ? math::infinity : std::nanf("");
   const float steps = std::ldexp(1.0F, format.mantissa_bits);
   // e8m0's least value is no normal float, so it counts as a subnormal of the binade above.
   const float low_steps = format.is_signed ? (format.subnormals ? steps : 1) : 2;
@@ -174,7 +174,7 @@ Tensor hadamard(const Tensor& input, int axis) {
   const Axes order = input.memory_order();
   Shape shape = input.shape();
   shape[axis] = round_up(shape[axis], 16);
-  const Tensor whole = Tensor::empty(shape, order, {DType::f32, input.device()});
+  Tensor whole = Tensor::empty(shape, order, {DType::f32, input.device()});
   if (whole.numel() == 0) return whole;
   copy(input, view::slice(whole, axis, 0, input.size(axis)));
   copy(real_scalar(0, input.device()), view::slice(whole, axis, input.size(axis), shape[axis]));

@@ -40,13 +40,14 @@ class ProgramTest(unittest.TestCase):
             "CUDA_VISIBLE_DEVICES": "",
         }
 
-    def run_program(self, program, *arguments, status=0):
+    def run_program(self, program, *arguments, status=0, stdin=""):
         result = subprocess.run(
             [BUILD / program, *map(str, arguments)],
             cwd=self.folder,
             env=self.environment,
             capture_output=True,
-            text=True,
+            input=stdin,
+            encoding="utf-8",
             check=False,
             timeout=300,
         )

@@ -1,4 +1,5 @@
 from programs import ProgramTest
+from texts import FLAGS, write_corpus
 
 
 class OnTheStandInGpu(ProgramTest):
@@ -41,3 +42,11 @@ class OnTheStandInGpu(ProgramTest):
     def test_divergence_is_not_missed_at_the_end_of_a_run(self):
         flags = ["--lr", "1e20", "--epochs", 3, "--batch-size", 1, "--max-steps", 23, "--precision", "fp32"]
         self.assert_refused(flags, "training diverged", status=3)
+
+    def test_bart_trains_and_translates_as_on_the_cpu(self):
+        write_corpus(self.folder)
+        for device in ("cpu", "cuda"):
+            flags = [*FLAGS, "--device", device, "--precision", "fp32", "--max-steps", 12, "--out", device]
+            self.run_program("tests/train_bart_on_host_gpu", *flags)
+        self.assertAlmostEqual(self.summary("cuda")["test_loss"], self.summary("cpu")["test_loss"], places=3)
+        self.assertEqual(self.read("cuda/translations.txt"), self.read("cpu/translations.txt"))

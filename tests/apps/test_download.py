@@ -74,6 +74,13 @@ class Download(ProgramTest):
                 self.assert_refused(flags, message, status)
                 self.assertEqual(list(self.folder.glob("new/**/*")), [])
 
+    def test_each_trainer_asks_for_its_own_files_and_checks_them(self):
+        for program, name in {"train_mnist": "train-images-idx3-ubyte.gz", "train_bart": "train.de.gz"}.items():
+            flags = ["--data", "new", "--download", "--download-url", self.address]
+            self.assert_refused(flags, "MD5", program=f"bin/{program}")
+            self.assertEqual(self.server.requests[-1], f"/{name}")
+            self.assertEqual(list(self.folder.glob("new/**/*")), [])
+
     def test_data_that_is_there_is_not_fetched(self):
         self.train("--download", "--download-url", self.address + "/archive")
         self.assertEqual(self.server.requests, [])

@@ -10,7 +10,7 @@ class Tools(ProgramTest):
         self.assertEqual(
             (result["workload"], result["precision"], result["threads"]), ("lenet-b4", "fp16", 1)
         )
-        self.assertAlmostEqual(result["images_per_second"] * result["step_ms"], 4000)
+        self.assertAlmostEqual(result["samples_per_second"] * result["step_ms"], 4000)
         self.assertLess(result["skipped_steps"], result["steps"])
 
     def test_ops_lists_the_classes(self):

@@ -1,9 +1,10 @@
 # The tests that follow MANTISSA_TEST_DEVICE, linked once for a real GPU and once with the stand-in of host_gpu/.
 mantissa_test_objects(gpu)
-set(device_tests test_support ops_tests op_table_tests amp_tests data_tests train_tests scenarios_tests gpu_tests)
+set(device_tests test_support ops_tests op_table_tests amp_tests data_tests train_tests scenarios_tests gpu_tests
+  models_tests fused_layer_norm)
 
 add_executable(test_gpu)
-target_link_libraries(test_gpu PRIVATE ${device_tests})
+target_link_libraries(test_gpu PRIVATE ${device_tests} fused_layer_norm_cuda)
 add_test(NAME gpu COMMAND test_gpu --test-suite-exclude=long)
 set_tests_properties(gpu PROPERTIES ENVIRONMENT MANTISSA_TEST_DEVICE=cuda SKIP_RETURN_CODE 77)
 
@@ -17,13 +18,18 @@ target_link_libraries(host_gpu PUBLIC mantissa::ops CUDA::cublasLt ${cudnn_LIBRA
 target_link_options(host_gpu INTERFACE
   LINKER:--export-dynamic-symbol=cublasLt* LINKER:--export-dynamic-symbol=cudnn*)
 
-add_executable(test_host_gpu host_gpu/protection.cpp)
+add_executable(test_host_gpu host_gpu/example_launch.cpp host_gpu/protection.cpp)
 target_link_libraries(test_host_gpu PRIVATE host_gpu ${device_tests})
 add_test(NAME host_gpu COMMAND test_host_gpu --test-suite-exclude=long)
 add_test(NAME host_gpu_old COMMAND test_host_gpu --test-suite-exclude=long)
 set_tests_properties(host_gpu PROPERTIES ENVIRONMENT MANTISSA_TEST_DEVICE=cuda)
 set_tests_properties(host_gpu_old PROPERTIES ENVIRONMENT "MANTISSA_TEST_DEVICE=cuda;HOST_GPU_OLD=1" LABELS long)
 
-add_executable(train_cifar_on_host_gpu)
-target_link_libraries(train_cifar_on_host_gpu PRIVATE host_gpu train_cifar_objects)
+add_test(NAME scenarios_on_gpu COMMAND test_gpu --source-file=*/scenarios/*)
+set_tests_properties(scenarios_on_gpu PROPERTIES ENVIRONMENT MANTISSA_TEST_DEVICE=cuda SKIP_RETURN_CODE 77 LABELS scenarios)
+
+foreach(program train_cifar train_bart)
+  add_executable(${program}_on_host_gpu ../apps/${program}.cpp)
+  target_link_libraries(${program}_on_host_gpu PRIVATE host_gpu mantissa_trainers)
+endforeach()
 mantissa_program_test(device_flags)

@@ -64,6 +64,8 @@ TEST_CASE("each model trains as it does on the CPU") {
                                                       {Policy::fp16(), 0.05},
                                                       {Policy::bf16(OptLevel::O2), 0.15}};
   for (const models::CatalogEntry& entry : models::catalog()) {
+    // The stand-in's plain loops would take minutes, and the MNIST CNN has the same ops.
+    if (entry.name == "resnet9" && !is_real_gpu()) continue;
     for (const auto& [policy, limit] : limits) {
       const std::string setting = concat(entry.name, " under ", to_json(policy));
       INFO(setting);
@@ -87,6 +89,25 @@ TEST_CASE("a steady-state step is one launch for its batch and one replay, and n
           "10 replays, 10 launches, 0 captures, 0 reads, 0 allocations");
     CHECK(device_stats(Device::cuda).uploads == uploads);
   }
+}
+
+TEST_CASE("steps with batch norm, embeddings, attention and dropout are replayed too") {
+  Training images(models::find_model("mnist-cnn"), Device::cuda, Policy::fp16());
+  images.take_steps(8);
+  CHECK(activity_of([&] { images.take_steps(3); }) ==
+        "3 replays, 3 launches, 0 captures, 0 reads, 0 allocations");
+
+  models::Bart bart(tiny_bart());
+  bart.set_device(Device::cuda);
+  train::AdamW adamw(bart.parameters());
+  train::Trainer trainer(bart, adamw, Policy::bf16());
+  const Tensor ids = random_tokens({2, 5});
+  const auto steps = [&] {
+    for (int step = 0; step < 8; ++step)
+      trainer.step([&] { return cross_entropy(flatten(bart(ids, ids != 9, ids), 0, 1), flatten(ids)); });
+  };
+  steps();
+  CHECK(activity_of(steps) == "8 replays, 0 launches, 0 captures, 0 reads, 0 allocations");
 }
 
 TEST_CASE("a recipe that rounds stochastically is replayed too") {

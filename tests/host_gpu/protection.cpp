@@ -16,7 +16,7 @@ TEST_CASE("the stand-in ends a process whose host code touches device memory") {
     const rlimit no_core{};
     setrlimit(RLIMIT_CORE, &no_core);
     std::signal(SIGSEGV, SIG_DFL);
-    _exit(static_cast<int>(*values.data<float>()));
+    _exit(static_cast<int>(*values.data_on<float>(Device::cuda)));
   }
   int status = 0;
   waitpid(child, &status, 0);

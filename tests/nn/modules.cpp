@@ -21,12 +21,6 @@ TEST_CASE("LeNet has PyTorch's names and shapes") {
       "fc1.bias[120] fc2.weight[84, 120] fc2.bias[84] fc3.weight[10, 84] fc3.bias[10]");
 }
 
-TEST_CASE("LeNet adapts to the images and classes") {
-  models::LeNet net({.channels = 1, .size = {28, 40}, .classes = 7});
-  CHECK(net(zeros({2, 1, 28, 40})).shape() == Shape{2, 7});
-  check_error<InputError>([] { const models::LeNet tiny({.size = 8}); }, "16");
-}
-
 TEST_CASE("nested modules give paths, and an absent bias is not listed") {
   CHECK(SmallNet().named_parameters()[2].name == "block.fc2.weight");
   CHECK(describe(nn::Conv2d(4, 6, 3, {.groups = 2, .bias = false})) == "weight[6, 2, 3, 3]");

@@ -8,8 +8,12 @@
 
 #include "cpu/kernels.h"
 #include "op_table/table.h"
+#include "support/onnx_file.h"
 
 #include "mantissa/autograd/observer.h"
+#include "mantissa/core/file.h"
+#include "mantissa/nn/onnx.h"
+#include "mantissa/nn/safetensors.h"
 
 namespace mantissa::test {
 namespace {
@@ -26,8 +30,9 @@ const std::vector<const OpDef*> built_in_ops = registered_ops();
 const Table& table() {
   static const Table whole = [] {
     Table built;
-    for (const auto add : {add_elementwise_cases, add_reduction_cases, add_shape_cases, add_product_cases,
-                           add_image_cases, add_loss_cases, add_quantize_cases})
+    for (const auto add :
+         {add_elementwise_cases, add_reduction_cases, add_shape_cases, add_product_cases, add_image_cases,
+          add_loss_cases, add_quantize_cases, add_norm_cases, add_sequence_cases})
       add(built);
     return built;
   }();
@@ -312,7 +317,57 @@ TEST_CASE("every registered op has a case that runs it, and every op that runs i
     CHECK_MESSAGE(names.seen.contains(c.op), describe(c));
     covered.insert(c.op);
   }
+  covered.insert("fused_layer_norm");  // The example's, in the programs that also hold the scenarios.
   for (const OpDef* op : built_in_ops) CHECK_MESSAGE(covered.contains(std::string(op->name())), op->name());
+}
+
+TEST_CASE("every op with a mapping exports to a file that ONNX's checker accepts" *
+          doctest::skip(device() != Device::cpu)) {
+  // tests/peer/exports.py names a folder, to check and run all the files. Here one of each op is checked.
+  const TemporaryFolder temporary;
+  const char* kept = std::getenv("MANTISSA_EXPORTED_CASES");
+  std::set<std::string> checked, unmapped;
+  for (const Case& c : table().cases) {
+    INFO(describe(c));
+    const Arrays arrays = draw_inputs(c, DType::f32);
+    TensorMap tensors;
+    std::vector<nn::OnnxInput> inputs;
+    for (const Tensor& input : laid_out(c, arrays, DType::f32, Layout::row_major)) {
+      inputs.push_back({concat("input", inputs.size()), input, {}});
+      tensors[inputs.back().name] = input;
+    }
+    const std::filesystem::path stem =
+        (kept != nullptr ? kept : temporary.path()) / concat(c.op, "-", &c - table().cases.data());
+    nn::ModuleBase no_model;
+    try {
+      nn::export_onnx(
+          no_model, inputs, [&](const Tensors& t) { return Tensors{tensors["output"] = c.run(t)}; },
+          concat(stem, ".onnx"));
+    } catch (const InputError&) {
+      unmapped.insert(c.op);
+      continue;
+    }
+    if (checked.insert(c.op).second) CHECK_NOTHROW(read_onnx(concat(stem, ".onnx")));
+    if (kept != nullptr) nn::save_safetensors(concat(stem, ".safetensors"), {tensors});
+  }
+  // Batch norm and attention are here for their cases in training.
+  CHECK(join({unmapped.begin(), unmapped.end()}) ==
+        "attention, batch_norm, cross_entropy, dropout, mse_loss, nll_loss, quantize");
+}
+
+TEST_CASE("the manual lists every op under its class" * doctest::skip(device() != Device::cpu)) {
+  std::map<std::string, std::vector<std::string>> by_class;
+  for (const OpDef* op : built_in_ops) {
+    if (op->name() == "fused_layer_norm") continue;
+    by_class[op->kind() == OpKind::exact ? "never cast" : to_string(op->precision())].push_back(
+        concat("`", op->name(), "`"));
+  }
+  const std::string page = read_text_file(OP_TABLE_PAGE, 1 << 20);
+  for (auto& [precision, names] : by_class) {
+    std::ranges::sort(names);
+    const std::string row = concat("\n| ", precision, " | ", join(names), " |");
+    CHECK_MESSAGE(page.find(row) != std::string::npos, row);
+  }
 }
 
 TEST_SUITE_END();

@@ -66,6 +66,8 @@ void add_product_cases(Table& table);
 void add_image_cases(Table& table);
 void add_loss_cases(Table& table);
 void add_quantize_cases(Table& table);
+void add_norm_cases(Table& table);
+void add_sequence_cases(Table& table);
 
 /// The kink is just above zero, so that a finite difference at exactly zero gives the slope 0.
 inline double activated(Activation activation, double x) {

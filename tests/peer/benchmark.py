@@ -10,6 +10,7 @@ from pathlib import Path
 
 from common import BIN, output_of, print_header, print_row
 
+WORKLOADS = ["lenet-b4", "lenet-b128", "mnist-cnn-b100", "resnet9-b128", "bart-b32"]
 MODES = ["eager", "eager+channels-last", "compile", "compile+channels-last"]
 # These keep glibc from returning large blocks to the system after every step.
 ALLOCATORS = {"": {}, ", malloc tuned": {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000"}}
@@ -26,7 +27,7 @@ def pytorch(configuration, result, flags):
     """Times what `result`, one of ours, describes."""
     mode, allocator = configuration
     command = (
-        f"--mode {mode} --precision {result['precision']} --batch {result['workload'].split('-b')[-1]} "
+        f"--mode {mode} --precision {result['precision']} --workload {result['workload']} "
         f"--threads {result['threads']} --seconds {flags.seconds}"
     )
     script = Path(__file__).with_name("torch_step.py")
@@ -38,7 +39,8 @@ def pytorch(configuration, result, flags):
 def compare(workload, precision, flags):
     """Finds PyTorch's best configuration, and then alternates, so that the machine's noise falls on both."""
     trial = ours(workload, precision, flags)
-    configurations = itertools.product(flags.modes, ALLOCATORS)
+    modes = [mode for mode in flags.modes if "channels" not in mode or not workload.startswith("bart")]
+    configurations = itertools.product(modes, ALLOCATORS)
     best = min(configurations, key=lambda configuration: pytorch(configuration, trial, flags)["step_ms"])
     rounds = [(ours(workload, precision, flags), pytorch(best, trial, flags)) for _ in range(flags.rounds)]
     our_ms, their_ms = (statistics.median(result["step_ms"] for result in side) for side in zip(*rounds))
@@ -47,16 +49,17 @@ def compare(workload, precision, flags):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", nargs="+", default=["lenet-b4", "lenet-b128"])
+    parser.add_argument("--workloads", nargs="+", default=WORKLOADS)
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
+    parser.add_argument("--precisions", nargs="+", default=["fp32", "bf16"])
     parser.add_argument("--seconds", type=float, default=1.5, help="for each measurement")
     parser.add_argument("--rounds", type=int, default=3)
     flags = parser.parse_args()
 
     print_header("Workload", "Precision", "mantissa (ms)", "PyTorch (ms)", "Ratio", "PyTorch's best")
-    for workload, precision in itertools.product(flags.workloads, ["fp32", "bf16"]):
+    for workload, precision in itertools.product(flags.workloads, flags.precisions):
         our_ms, their_ms, best = compare(workload, precision, flags)
-        print_row(workload, precision, f"{our_ms:.3f}", f"{their_ms:.3f}", f"{their_ms / our_ms:.1f}", best)
+        print_row(workload, precision, f"{our_ms:.3f}", f"{their_ms:.3f}", f"{their_ms / our_ms:.2f}", best)
     print()
     for workload, (narrow, wide) in itertools.product(flags.workloads, [("fp16", "fp32"), ("fp8", "bf16")]):
         costs = [

@@ -4,11 +4,12 @@ import subprocess
 from pathlib import Path
 
 BIN = Path(__file__).resolve().parents[2] / "build" / "bin"
+TESTS = BIN.parent / "tests"
 
 
-def output_of(*command, env=None):
+def output_of(*command, env=None, stdin=None):
     return subprocess.run(
-        list(map(str, command)), env=env, stdout=subprocess.PIPE, text=True, check=True
+        list(map(str, command)), env=env, input=stdin, stdout=subprocess.PIPE, text=True, check=True
     ).stdout
 
 

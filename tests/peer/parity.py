@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch.nn import functional
 
 from common import BIN, output_of, print_header, print_row
-from torch_lenet import LeNet
+from torch_models import LeNet
 
 STEPS = 30
 BATCH = 4

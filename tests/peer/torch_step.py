@@ -8,7 +8,7 @@ import time
 import torch
 from torch.nn import functional
 
-from torch_lenet import LeNet
+from torch_models import CLASSIFIERS, small_bart
 
 DTYPES = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -27,27 +27,48 @@ def time_steps(step, seconds, device):
     return 1000 * statistics.median(times) / steps_per_sample
 
 
-def measure(mode, precision, batch, seconds, device):
+def classifier_subject(name, batch, mode, device):
+    make, shape = CLASSIFIERS[name]
+    layout = torch.channels_last if "channels-last" in mode else torch.contiguous_format
+    model = make().to(device, memory_format=layout)
+    images = torch.randn(batch, *shape, device=device).contiguous(memory_format=layout)
+    labels = torch.randint(10, (batch,), device=device)
+    sgd = torch.optim.SGD(model.parameters(), lr=0.001, momentum=0.9, fused=True)
+    return sgd, lambda: functional.cross_entropy(model(images), labels)
+
+
+def bart_subject(batch, device):
+    model = small_bart().to(device)
+    source, inputs, targets = torch.randint(4, 8000, (3, batch, 32), device=device)
+    adamw = torch.optim.AdamW(model.parameters(), lr=0.0001, fused=True)
+
+    def loss():
+        logits = model(input_ids=source, decoder_input_ids=inputs).logits
+        return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+
+    return adamw, loss
+
+
+def measure(mode, precision, workload, seconds, device):
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False
-    layout = torch.channels_last if "channels-last" in mode else torch.contiguous_format
-    model = LeNet().to(device, memory_format=layout)
-    images = torch.randn(batch, 3, 32, 32, device=device).contiguous(memory_format=layout)
-    labels = torch.randint(10, (batch,), device=device)
-    sgd = torch.optim.SGD(model.parameters(), lr=0.001, momentum=0.9, fused=True)
+    name, _, batch = workload.rpartition("-b")
+    optimizer, plain_loss = (
+        bart_subject(int(batch), device) if name == "bart" else classifier_subject(name, int(batch), mode, device)
+    )
 
     def loss():
         with torch.autocast(device, DTYPES[precision], enabled=precision != "fp32"):
-            return functional.cross_entropy(model(images), labels)
+            return plain_loss()
 
     graphs = "reduce-overhead" if device == "cuda" else None
     forward = torch.compile(loss, dynamic=False, mode=graphs) if "compile" in mode else loss
 
     def step():
-        sgd.zero_grad()
+        optimizer.zero_grad()
         forward().backward()
-        sgd.step()
+        optimizer.step()
 
     step()
     time_steps(step, seconds / 4, device)
@@ -59,12 +80,12 @@ def main():
     parser.add_argument("--mode", required=True, help="eager or compile, with or without +channels-last")
     parser.add_argument("--precision", choices=DTYPES, required=True)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--batch", type=int, required=True)
+    parser.add_argument("--workload", required=True)
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--seconds", type=float, required=True)
     flags = parser.parse_args()
     torch.set_num_threads(flags.threads)
-    step_ms = measure(flags.mode, flags.precision, flags.batch, flags.seconds, flags.device)
+    step_ms = measure(flags.mode, flags.precision, flags.workload, flags.seconds, flags.device)
     print(json.dumps({"step_ms": step_ms, "version": torch.__version__}))
 
 

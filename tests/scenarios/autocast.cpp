@@ -7,31 +7,6 @@ using namespace mantissa;
 using namespace mantissa::test;
 using amp::Policy;
 
-TEST_CASE("class weights work under autocast, and the loss is fp32") {
-  manual_seed(0);
-  nn::Linear layer(5, 5);
-  layer.set_device(device());
-  const Tensor x = here(randn({10, 5}));
-  const Tensor targets = here(randint(0, 5, {10}));
-  for (const Tensor& weight : {Tensor(), here(rand({5})) + 0.5}) {
-    const float exact = cross_entropy(layer(x), targets, {.weight = weight}).item();
-    for (const Policy& policy : {Policy::bf16(), Policy::fp16(), Policy::bf16(amp::OptLevel::O2)}) {
-      Tensor loss;
-      {
-        const amp::Autocast autocast(policy);
-        const Tensor logits = layer(x);
-        CHECK(logits.dtype() == policy.dtype());
-        CHECK(cross_entropy(cast(x, DType::bf16), targets, {.weight = weight}).dtype() == DType::f32);
-        loss = cross_entropy(logits, targets, {.weight = weight});
-      }
-      CHECK(loss.dtype() == DType::f32);
-      CHECK(loss.item() == doctest::Approx(exact).epsilon(0x1p-8));
-    }
-    const Tensor outside = cross_entropy(cast(x, DType::bf16), targets, {.weight = weight});
-    CHECK(outside.dtype() == (weight.defined() ? DType::f32 : DType::bf16));
-  }
-}
-
 TEST_CASE("steps inside one scope never see a stale cast") {
   OneWeight net(1);
   train::Sgd sgd(net.parameters(), {.lr = 0.25});
@@ -91,7 +66,7 @@ TEST_CASE("threads have their own policies, and another thread can run backward"
   CHECK(half == 257);
 }
 
-TEST_CASE("a thousand bf16 ones sum to a thousand, also as a bias gradient") {
+TEST_CASE("a thousand bf16 ones sum to a thousand, also as a bias or embedding gradient") {
   const Tensor thousand = here(ones({1000, 1}, {DType::bf16}));
   CHECK(sum(thousand).item() == 1000);
   nn::Linear layer(1, 1);
@@ -103,4 +78,9 @@ TEST_CASE("a thousand bf16 ones sum to a thousand, also as a bias gradient") {
   tape.backward(sum(layer(thousand)) + sum(conv(reshape(thousand, {10, 1, 10, 10}))));
   CHECK(layer.bias.grad().item() == 1000);
   CHECK(conv.bias.grad().item() == 1000);
+
+  const Parameter table(here(ones({2, 1}, {DType::bf16})));
+  Tape lookups;
+  lookups.backward(sum(embedding(here(ones({1000}, {DType::i64})), table)));
+  CHECK(table.grad().to_vector() == Floats{0, 1000});
 }

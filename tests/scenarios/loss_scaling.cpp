@@ -128,3 +128,16 @@ TEST_CASE("updates too small for bf16 build up in the master weight") {
   without_master.repeat(1, 100);
   CHECK(without_master.net.w.item() == 1);
 }
+
+TEST_CASE("an activation of 70000 in fp16 leaves batch norm's statistics as they were") {
+  nn::Sequential net;
+  net.append<nn::BatchNorm>(1);
+  net.append<nn::Linear>(1, 1).weight.assign(Tensor::from<float>({70000}, {1, 1}));
+  net.append<nn::BatchNorm>(1);
+  net.set_device(device());
+  train::Sgd sgd(net.parameters());
+  train::Trainer trainer(net, sgd, amp::Policy::fp16());
+  const TensorMap before = snapshot(net.state_dict());
+  CHECK(trainer.step([&] { return sum(net(tensor({1, 5}, {2, 1}))); }).skipped());
+  CHECK(differing(before, net.state_dict()) == "");
+}

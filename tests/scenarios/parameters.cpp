@@ -48,6 +48,23 @@ TEST_CASE("a tied weight loads from any one of its names, and stays tied") {
   }
 }
 
+TEST_CASE("BART's table loads from any one of its four names, and stays tied") {
+  const TemporaryFolder folder;
+  const TensorMap whole = models::Bart(tiny_bart()).state_dict();
+  const std::array names{"model.shared.weight", "model.encoder.embed_tokens.weight",
+                         "model.decoder.embed_tokens.weight", "lm_head.weight"};
+  for (const char* kept : names) {
+    TensorMap saved = whole;
+    for (const char* name : names) saved.erase(name);
+    saved[kept] = whole.at(kept);
+    nn::save_safetensors(folder.path() / "model.safetensors", {saved});
+    models::Bart model(tiny_bart());
+    model.load_weights(folder.path() / "model.safetensors");
+    CHECK(differing(whole, model.state_dict()) == "");
+    for (const char* name : names) CHECK(model.state_dict().at(name).is(model.state_dict().at(kept)));
+  }
+}
+
 TEST_CASE("Adam's epsilon survives fp16") {
   for (const amp::OptLevel level : {amp::OptLevel::O2, amp::OptLevel::O3}) {
     OneWeight net(1);

@@ -30,6 +30,22 @@ struct SmallNet : nn::Module<SmallNet> {
   Tensor random_loss() { return cross_entropy((*this)(here(randn({6, 4}))), here(randint(0, 3, {6}))); }
 };
 
+inline models::BartConfig tiny_bart() {
+  return {.vocab_size = 32,
+          .d_model = 16,
+          .encoder_layers = 1,
+          .decoder_layers = 2,
+          .encoder_attention_heads = 2,
+          .decoder_attention_heads = 2,
+          .encoder_ffn_dim = 24,
+          .decoder_ffn_dim = 24,
+          .max_position_embeddings = 32,
+          .init_std = 0.2};
+}
+
+/// Ordinary tokens of tiny_bart().
+inline Tensor random_tokens(const Shape& shape) { return here(randint(4, 32, shape)); }
+
 inline std::vector<amp::Policy> every_recipe() {
   std::vector<amp::Policy> policies;
   for (const std::string& name : amp::precision_names()) {

@@ -104,6 +104,7 @@ class RunLoop {
 
   Metrics evaluate(bool is_logged) {
     const amp::Autocast autocast = trainer_.autocast();
+    const nn::EvalMode evaluating(trainer_.model());
     Metrics metrics = task_.evaluate();
     if (is_logged) folder_.log(progress_, metrics);
     listener_.on_evaluation(progress_, metrics);

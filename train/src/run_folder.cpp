@@ -44,6 +44,7 @@ Curves read_curves(const fs::path& path) {
 RunFolder::RunFolder(const RunOptions& options)
     : path_(options.folder),
       settings_(options.settings),
+      files_(options.files),
       overwrites_(options.earlier_run == EarlierRun::overwrite) {
   if (options.earlier_run == EarlierRun::resume && !fs::exists(checkpoint_path())) {
     throw InputError("cannot resume: there is no ", checkpoint_path(),
@@ -55,6 +56,13 @@ RunFolder::RunFolder(const RunOptions& options)
         path_,
         " already holds a run; go on with --resume, replace it with --overwrite, or choose another --out");
   }
+  for (const auto& [name, contents] : files_) {
+    const fs::path file = path_ / name;
+    if (options.earlier_run == EarlierRun::refuse && fs::exists(file) &&
+        (InputFile(file).size() != std::ssize(contents) ||
+         read_text_file(file, std::ssize(contents)) != contents))
+      throw InputError(file, " would be replaced; allow that with --overwrite, or choose another --out");
+  }
 }
 
 void RunFolder::begin(int64_t bytes) {
@@ -62,10 +70,11 @@ void RunFolder::begin(int64_t bytes) {
   if (!metrics_) throw InputError("cannot write ", metrics_path(), "; choose another --out");
   logged_bytes_ = std::clamp<int64_t>(bytes, 0, static_cast<int64_t>(fs::file_size(metrics_path())));
   fs::resize_file(metrics_path(), logged_bytes_);
-  if (!overwrites_) return;
   for (const fs::path& stale :
-       {checkpoint_path(), path_ / weights_name, path_ / summary_name, path_ / report_name})
-    fs::remove(stale);
+       {checkpoint_path(), path_ / weights_name, path_ / summary_name, path_ / report_name}) {
+    if (overwrites_) fs::remove(stale);
+  }
+  for (const auto& [name, contents] : files_) write_text_file(path_ / name, contents);
 }
 
 void RunFolder::log(const Progress& progress, const Metrics& metrics) {

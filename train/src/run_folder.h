@@ -14,8 +14,8 @@ class RunFolder {
 
   std::filesystem::path checkpoint_path() const { return path_ / "checkpoint.safetensors"; }
 
-  /// Keeps the first `bytes` of metrics.jsonl, and removes the other files of a run that is being
-  /// overwritten.
+  /// Keeps the first `bytes` of metrics.jsonl, removes the other files of a run that is being overwritten,
+  /// and writes those of the options.
   void begin(int64_t bytes);
   /// Appends a line to metrics.jsonl.
   void log(const Progress& progress, const Metrics& metrics);
@@ -29,6 +29,7 @@ class RunFolder {
 
   std::filesystem::path path_;
   Settings settings_;
+  std::map<std::string, std::string> files_;
   bool overwrites_;
   std::ofstream metrics_;
   int64_t logged_bytes_ = 0;

@@ -19,6 +19,10 @@ OpList image_ops();
 OpList softmax_ops();
 OpList loss_ops();
 OpList quantize_ops();
+OpList attention_ops();
+OpList normalization_ops();
+OpList dropout_ops();
+OpList embedding_ops();
 
 inline constexpr OpTraits keeps_integers{.integers = Integers::keep};
 inline constexpr OpTraits floats_integers{.integers = Integers::to_float};
@@ -34,6 +38,13 @@ inline Shape broadcast_shape(std::string_view op, Inputs inputs) {
 
 /// `tensor`, or an undefined one: backward should not hold what it will not read.
 inline Tensor only_if(bool needed, const Tensor& tensor) { return needed ? tensor : Tensor(); }
+
+inline void check_probability(std::string_view op, double probability) {
+  if (!(probability >= 0 && probability <= 1))
+    throw Error(op, ": the probability of dropout must be from 0 to 1, but is ", probability);
+}
+
+inline Dims relu_attribute(Activation activation) { return {activation == Activation::relu ? 1 : 0}; }
 
 /// Throws unless `bias` is absent or has one value for each of the weight's outputs.
 inline void check_bias(std::string_view op, const Tensor& weight, const Tensor& bias) {

@@ -16,6 +16,14 @@ constexpr OpDef conv2d_def{
 constexpr OpDef max_pool_def{"max_pool2d", PrecisionClass::as_is, {Role::activation}};
 constexpr OpDef avg_pool_def{"avg_pool2d", PrecisionClass::as_is, {Role::activation}};
 
+Attributes attributes_of(const ops::Window& window) {
+  const auto pair = [](Size2d size) { return Dims{size.height, size.width}; };
+  return {{"kernel", pair(window.kernel)},
+          {"stride", pair(window.stride)},
+          {"padding", pair(window.padding)},
+          {"dilation", pair(window.dilation)}};
+}
+
 class Conv2d final : public Op {
  public:
   explicit Conv2d(const Conv2dOptions& options)
@@ -64,6 +72,13 @@ class Conv2d final : public Op {
     call.set_grad(0, std::move(input));
     call.set_grad(1, std::move(weight));
     call.set_grad(2, std::move(bias));
+  }
+
+  Attributes attributes() const override {
+    Attributes all = attributes_of(convolution_.window);
+    all.insert(
+        {{"groups", Dims{convolution_.groups}}, {"relu", detail::relu_attribute(convolution_.activation)}});
+    return all;
   }
 
  private:
@@ -146,6 +161,8 @@ class Pool : public Op {
                   window_.kernel);
     }
   }
+
+  Attributes attributes() const override { return attributes_of(window_); }
 
  protected:
   const ops::Window& window() const { return window_; }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "mantissa/autograd/op.h"
+#include "mantissa/core/view.h"
 
 // The operands of a layer's three products. Input 0 is its input and input 1 its weight. Each tensor serves
 // two products, and is rounded again for the second, from its wide values, only if that would differ.
@@ -10,6 +11,19 @@
 namespace mantissa::detail {
 
 using OperandPair = std::pair<ops::Quantized, ops::Quantized>;
+
+inline constexpr Factor sums_last_axis{{-1}};
+inline constexpr Factor sums_rows{{-2, -1}};
+
+inline Tensor transposed(const Tensor& matrices) { return view::transpose(matrices, -2, -1); }
+inline ops::Quantized transposed(const ops::Quantized& matrices) {
+  return {transposed(matrices.values), matrices.scale};
+}
+
+inline Tensor multiply(const ops::Quantized& a, const ops::Quantized& b, DType dtype, const Tensor& bias = {},
+                       Activation activation = Activation::none) {
+  return ops::matmul(a.values, b.values, dtype, {bias, activation, a.scale, b.scale});
+}
 
 /// Also saves four tensors, which must be the op's first.
 inline OperandPair forward_operands(Forward& call, const Tensor& input, const Tensor& weight,

@@ -4,21 +4,22 @@
 #include "product_operands.h"
 
 #include "mantissa/autograd/functions/shape.h"
-#include "mantissa/core/view.h"
 #include "mantissa/ops/elementwise.h"
 #include "mantissa/ops/reduce.h"
 
 namespace mantissa {
 namespace {
 
+using detail::multiply;
+using detail::sums_last_axis;
+using detail::sums_rows;
+using detail::transposed;
 using ops::Quantized;
 
 constexpr OpDef linear_def{
     "linear", PrecisionClass::lower, {Role::activation, Role::weight, Role::bias}, detail::product};
 constexpr OpDef matmul_def{"matmul", PrecisionClass::lower, {Role::activation}, detail::product};
 
-Tensor transposed(const Tensor& matrices) { return view::transpose(matrices, -2, -1); }
-Quantized transposed(const Quantized& matrices) { return {transposed(matrices.values), matrices.scale}; }
 Shape batch_of(const Shape& matrices) { return matrices.slice(0, matrices.size() - 2); }
 
 /// All the leading axes as one.
@@ -28,14 +29,6 @@ Tensor as_rows(const Tensor& x) {
 
 Tensor with_shape(const Tensor& x, const Shape& shape) {
   return x.shape() == shape ? x : ops::reshape(x, shape);
-}
-
-constexpr Factor sums_last_axis{{-1}};
-constexpr Factor sums_rows{{-2, -1}};
-
-Tensor multiply(const Quantized& a, const Quantized& b, DType dtype, const Tensor& bias = {},
-                Activation activation = Activation::none) {
-  return ops::matmul(a.values, b.values, dtype, {bias, activation, a.scale, b.scale});
 }
 
 class Linear final : public Op {
@@ -87,6 +80,8 @@ class Linear final : public Op {
     }
     if (call.needs_grad(2)) call.set_grad(2, ops::sum_to(grad, call.input_shape(2), call.grad_dtype(2)));
   }
+
+  Attributes attributes() const override { return {{"relu", detail::relu_attribute(activation_)}}; }
 
  private:
   Activation activation_;

@@ -50,6 +50,8 @@ class ReductionOp : public Op {
     call.set_grad(0, gradient(call, ops::reshape(call.grad(), kept_shape_)));
   }
 
+  Attributes attributes() const override { return {{"axes", axes_}, {"keepdim", Dims{keepdim_ ? 1 : 0}}}; }
+
  protected:
   virtual Tensor value(Forward& call) = 0;
   virtual Tensor gradient(Backward& call, const Tensor& grad) = 0;
@@ -114,6 +116,12 @@ class Variance final : public ReductionOp {
  public:
   Variance(const ReducedAxes& axes, const VarianceOptions& options)
       : ReductionOp(var_def, axes, options.keepdim), correction_(options.correction) {}
+
+  Attributes attributes() const override {
+    Attributes all = ReductionOp::attributes();
+    all["degrees_of_freedom"] = Dims{static_cast<int64_t>(degrees_of_freedom())};
+    return all;
+  }
 
  private:
   double degrees_of_freedom() const {

@@ -23,19 +23,24 @@ constexpr OpDef clone_def{"clone", as_is, {activation}, detail::exact};
 constexpr OpDef cat_def{"cat", widest, {activation}, detail::keeps_integers};
 
 /// An op of one input that saves nothing: `move(x)` gives the output, and `move_back(call)` the gradient.
+/// `arguments` are those that its output's shape does not tell.
 template <class Move, class MoveBack>
-Tensor rearrange(const OpDef& def, const Tensor& x, Move move, MoveBack move_back) {
+Tensor rearrange(const OpDef& def, const Tensor& x, Move move, MoveBack move_back,
+                 const Dims& arguments = {}) {
   class Rearrange final : public Op {
    public:
-    Rearrange(const OpDef& op, Move forth, MoveBack back) : Op(op), move_(forth), move_back_(back) {}
+    Rearrange(const OpDef& op, Move forth, MoveBack back, const Dims& given)
+        : Op(op), move_(forth), move_back_(back), arguments_(given) {}
     Tensor forward(Forward& call) override { return move_(call.input(0)); }
     void backward(Backward& call) override { call.set_grad(0, move_back_(call)); }
+    Attributes attributes() const override { return {{"arguments", arguments_}}; }
 
    private:
     Move move_;
     MoveBack move_back_;
+    Dims arguments_;
   };
-  return dispatch(std::make_unique<Rearrange>(def, move, move_back), {x});
+  return dispatch(std::make_unique<Rearrange>(def, move, move_back, arguments), {x});
 }
 
 Tensor same_gradient(const Backward& call) { return call.grad(); }
@@ -70,6 +75,8 @@ class Cat final : public Op {
     for (size_t i = 0; i < call.input_count(); ++i)
       call.set_grad(i, next_part(call.grad(), start, call.input_shape(i)));
   }
+
+  Attributes attributes() const override { return {{"axis", Dims{axis_}}}; }
 
  private:
   Tensor next_part(const Tensor& whole, int64_t& start, const Shape& part) const {
@@ -128,7 +135,8 @@ Tensor permute(const Tensor& x, const Axes& order) {
         Axes inverse = order;
         for (int i = 0; i < order.size(); ++i) inverse[resolve_axis("permute", order[i], order.size())] = i;
         return view::permute(call.grad(), inverse);
-      });
+      },
+      order);
 }
 
 Tensor transpose(const Tensor& x, int64_t first_axis, int64_t second_axis) {
@@ -143,11 +151,13 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
 
 Tensor slice(const Tensor& x, int64_t axis, int64_t start, int64_t stop, int64_t step) {
   const auto part_of = [=](const Tensor& whole) { return view::slice(whole, axis, start, stop, step); };
-  return rearrange(slice_def, x, part_of, [part_of](const Backward& call) {
-    Tensor gradient = zeros(call.input_shape(0), call.grad().options());
-    ops::copy(call.grad(), part_of(gradient));
-    return gradient;
-  });
+  return rearrange(slice_def, x, part_of,
+                   [part_of](const Backward& call) {
+                     Tensor gradient = zeros(call.input_shape(0), call.grad().options());
+                     ops::copy(call.grad(), part_of(gradient));
+                     return gradient;
+                   },
+                   {axis, start, stop, step});
 }
 
 Tensor select(const Tensor& x, int64_t axis, int64_t index) {

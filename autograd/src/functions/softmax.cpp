@@ -26,6 +26,8 @@ class Softmax final : public Op {
     call.set_grad(0, ops::softmax_backward(kind_, call.grad(), call.saved(0), axis_));
   }
 
+  Attributes attributes() const override { return {{"axis", Dims{axis_}}}; }
+
  private:
   ops::SoftmaxKind kind_;
   int64_t given_axis_;

@@ -6,8 +6,8 @@ namespace mantissa::ops::cpu {
 namespace {
 
 /// A problem's inputs in the form that both passes read.
-struct Rows {
-  explicit Rows(const Classification& problem)
+struct TargetRows {
+  explicit TargetRows(const Classification& problem)
       : order(Axes::iota(problem.scores.rank())),
         classes(problem.scores.size(-1)),
         count(problem.targets.numel()),
@@ -43,7 +43,7 @@ struct Rows {
 }  // namespace
 
 void classification_loss(const Classification& problem, RowLosses& result) {
-  const Rows rows(problem);
+  const TargetRows rows(problem);
   const int64_t classes = rows.classes;
   const float smoothing = problem.label_smoothing;
   float* losses = result.losses.mutable_data<float>();
@@ -72,7 +72,7 @@ void classification_loss(const Classification& problem, RowLosses& result) {
 }
 
 void classification_loss_backward(const Classification& problem, const Tensor& grad, Tensor& result) {
-  const Rows rows(problem);
+  const TargetRows rows(problem);
   const int64_t classes = rows.classes;
   const TileReader grad_reader(grad, Axes::iota(problem.targets.rank()), problem.targets.shape());
   const TileWriter writer(result, rows.order);

@@ -71,6 +71,30 @@ void write_scalar(const void* value, Tensor& result) {
   std::memcpy(result.mutable_bytes(), value, size_of(result.dtype()));
 }
 
+void fill_indices(Tensor& result) {
+  auto* values = result.mutable_data<int64_t>();
+  for (int64_t i = 0; i < result.numel(); ++i) values[i] = i;
+}
+
+void dropout(const Tensor& input, const Axes& order, const DropoutMask& mask, Tensor& result) {
+  constexpr int64_t element_cost = 4;
+  const TileReader reader(input, order);
+  const TileWriter writer(result, order);
+  const int64_t tiles = divide_up(result.numel(), tile_size);
+  parallel_for(tiles, workers_for(tiles, tile_size * element_cost), [&](Share share) {
+    alignas(64) std::array<float, tile_size> buffer;
+    for_each_tile(share.begin * tile_size, std::min(share.end * tile_size, result.numel()),
+                  [&](int64_t start, int64_t count) {
+                    float* target = writer.target(start, buffer.data());
+                    simd().dropout(mask, {.start = start,
+                                          .count = count,
+                                          .values = reader.read(start, count, target),
+                                          .result = target});
+                    writer.write(start, count, target);
+                  });
+  });
+}
+
 void fill_random(Distribution distribution, const RandomSequence& sequence, uint64_t bound, Tensor& result) {
   switch (distribution) {
     case Distribution::uniform:

@@ -5,6 +5,7 @@
 #include "block_grid.h"
 
 #include "mantissa/core/dtype.h"
+#include "mantissa/ops/dropout.h"
 #include "mantissa/ops/formulas.h"
 #include "mantissa/ops/rounding.h"
 #include "mantissa/ops/step_rules.h"
@@ -50,6 +51,15 @@ struct RoundingTile {
   float* result;
 };
 
+/// The arguments of NormElement along `count` elements. With `shared`, one mean and one deviation serve them
+/// all.
+struct NormLine {
+  const float *mean, *inverse_deviation, *gain, *bias;
+  float floor;
+  bool shared;
+  int64_t count;
+};
+
 /// The inner loops, on contiguous floats. One table exists for each instruction set.
 struct SimdKernels {
   const char* name;
@@ -85,6 +95,16 @@ struct SimdKernels {
   void (*spread_blocks)(const BlockGrid& grid, const float* source, float* result);
   /// Gives the number of values that saturated.
   int64_t (*round)(const RoundingRule& rule, const RoundingTile& tile);
+
+  /// Reads no multipliers or inverses.
+  void (*dropout)(const DropoutMask& mask, const RoundingTile& tile);
+
+  void (*normalize)(const NormLine& line, const float* x, float* result);
+  /// Adds each element's terms of Backend::normalization_sums to its own two totals. `g` may be null.
+  void (*add_norm_terms)(const NormLine& line, const float* g, const float* x, float* plain, float* weighted);
+  /// A shared line works out its own shift and tilt.
+  void (*normalize_backward)(const NormLine& line, const float* g, const float* x, const float* shifts,
+                             const float* tilts, float* result);
 
   void (*multiply)(const VectorProduct& product);
   /// Works in blocks of 4x4: it reads and writes as if both sizes were rounded up to that. As in

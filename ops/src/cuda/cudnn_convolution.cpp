@@ -28,7 +28,7 @@ bool is_supported(cudnnStatus_t status, const char* function) {
   return true;
 }
 
-cudnnHandle_t handle() {
+cudnnHandle_t cudnn_handle() {
   static auto* const created = [] {
     cudnnHandle_t fresh = nullptr;
     MANTISSA_CALL(cudnn, cudnnCreate, &fresh);
@@ -38,7 +38,7 @@ cudnnHandle_t handle() {
   return created;
 }
 
-cudnnDataType_t type_of(DType dtype) {
+cudnnDataType_t cudnn_type_of(DType dtype) {
   if (dtype == DType::f32) return CUDNN_DATA_FLOAT;
   return dtype == DType::f16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
 }
@@ -61,8 +61,8 @@ Images describe_images(const Tensor& tensor) {
   MANTISSA_CALL(cudnn, cudnnCreateTensorDescriptor, &created);
   Images images(created, MANTISSA_FIND(cudnn, cudnnDestroyTensorDescriptor));
   const auto [n, c, h, w] = sizes_of(tensor);
-  MANTISSA_CALL(cudnn, cudnnSetTensor4dDescriptor, created, CUDNN_TENSOR_NHWC, type_of(tensor.dtype()), n, c,
-                h, w);
+  MANTISSA_CALL(cudnn, cudnnSetTensor4dDescriptor, created, CUDNN_TENSOR_NHWC, cudnn_type_of(tensor.dtype()),
+                n, c, h, w);
   return images;
 }
 
@@ -71,8 +71,8 @@ Filters describe_filters(const Tensor& tensor) {
   MANTISSA_CALL(cudnn, cudnnCreateFilterDescriptor, &created);
   Filters filters(created, MANTISSA_FIND(cudnn, cudnnDestroyFilterDescriptor));
   const auto [k, c, h, w] = sizes_of(tensor);
-  MANTISSA_CALL(cudnn, cudnnSetFilter4dDescriptor, created, type_of(tensor.dtype()), CUDNN_TENSOR_NHWC, k, c,
-                h, w);
+  MANTISSA_CALL(cudnn, cudnnSetFilter4dDescriptor, created, cudnn_type_of(tensor.dtype()), CUDNN_TENSOR_NHWC,
+                k, c, h, w);
   return filters;
 }
 
@@ -98,9 +98,9 @@ bool is_direct(cudnnConvolutionBwdFilterAlgo_t algorithm) {
   return algorithm <= CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1 || algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3;
 }
 
-class Plan {
+class ConvolutionPlan {
  public:
-  Plan(Pass pass, const ConvolutionTensors& tensors, const Convolution& convolution)
+  ConvolutionPlan(Pass pass, const ConvolutionTensors& tensors, const Convolution& convolution)
       : x_(describe_images(tensors.input)),
         w_(describe_filters(tensors.weight)),
         y_(describe_images(tensors.output)),
@@ -119,17 +119,18 @@ class Plan {
     constexpr float one = 1;
     switch (pass_) {
       case Pass::output:
-        return MANTISSA_CALL(cudnn, cudnnConvolutionForward, handle(), &one, x_.get(), x, w_.get(), w,
+        return MANTISSA_CALL(cudnn, cudnnConvolutionForward, cudnn_handle(), &one, x_.get(), x, w_.get(), w,
                              sliding_.get(), static_cast<cudnnConvolutionFwdAlgo_t>(algorithm_), workspace,
                              workspace_bytes_, &beta, y_.get(), y);
       case Pass::input_gradient:
-        return MANTISSA_CALL(cudnn, cudnnConvolutionBackwardData, handle(), &one, w_.get(), w, y_.get(), y,
-                             sliding_.get(), static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm_),
+        return MANTISSA_CALL(cudnn, cudnnConvolutionBackwardData, cudnn_handle(), &one, w_.get(), w, y_.get(),
+                             y, sliding_.get(), static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm_),
                              workspace, workspace_bytes_, &beta, x_.get(), x);
       case Pass::weight_gradient:
-        return MANTISSA_CALL(cudnn, cudnnConvolutionBackwardFilter, handle(), &one, x_.get(), x, y_.get(), y,
-                             sliding_.get(), static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm_),
-                             workspace, workspace_bytes_, &beta, w_.get(), w);
+        return MANTISSA_CALL(cudnn, cudnnConvolutionBackwardFilter, cudnn_handle(), &one, x_.get(), x,
+                             y_.get(), y, sliding_.get(),
+                             static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm_), workspace,
+                             workspace_bytes_, &beta, w_.get(), w);
     }
   }
 
@@ -161,7 +162,7 @@ class Plan {
     // Each algorithm may be listed with tensor cores and without.
     std::array<Performance, size_t{2} * CUDNN_CONVOLUTION_FWD_ALGO_COUNT> candidates{};
     int count = 0;
-    if (!is_supported(rank(handle(), first, second, sliding_.get(), result,
+    if (!is_supported(rank(cudnn_handle(), first, second, sliding_.get(), result,
                            static_cast<int>(candidates.size()), &count, candidates.data()),
                       "ranking cuDNN's algorithms"))
       return;
@@ -169,8 +170,8 @@ class Plan {
       if (candidate.status != CUDNN_STATUS_SUCCESS || !is_direct(candidate.algo)) continue;
       if (is_deterministic() && candidate.determinism != CUDNN_DETERMINISTIC) continue;
       if (!is_strict_) set_math(candidate.mathType);
-      if (!is_supported(measure_workspace(handle(), first, second, sliding_.get(), result, candidate.algo,
-                                          &workspace_bytes_),
+      if (!is_supported(measure_workspace(cudnn_handle(), first, second, sliding_.get(), result,
+                                          candidate.algo, &workspace_bytes_),
                         "sizing cuDNN's workspace"))
         continue;
       algorithm_ = candidate.algo;
@@ -189,7 +190,7 @@ class Plan {
 };
 
 struct Convolve {
-  const Plan* plan;
+  const ConvolutionPlan* plan;
   void *x, *w, *y, *workspace;
   Word<float> beta;
 
@@ -211,8 +212,8 @@ PlanKey key_of(Pass pass, const ConvolutionTensors& tensors, const Convolution& 
 
 bool try_cudnn(Pass pass, ConvolutionTensors& tensors, const Convolution& convolution, bool accumulate) {
   const std::lock_guard lock(gpu().mutex);
-  const Plan& plan =
-      PlanCache<Plan>::instance().find(key_of(pass, tensors, convolution), pass, tensors, convolution);
+  const ConvolutionPlan& plan = PlanCache<ConvolutionPlan>::instance().find(
+      key_of(pass, tensors, convolution), pass, tensors, convolution);
   if (!plan.is_usable()) return false;
   const Allocation workspace(plan.workspace_bytes(), Device::cuda);
   const auto address = [&](Tensor& tensor, Pass writes_it) {

@@ -29,6 +29,13 @@ void map(Formula formula, const Operands& operands, Tensor& result) {
   (runs_in_integers(formula, operands) ? map_as<int64_t> : map_as<float>)(formula, operands, result);
 }
 
+void fill_indices(Tensor& result) { for_each(result.numel(), FillIndices{mutable_data_of<int64_t>(result)}); }
+
+void dropout(const Tensor& input, const Axes& order, const DropoutMask& mask, Tensor& result) {
+  const std::lock_guard lock(gpu().mutex);
+  for_each(result.numel(), Dropout{stage(mask), reader(input, order), writer(result, order)});
+}
+
 void fill_random(Distribution distribution, const RandomSequence& sequence, uint64_t bound, Tensor& result) {
   const std::lock_guard lock(gpu().mutex);
   for_each(result.numel(), FillRandom{stage(sequence), distribution, bound, mutable_address_of(result)});

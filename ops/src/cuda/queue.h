@@ -1,11 +1,11 @@
 #pragma once
 
-#include <cstring>
-
 #include "backend.h"
 #include "cuda/kernels/elements.h"
 #include "cuda/launch.h"
 #include "walk.h"
+
+#include "mantissa/core/gpu_command.h"
 
 // How the host's half of the back end hands tensors and kernels to the GPU.
 
@@ -19,12 +19,7 @@ MANTISSA_BACKEND_MEMBERS(MANTISSA_DECLARE_KERNEL)
 template <class Command>
 void enqueue(const Command& command) {
   static_assert(std::has_unique_object_representations_v<Command>, "keep its small members in Words");
-  const auto run = [](const void* bytes, GpuStream stream) {
-    Command copy{};
-    std::memcpy(static_cast<void*>(&copy), bytes, sizeof copy);
-    copy.run(stream);
-  };
-  gpu().enqueue(run, &command, sizeof command);
+  enqueue_on_gpu(command);
 }
 
 /// For an argument that may change from step to step. Hold the GPU's mutex until its kernel is enqueued.
@@ -58,11 +53,11 @@ void* mutable_address_of(Tensor& tensor);
 
 template <class T>
 const T* data_of(const Tensor& tensor) {
-  return address_of(tensor) != nullptr ? tensor.data<T>() : nullptr;
+  return address_of(tensor) != nullptr ? tensor.data_on<T>(Device::cuda) : nullptr;
 }
 template <class T>
 T* mutable_data_of(Tensor& tensor) {
-  return address_of(tensor) != nullptr ? tensor.mutable_data<T>() : nullptr;
+  return address_of(tensor) != nullptr ? tensor.mutable_data_on<T>(Device::cuda) : nullptr;
 }
 
 /// Reads `tensor` as if broadcast to `shape`.

@@ -21,9 +21,14 @@ struct PlannedOp {
   bool is_product = false;
   bool tf32 = false;
   bool emulated = false;  ///< A product that the device computed in a wider format.
+  /// The widths or channels of a narrow layer that are no multiple of 8, as tensor cores want.
+  std::vector<int64_t> awkward_sizes;
 };
 
 /// Runs `forward`, unrecorded, under the Autocast in force, and lists its ops in order.
 std::vector<PlannedOp> trace_plan(const std::function<void()>& forward);
+
+/// One sentence on all the awkward sizes of a plan, or nothing if it has none.
+std::string fast_path_note(const std::vector<PlannedOp>& plan);
 
 }  // namespace mantissa::amp

@@ -106,5 +106,6 @@ class Policy {
 std::string to_json(const Policy& policy, int indent = -1);
 /// A mistake in the file is an InputError that names its key.
 Policy load_policy(const std::filesystem::path& path);
+Policy parse_policy(std::string_view json);
 
 }  // namespace mantissa::amp

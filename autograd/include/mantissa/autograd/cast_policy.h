@@ -30,6 +30,9 @@ class CastPolicyGuard {
   CastPolicyGuard(const CastPolicyGuard&) = delete;
   CastPolicyGuard& operator=(const CastPolicyGuard&) = delete;
 
+  /// The policy in force on this thread, or null.
+  static const CastPolicy* current();
+
  private:
   const CastPolicy* outer_;
 };

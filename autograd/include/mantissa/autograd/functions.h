@@ -4,9 +4,13 @@
 // alive.
 
 #include "mantissa/autograd/functions/arithmetic.h"
+#include "mantissa/autograd/functions/attention.h"
 #include "mantissa/autograd/functions/comparison.h"
+#include "mantissa/autograd/functions/dropout.h"
+#include "mantissa/autograd/functions/embedding.h"
 #include "mantissa/autograd/functions/images.h"
 #include "mantissa/autograd/functions/losses.h"
+#include "mantissa/autograd/functions/normalization.h"
 #include "mantissa/autograd/functions/products.h"
 #include "mantissa/autograd/functions/quantize.h"
 #include "mantissa/autograd/functions/reductions.h"

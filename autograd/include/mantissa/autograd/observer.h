@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <utility>
 
 #include "mantissa/autograd/op.h"
@@ -19,6 +18,8 @@ struct OpEvent {
   const Tensor& output;
   ops::KernelNote kernel;           ///< Named only for products and convolutions.
   const ProductRounding* rounding;  ///< Null unless a recipe covers the op.
+  Inputs given_inputs;              ///< Before any cast.
+  const Op& call;
 };
 
 /// An op's backward pass that has just run.
@@ -67,23 +68,6 @@ class ObserverGuard {
  private:
   Observer& observer_;
   const ObserverGuard* outer_;
-};
-
-/// For its lifetime, calls `hook` after the backward pass, on this thread, of each op that a layer ran
-/// itself.
-class BackwardHook final : Observer {
- public:
-  BackwardHook(const Scope& layer, std::function<void(const BackwardEvent&)> hook)
-      : layer_(layer), hook_(std::move(hook)) {}
-
- private:
-  void after_backward(const BackwardEvent& event) override {
-    if (event.scope == &layer_) hook_(event);
-  }
-
-  const Scope& layer_;
-  std::function<void(const BackwardEvent&)> hook_;
-  ObserverGuard guard_{*this};
 };
 
 }  // namespace mantissa

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <span>
+#include <variant>
 #include <vector>
 
 #include "mantissa/autograd/op_def.h"
@@ -17,6 +19,9 @@ struct Entry;
 
 /// An absent input, such as a missing bias, is an undefined tensor.
 using Inputs = std::span<const Tensor>;
+
+/// An op's settings by name, for exporters. A whole number, a truth value or an enumerator is a list of one.
+using Attributes = std::map<std::string, std::variant<Dims, double>>;
 
 /// What an op's forward pass is given.
 class Forward {
@@ -85,6 +90,8 @@ class Op {
   virtual Tensor forward(Forward& call) = 0;
   /// An op that gives no floating output need not have one.
   virtual void backward(Backward& /*call*/) { throw Error(name(), ": has no gradient"); }
+  /// As they stand after validate().
+  virtual Attributes attributes() const { return {}; }
 
  private:
   const OpDef& def_;

@@ -38,8 +38,8 @@ struct ProductRounding {
 struct RoundingPlan {
   std::shared_ptr<const ProductRounding> rounding;
   bool may_use_fp8_units = false;
-  /// For delayed scaling: the amax to use at a site, given that of its tensor.
-  std::function<Tensor(Site site, const Tensor& amax)> delay;
+  /// For delayed scaling: the amax to use at one of the op's places, given that of its tensor.
+  std::function<Tensor(size_t place, const Tensor& amax)> delay;
   Tensor saturations;
 };
 
@@ -79,6 +79,13 @@ class Rounder {
   Tensor rounded_in(DType dtype, Site site, const Tensor& tensor, int axis = -1,
                     Activation activation = Activation::none) const;
 
+  /// For an op with several forward products, each of which has its own history.
+  Rounder for_product(size_t index) const {
+    Rounder other = *this;
+    other.product_ = index;
+    return other;
+  }
+
   /// For the tape: those whom the pass that is about to run must tell.
   void report_to(const ObserverGuard* observers) { observers_ = observers; }
 
@@ -89,6 +96,7 @@ class Rounder {
   const OpDef* op_ = nullptr;
   const Scope* scope_ = nullptr;
   DType dtype_ = DType::f32;
+  size_t product_ = 0;
   const ObserverGuard* observers_ = nullptr;
 };
 

@@ -37,8 +37,8 @@ struct Float8Codec {
         bits_as<uint32_t>(bits_as<float>(magnitude) + bits_as<float>(subnormal_ruler)) - subnormal_ruler;
     const uint32_t finite =
         magnitude < smallest_normal ? subnormal : (normal < LargestCode ? normal : LargestCode);
-    const uint32_t code =
-        magnitude < 0x7F800000U ? finite : (magnitude == 0x7F800000U ? InfinityCode : 0x7FU);
+    const uint32_t special = InfinityCode | (magnitude == 0x7F800000U ? 0 : 0x7FU);
+    const uint32_t code = magnitude < 0x7F800000U ? finite : special;
     return static_cast<uint8_t>(code | (bits_as<uint32_t>(value) >> 24 & 0x80U));
   }
 

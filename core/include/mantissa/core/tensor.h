@@ -108,16 +108,25 @@ class Tensor {
   /// Any view of the storage, with no history. `offset` counts from this tensor's first element.
   Tensor as_strided(const Shape& shape, const Strides& strides, int64_t offset) const;
 
-  /// The first element, in the device's memory. T must be the dtype's own type.
+  /// The first element of a CPU tensor. T must be the dtype's own type.
   template <class T>
   const T* data() const {
-    check_dtype(dtype_of<T>());
-    return reinterpret_cast<const T*>(bytes());
+    return data_on<T>(Device::cpu);
   }
   /// As data(), and counts as a write. Ask again for each later write, so that derived copies are refreshed.
   template <class T>
   T* mutable_data() {
-    check_dtype(dtype_of<T>());
+    return mutable_data_on<T>(Device::cpu);
+  }
+  /// The same for a kernel that runs on `device`, where the tensor must be.
+  template <class T>
+  const T* data_on(Device device) const {
+    check_access(dtype_of<T>(), device);
+    return reinterpret_cast<const T*>(bytes());
+  }
+  template <class T>
+  T* mutable_data_on(Device device) {
+    check_access(dtype_of<T>(), device);
     return reinterpret_cast<T*>(mutable_bytes());
   }
   const std::byte* bytes() const;
@@ -140,7 +149,7 @@ class Tensor {
  private:
   static Tensor empty_for_values(const Shape& shape, DType dtype, size_t count);
   [[noreturn]] static void throw_undefined();
-  void check_dtype(DType wanted) const;
+  void check_access(DType wanted, Device reader) const;
 
   std::shared_ptr<detail::TensorState> state_;
 };

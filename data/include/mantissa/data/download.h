@@ -8,7 +8,7 @@
 
 namespace mantissa::data {
 
-struct RemoteArchive {
+struct RemoteFile {
   std::string url;
   std::string md5;
   int64_t bytes = 0;  ///< A longer answer is refused.
@@ -19,14 +19,29 @@ using DownloadProgress = std::function<void(int64_t received, int64_t total)>;
 
 /// Fetches a gzipped tar archive, checks it, and only then puts its regular files straight into `folder`,
 /// without their own folders. Each file appears whole or not at all.
-void download_and_unpack(const RemoteArchive& archive, const std::filesystem::path& folder,
+void download_and_unpack(const RemoteFile& archive, const std::filesystem::path& folder,
                          const DownloadProgress& progress = {});
 
+/// The same for one file, which is kept as it is.
+void download_file(const RemoteFile& file, const std::filesystem::path& path,
+                   const DownloadProgress& progress = {});
+
+inline constexpr const char* mnist_url = "https://ossci-datasets.s3.amazonaws.com/mnist";
+inline constexpr const char* multi30k_url =
+    "https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw";
 inline constexpr const char* cifar10_url = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz";
 
 /// Puts CIFAR-10 where load_cifar10(folder) looks, unless it is there already. `url` may be any copy of the
 /// archive.
 void download_cifar10(const std::filesystem::path& folder, const std::string& url = cifar10_url,
                       const DownloadProgress& progress = {});
+
+// These fetch each of the set's files that `folder` lacks. `url` may be any folder with copies of them.
+
+void download_mnist(const std::filesystem::path& folder, const std::string& url = mnist_url,
+                    const DownloadProgress& progress = {});
+/// Its German and English training pairs, and those of test_2016_flickr.
+void download_multi30k(const std::filesystem::path& folder, const std::string& url = multi30k_url,
+                       const DownloadProgress& progress = {});
 
 }  // namespace mantissa::data

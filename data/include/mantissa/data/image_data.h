@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "mantissa/core/tensor.h"
 
@@ -22,6 +23,7 @@ struct ImageData {
   std::filesystem::path folder;
   ImageSet train, test;
   int64_t classes = 0;
+  std::vector<std::string> class_names;  ///< Empty if the format has none.
 };
 
 /// $MANTISSA_DATA, or else ~/.cache/mantissa.

@@ -3,23 +3,14 @@
 #include <span>
 
 #include "mantissa/models/classifier.h"
+#include "mantissa/models/recipe.h"
 
 namespace mantissa::models {
-
-/// How a model is trained unless the user says otherwise: with SGD at a constant rate.
-struct Recipe {
-  int64_t epochs;
-  int64_t batch_size;
-  double lr;
-  double momentum;
-  /// Pixels are brought to [0, 1], less this mean, over this deviation.
-  float pixel_mean;
-  float pixel_deviation;
-};
 
 struct CatalogEntry {
   std::string_view name;
   Recipe recipe;
+  ImageProblem usual_problem;
   /// False if its layers are too narrow to keep a CPU's bf16 units busy, so that the casts would only cost
   /// time.
   bool gains_from_cpu_bf16;

@@ -16,6 +16,14 @@ struct ImageProblem {
 class Classifier : public nn::Module<Classifier> {
  public:
   virtual Tensor forward(const Tensor& images) = 0;
+
+ protected:
+  /// Gives the images' size, or throws an InputError if they are too small for the model.
+  static Size2d require_size(const ImageProblem& problem, std::string_view model, Size2d least) {
+    if (problem.size.height < least.height || problem.size.width < least.width)
+      throw InputError(model, " needs images of at least ", least, ", but these are ", problem.size);
+    return problem.size;
+  }
 };
 
 }  // namespace mantissa::models

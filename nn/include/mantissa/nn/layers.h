@@ -1,7 +1,6 @@
 #pragma once
 
-#include "mantissa/autograd/functions/images.h"
-#include "mantissa/autograd/functions/products.h"
+#include "mantissa/autograd/functions.h"
 #include "mantissa/nn/module.h"
 
 // Parameter names, shapes and initial distributions are PyTorch's. Without a bias, `bias` is undefined.
@@ -48,6 +47,64 @@ class Conv2d : public Module<Conv2d> {
 
  private:
   Conv2dOptions options_;
+};
+
+class Embedding : public Module<Embedding> {
+ public:
+  using Options = EmbeddingOptions;
+  /// Standard normal, with zeros in the padding's row.
+  Embedding(int64_t rows, int64_t width, const Options& options = {});
+  /// Looks up in a table that another layer has too.
+  explicit Embedding(const Parameter& tied, const Options& options = {})
+      : weight(add_parameter("weight", tied)), options_(options) {}
+
+  Tensor forward(const Tensor& indices) const { return embedding(indices, weight, options_); }
+
+  Parameter& weight;
+
+ private:
+  Options options_;
+};
+
+class Dropout : public Module<Dropout> {
+ public:
+  explicit Dropout(double probability = 0.5) : probability_(probability) {}
+  Tensor forward(const Tensor& x) const { return dropout(x, probability_, is_training()); }
+
+ private:
+  double probability_;
+};
+
+// These hold nothing, and are layers so that a Sequential can list them.
+
+template <Tensor (&Function)(const Tensor&)>
+struct ElementWise : Module<ElementWise<Function>> {
+  Tensor forward(const Tensor& x) const { return Function(x); }
+};
+
+using ReLU = ElementWise<relu>;
+using GELU = ElementWise<gelu>;
+using Tanh = ElementWise<tanh>;
+using Sigmoid = ElementWise<sigmoid>;
+
+template <Tensor (&Function)(const Tensor&, Size2d, const Pool2dOptions&)>
+class Pool2d : public Module<Pool2d<Function>> {
+ public:
+  using Options = Pool2dOptions;
+  explicit Pool2d(Size2d kernel, const Options& options = {}) : kernel_(kernel), options_(options) {}
+  Tensor forward(const Tensor& images) const { return Function(images, kernel_, options_); }
+
+ private:
+  Size2d kernel_;
+  Options options_;
+};
+
+using MaxPool2d = Pool2d<max_pool2d>;
+using AvgPool2d = Pool2d<avg_pool2d>;
+
+/// Merges all axes but the first.
+struct Flatten : Module<Flatten> {
+  static Tensor forward(const Tensor& x) { return flatten(x, 1); }
 };
 
 }  // namespace mantissa::nn

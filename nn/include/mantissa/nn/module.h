@@ -3,8 +3,10 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <optional>
 #include <utility>
 
+#include "mantissa/autograd/cast_policy.h"
 #include "mantissa/autograd/parameter.h"
 #include "mantissa/core/scope.h"
 #include "mantissa/core/tensor_map.h"
@@ -37,7 +39,21 @@ class ModuleBase {
   void zero_grad();
   /// Moves every parameter and buffer. Do so before making an optimiser.
   void set_device(Device device);
-  /// Stores every parameter in `dtype`, as O3 needs.
+
+  /// Switches the whole tree between training and evaluation, which dropout and batch norm tell apart.
+  void train(bool training = true);
+  void eval() { train(false); }
+  bool is_training() const { return is_training_; }
+  /// False freezes every parameter. A batch norm's statistics still move, unless it is also put in eval().
+  void set_requires_grad(bool required);
+  /// Takes the parameters and buffers of `other` in place of its own, so that both models see every update.
+  /// Throws unless the names and shapes are the same. Do so before making an optimiser.
+  void share_parameters(const ModuleBase& other);
+
+  /// Runs the tree in f16, bf16 or f32 wherever no Autocast is in force. It reads working copies and leaves
+  /// the parameters as they are, so casting back loses nothing, and a model that shares them is not touched.
+  void to(DType dtype);
+  /// Stores every parameter in `dtype`, as O3 needs, for every model that shares it.
   void set_dtype(DType dtype);
   /// The same, with the dtype that `dtype_for` gives for each module of the tree.
   void set_dtype(const std::function<DType(const Scope&)>& dtype_for);
@@ -46,6 +62,16 @@ class ModuleBase {
   operator const Scope&() const { return scope_; }
 
  protected:
+  /// What is in force during one call of a module.
+  class Call {
+   public:
+    explicit Call(const ModuleBase& module) : scope_(module.scope_), cast_(module.policy_for_call()) {}
+
+   private:
+    ScopeGuard scope_;
+    CastPolicyGuard cast_;
+  };
+
   // Keep these results as reference members. Assigning one parameter to another then ties them.
 
   /// Builds a child from `arguments`.
@@ -62,6 +88,10 @@ class ModuleBase {
   Tensor& add_buffer(const std::string& name, const Tensor& values);
 
  private:
+  friend class EvalMode;
+
+  const CastPolicy* policy_for_call() const;
+  std::vector<ModuleBase*> tree();
   ModuleBase& adopt(const std::string& name, std::unique_ptr<ModuleBase> child);
   void claim_name(const std::string& name);
   void visit(const std::string& path,
@@ -72,6 +102,20 @@ class ModuleBase {
   std::list<NamedParameter> parameters_;
   TensorMap buffers_;
   std::vector<std::unique_ptr<ModuleBase>> children_;
+  bool is_training_ = true;
+  std::optional<DType> cast_dtype_;
+};
+
+/// Puts a model in eval() for the guard's lifetime, and then gives each of its layers the mode that it had.
+class EvalMode {
+ public:
+  explicit EvalMode(ModuleBase& model);
+  ~EvalMode();
+  EvalMode(const EvalMode&) = delete;
+  EvalMode& operator=(const EvalMode&) = delete;
+
+ private:
+  std::vector<ModuleBase*> were_training_;
 };
 
 /// The base of a model or layer, which defines `forward` with any arguments:
@@ -88,7 +132,7 @@ class Module : public ModuleBase {
  public:
   template <class... Arguments>
   decltype(auto) operator()(Arguments&&... arguments) {
-    const ScopeGuard entered(scope());
+    const Call entered(*this);
     return static_cast<Derived&>(*this).forward(std::forward<Arguments>(arguments)...);
   }
 };

@@ -51,6 +51,15 @@ MANTISSA_PORTABLE float scale_twice(float x, float first, float second) { return
 MANTISSA_PORTABLE float add_if_finite(float total, float term, float witness) {
   return math::is_finite(witness) ? total + term : total;
 }
+/// From the mean of some values and that of their squares.
+MANTISSA_PORTABLE float variance(float mean, float mean_square) { return relu(mean_square - mean * mean); }
+MANTISSA_PORTABLE float inverse_root(float x, float epsilon) { return 1.0F / math::sqrt(x + epsilon); }
+MANTISSA_PORTABLE float blend_if_finite(float old, float next, float share) {
+  return math::is_finite(next) ? (1.0F - share) * old + share * next : old;
+}
+MANTISSA_PORTABLE float masked_score(float score, float is_visible, float scale) {
+  return is_visible != 0.0F ? score * scale : -math::infinity;
+}
 
 // Gradients, from the result's gradient g and the operands (x, or a and b) or the result y.
 MANTISSA_PORTABLE float abs_grad(float g, float x) { return x == 0.0F ? 0.0F : (x < 0.0F ? -g : g); }
@@ -89,7 +98,8 @@ MANTISSA_PORTABLE float smaller_grad(float g, float a, float b) { return larger_
   X(exp) X(log) X(sqrt) X(tanh) X(sigmoid) X(gelu) X(isfinite) X(div) X(pow) X(div_or_zero)   \
   X(to_tf32) X(add_if_finite) X(abs_grad) X(relu_grad) X(sqrt_grad) X(tanh_grad)              \
   X(sigmoid_grad) X(gelu_grad) X(divisor_grad) X(base_grad) X(exponent_grad) X(larger_grad) \
-  X(smaller_grad) X(positive_or) X(scale_twice)
+  X(smaller_grad) X(positive_or) X(scale_twice) X(variance) X(inverse_root)                  \
+  X(blend_if_finite) X(masked_score)
 // clang-format on
 
 namespace mantissa::ops {

@@ -154,7 +154,7 @@ struct ScaleRule {
   /// Both halves are always finite. An amax that is zero or not finite gives 1.
   MANTISSA_PORTABLE static Scale bounded(float multiplier, float amax) {
     const float capped = multiplier < 0x1p127F ? (multiplier > 0x1p-127F ? multiplier : 0x1p-127F) : 0x1p127F;
-    const float chosen = (amax > 0) & (amax < math::infinity) ? capped : 1.0F;
+    const float chosen = ((amax > 0) & (amax < math::infinity)) ? capped : 1.0F;
     return {chosen, 1 / chosen};
   }
 

@@ -94,6 +94,17 @@ void draw_bits(const RandomSequence sequence, const RoundingTile& tile, uint16_t
   __builtin_memcpy(bits, words, blocks * sizeof(RandomBlock));
 }
 
+void dropout(const DropoutMask& settings, const RoundingTile& tile) {
+  const DropoutMask mask = settings;
+  uint16_t bits[RoundingTile::most];
+  draw_bits(mask.sequence, tile, bits);
+  const float* values = tile.values;
+  float* result = tile.result;
+  const int64_t count = tile.count;
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) result[i] = mask.apply(values[i], bits[i]);
+}
+
 bool is_in_range(const RoundingTile& tile, float largest) {
   int32_t most = 0;
   for (int64_t i = 0; i < tile.count; ++i)
@@ -115,7 +126,7 @@ int64_t round_in(const RoundingRule& rule, const RoundingTile tile) {
     return 0;
   }
   int32_t saturations = 0;
-#pragma GCC ivdep
+  MANTISSA_INDEPENDENT
   for (int64_t i = 0; i < tile.count; ++i) {
     const auto [value, saturated] = grid.round<Mode, HasMantissa>(tile.values[i], tile.multipliers[i],
                                                                   Mode == Rounding::stochastic ? bits[i] : 0);
@@ -143,6 +154,7 @@ void add_rounding_kernels(SimdKernels& table) {
   table.block_scales = block_scales;
   table.spread_blocks = spread_blocks;
   table.round = round;
+  table.dropout = dropout;
 }
 
 }  // namespace mantissa::ops::cpu::MANTISSA_SIMD_VARIANT

@@ -7,6 +7,7 @@ SimdKernels make_kernels() {
   add_array_kernels(table);
   add_formula_kernels(table);
   add_image_kernels(table);
+  add_norm_kernels(table);
   add_product_kernels(table);
   add_rounding_kernels(table);
   return table;

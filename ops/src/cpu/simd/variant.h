@@ -8,6 +8,13 @@
 // the linker keeps one copy of such a function, and could hand an AVX-512 copy to a processor without it. A
 // test checks the object files for this.
 
+// `omp simd` for a loop with local structs, which GCC would then keep in memory, one for each lane.
+#ifdef __clang__
+#define MANTISSA_INDEPENDENT _Pragma("omp simd")
+#else
+#define MANTISSA_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 namespace mantissa::ops::cpu::MANTISSA_SIMD_VARIANT {
 
 #if defined(__AVX512F__)
@@ -57,6 +64,7 @@ MANTISSA_PORTABLE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 void add_array_kernels(SimdKernels& table);
 void add_formula_kernels(SimdKernels& table);
 void add_image_kernels(SimdKernels& table);
+void add_norm_kernels(SimdKernels& table);
 void add_product_kernels(SimdKernels& table);
 void add_rounding_kernels(SimdKernels& table);
 

@@ -3,7 +3,9 @@
 #include "cuda/kernels/elements.h"
 #include "random_values.h"
 
+#include "mantissa/ops/dropout.h"
 #include "mantissa/ops/formulas.h"
+#include "mantissa/ops/rounding.h"
 
 namespace mantissa::ops::cuda {
 
@@ -57,6 +59,21 @@ struct SetScalar {
   Word<T> value;
 
   MANTISSA_PORTABLE void operator()(int64_t /*only*/) const { *destination = value; }
+};
+
+struct FillIndices {
+  int64_t* result;
+
+  MANTISSA_PORTABLE void operator()(int64_t i) const { result[i] = i; }
+};
+
+struct Dropout {
+  const DropoutMask* mask;
+  Elements input, result;
+
+  MANTISSA_PORTABLE void operator()(int64_t i) const {
+    result.set(i, mask->apply(input.get(i), rounding_bits(mask->sequence, i)));
+  }
 };
 
 struct FillRandom {

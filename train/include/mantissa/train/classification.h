@@ -13,7 +13,8 @@ class ClassificationTask final : public Task {
   using Logits = std::function<Tensor(const Tensor& images)>;
 
   /// The test images are normalised as `options` says, and never shuffled or augmented.
-  ClassificationTask(Logits logits, const data::ImageData& data, const data::ImageLoaderOptions& options);
+  ClassificationTask(Logits logits, const data::ImageData& data, const data::ImageLoaderOptions& options,
+                     double label_smoothing = 0);
 
   int64_t batches_per_epoch() const override { return train_.batches_per_epoch(); }
   int64_t select_batch(int64_t epoch, int64_t index) override;
@@ -24,6 +25,7 @@ class ClassificationTask final : public Task {
   Logits logits_;
   data::ImageLoader train_;
   data::ImageLoader test_;
+  double label_smoothing_;
   data::Batch batch_;
 };
 

@@ -19,6 +19,8 @@ struct RunOptions {
   int64_t log_every = 100;           ///< Steps to a line of metrics.jsonl.
   EarlierRun earlier_run = EarlierRun::refuse;
   Settings settings;  ///< Shown in the summary and the report, and required to match on resuming.
+  /// More files for the folder, by name, such as those that say how to build the model again.
+  std::map<std::string, std::string> files;
 };
 
 /// On a GPU, the epoch, the skipped steps, the loss and the scale are as of the last line of metrics.

@@ -1,0 +1,80 @@
+#include "saved_run.h"
+
+#include <nlohmann/json.hpp>
+
+#include "mantissa/core/file.h"
+#include "mantissa/data/image_file.h"
+#include "mantissa/models/catalog.h"
+#include "mantissa/nn/state.h"
+
+namespace mantissa::apps {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::ordered_json;
+
+/// Gives `read(json)`, with any fault as an InputError that names the file.
+template <class Read>
+auto read_json(const fs::path& path, Read read) {
+  const std::string text = read_text_file(path, 16 << 20);
+  try {
+    return read(Json::parse(
+        text, [](int depth, Json::parse_event_t, const Json&) { return depth < 8; }, true,
+        /*ignore_comments=*/true));
+  } catch (const std::exception& error) {
+    throw InputError("cannot use ", path, ": ", error.what());
+  }
+}
+
+std::optional<ClassifierConfig> classifier_config(const Json& json) {
+  if (json.value("model_type", "bart") == "bart") return {};
+  models::find_model(json.at("model_type").get<std::string>());
+  ClassifierConfig config{json.at("model_type"), json.at("channels"),   {json.at("height"), json.at("width")},
+                          json.at("classes"),    json.at("pixel_mean"), json.at("pixel_deviation")};
+  for (const int64_t size : {config.channels, config.size.height, config.size.width}) {
+    if (size < 1 || size > data::max_image_side)
+      throw Error("channels, height and width must be from 1 to ", data::max_image_side);
+  }
+  return config;
+}
+
+}  // namespace
+
+std::unique_ptr<models::Classifier> ClassifierConfig::make_model() const {
+  return models::find_model(model).make({channels, size, std::ssize(classes)});
+}
+
+std::string to_json(const ClassifierConfig& config) {
+  const Json json{{"model_type", config.model},
+                  {"channels", config.channels},
+                  {"height", config.size.height},
+                  {"width", config.size.width},
+                  {"classes", config.classes},
+                  {"pixel_mean", config.pixel_mean},
+                  {"pixel_deviation", config.pixel_deviation}};
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+SavedRun::SavedRun(const fs::path& path)
+    : folder(fs::is_regular_file(path) && path.filename() == weights_file ? path.parent_path() : path) {
+  for (const char* name : {config_file, weights_file}) {
+    if (!fs::exists(folder / name))
+      throw InputError(path, " is not the folder of a finished run: it has no ", name);
+  }
+  if (const auto found = read_json(folder / config_file, classifier_config)) {
+    config = *found;
+    classifier = config.make_model();
+    nn::load_weights(*classifier, folder / weights_file);
+  } else {
+    bart = models::load_bart(folder);
+  }
+  model().eval();
+}
+
+amp::Policy SavedRun::policy() const {
+  const fs::path summary = folder / "summary.json";
+  if (!fs::exists(summary)) return amp::Policy::fp32();
+  return read_json(summary, [](const Json& json) { return amp::parse_policy(json.at("policy").dump()); });
+}
+
+}  // namespace mantissa::apps

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+
+#include "mantissa/amp/policy.h"
+#include "mantissa/models/bart.h"
+#include "mantissa/models/classifier.h"
+
+// What a run's folder says of its model, so that other programs can build it again.
+
+namespace mantissa::apps {
+
+inline constexpr const char* config_file = "config.json";
+inline constexpr const char* weights_file = "model.safetensors";
+
+struct ClassifierConfig {
+  std::string model;
+  int64_t channels;
+  Size2d size;
+  std::vector<std::string> classes;
+  std::vector<float> pixel_mean, pixel_deviation;
+
+  std::unique_ptr<models::Classifier> make_model() const;
+};
+
+std::string to_json(const ClassifierConfig& config);
+
+/// A trained model in eval(): either `bart`, or `classifier` with its config.
+struct SavedRun {
+  /// `path` is a run's folder, or Hugging Face's for a BART.
+  explicit SavedRun(const std::filesystem::path& path);
+
+  nn::ModuleBase& model() const { return bart ? static_cast<nn::ModuleBase&>(*bart) : *classifier; }
+  /// The one that it was trained under, or fp32 if the folder does not say.
+  amp::Policy policy() const;
+
+  std::filesystem::path folder;
+  std::unique_ptr<models::Bart> bart;
+  std::unique_ptr<models::Classifier> classifier;
+  ClassifierConfig config{};
+};
+
+}  // namespace mantissa::apps

@@ -1,0 +1,165 @@
+#include "training.h"
+
+#include <fmt/chrono.h>
+
+#include "plan_table.h"
+#include "progress_display.h"
+
+#include "mantissa/core/file.h"
+#include "mantissa/core/random.h"
+#include "mantissa/data/image_data.h"
+
+namespace mantissa::apps {
+namespace {
+
+namespace fs = std::filesystem;
+
+models::Recipe with_overrides(models::Recipe recipe, const TrainFlags& flags) {
+  if (flags.optimizer && *flags.optimizer != recipe.optimizer) {
+    recipe.optimizer = *flags.optimizer;
+    recipe.momentum = 0.9;
+    recipe.weight_decay = recipe.optimizer == "adamw" ? train::AdamWOptions().weight_decay : 0;
+  }
+  if (flags.schedule) recipe.schedule = *flags.schedule;
+  if (flags.clip_norm) recipe.clip_norm = flags.clip_norm;
+  recipe.epochs = flags.epochs.value_or(recipe.epochs);
+  recipe.batch_size = flags.batch_size.value_or(recipe.batch_size);
+  recipe.lr = flags.lr.value_or(recipe.lr);
+  recipe.momentum = flags.momentum.value_or(recipe.momentum);
+  recipe.weight_decay = flags.weight_decay.value_or(recipe.weight_decay);
+  recipe.label_smoothing = flags.label_smoothing.value_or(recipe.label_smoothing);
+  recipe.flip = flags.flip.value_or(recipe.flip);
+  recipe.crop_padding = flags.crop.value_or(recipe.crop_padding);
+  if (!(recipe.label_smoothing >= 0 && recipe.label_smoothing <= 1))
+    throw InputError("--label-smoothing must be from 0 to 1, but is ", recipe.label_smoothing);
+  return recipe;
+}
+
+/// Creates it, so that two runs that start in the same second get different ones.
+fs::path new_run_folder(std::string_view model) {
+  create_folder("runs");
+  const std::string stem = fmt::format("runs/{}-{:%Y%m%d-%H%M%S}", model, fmt::localtime(std::time(nullptr)));
+  fs::path folder = stem;
+  for (int attempt = 2; !fs::create_directory(folder); ++attempt) folder = concat(stem, "-", attempt);
+  return folder;
+}
+
+train::EarlierRun earlier_run(const TrainFlags& flags) {
+  if (flags.resume) return train::EarlierRun::resume;
+  return flags.overwrite ? train::EarlierRun::overwrite : train::EarlierRun::refuse;
+}
+
+void print_plan(const train::Trainer& trainer, train::Task& task) {
+  task.select_batch(0, 0);
+  const amp::Autocast autocast = trainer.autocast();
+  print_line("\n" + plan_table(amp::trace_plan([&] { task.loss(); })));
+}
+
+}  // namespace
+
+fs::path data_folder(const TrainFlags& flags, const std::string& name) {
+  if (!flags.data) return name.empty() ? data::default_data_folder() : data::default_data_folder() / name;
+  const fs::path given = *flags.data;
+  std::error_code ignored;
+  return !name.empty() && fs::is_directory(given / name, ignored) ? given / name : given;
+}
+
+void download_if_asked(const TrainFlags& flags, Download download, const fs::path& folder) {
+  if (!flags.download) return;
+  ProgressBar bar;
+  bool announced = false;
+  download(folder, flags.download_url, [&](int64_t received, int64_t total) {
+    if (!std::exchange(announced, true)) print_line(concat("downloading ", flags.download_url));
+    if (bar.is_due())
+      bar.draw(static_cast<double>(received) / static_cast<double>(total),
+               concat(received / 1'000'000, " MB"));
+  });
+}
+
+Training::Training(const TrainFlags& flags, const models::Recipe& usual, bool gains_from_cpu_bf16)
+    : flags_(flags),
+      device_(choose_device(flags.precision)),
+      policy_(choose_policy(flags.precision, device_, gains_from_cpu_bf16)),
+      trainer_options_(choose_trainer_options(flags.precision)),
+      recipe_(with_overrides(usual, flags)) {
+  if (recipe_.clip_norm) trainer_options_.max_grad_norm = *recipe_.clip_norm;
+  manual_seed(flags.seed);
+}
+
+train::Schedule Training::make_schedule(int64_t steps, int64_t warmup) const {
+  if (recipe_.schedule == "linear") return train::Schedule::linear(steps, warmup);
+  if (recipe_.schedule == "cosine") return train::Schedule::cosine(steps, warmup);
+  return train::Schedule::constant(warmup);
+}
+
+std::unique_ptr<train::Optimizer> Training::make_optimizer(const nn::ModuleBase& model,
+                                                           const train::Schedule& schedule) const {
+  const std::vector<train::ParameterGroup> groups{
+      {model.parameters(), recipe_.lr, recipe_.momentum, recipe_.weight_decay}};
+  if (recipe_.optimizer == "adamw")
+    return std::make_unique<train::AdamW>(groups,
+                                          train::AdamWOptions{.beta2 = recipe_.beta2, .schedule = schedule});
+  return std::make_unique<train::Sgd>(groups, train::SgdOptions{.schedule = schedule});
+}
+
+/// The number of epochs may change on resuming, unless the schedule depends on it.
+train::Settings Training::settings_of(const Job& job, const train::Trainer& trainer, int64_t warmup) const {
+  train::Settings settings{
+      {"model", flags_.model},
+      {"batch_size", concat(recipe_.batch_size)},
+      {"optimizer", concat(recipe_.optimizer)},
+      {"lr", concat(recipe_.lr)},
+      {"momentum", concat(recipe_.momentum)},
+      {"weight_decay", concat(recipe_.weight_decay)},
+      {"clip_norm", recipe_.clip_norm ? concat(*recipe_.clip_norm) : "none"},
+      {"label_smoothing", concat(recipe_.label_smoothing)},
+      {"schedule", concat(recipe_.schedule,
+                          recipe_.schedule == "constant" ? "" : concat(" over ", recipe_.epochs, " epochs"))},
+      {"warmup", concat(warmup)},
+      {"loss_scale", describe_loss_scaling(trainer.scaler().scaling())},
+      {"seed", concat(flags_.seed)},
+      {"shuffle", flags_.no_shuffle ? "no" : "yes"}};
+  settings.insert(job.settings.begin(), job.settings.end());
+  return settings;
+}
+
+void Training::print_banner(const Job& job, const train::Trainer& trainer) const {
+  int64_t weights = 0;
+  for (const Parameter& parameter : job.model.parameters()) weights += parameter.numel();
+  print_line(aligned_table({
+      {"device", describe_device(flags_.precision, device_)},
+      {"precision", describe_precision(trainer, device_)},
+      {"data", job.data},
+      {"model",
+       fmt::format("{}, {} parameters; {} at {}, batch {}, epochs {}, seed {}", flags_.model, weights,
+                   recipe_.optimizer, recipe_.lr, recipe_.batch_size, recipe_.epochs, flags_.seed)},
+  }));
+}
+
+void Training::run(const Job& job, const Finish& finish) const {
+  job.model.set_device(device_);
+  const int64_t steps = recipe_.epochs * job.task.batches_per_epoch();
+  // A recipe's warm-up is for its usual data, and must not take up the whole of a shorter run.
+  const int64_t warmup = flags_.warmup.value_or(std::min(recipe_.warmup, steps / 4));
+  const auto optimizer = make_optimizer(job.model, make_schedule(steps, warmup));
+  train::Trainer trainer(job.model, *optimizer, policy_, trainer_options_);
+  print_banner(job, trainer);
+  if (flags_.plan) return print_plan(trainer, job.task);
+
+  const train::RunOptions options{.folder = flags_.out ? fs::path(*flags_.out) : new_run_folder(flags_.model),
+                                  .epochs = recipe_.epochs,
+                                  .max_steps = flags_.max_steps,
+                                  .checkpoint_every = flags_.checkpoint_every,
+                                  .log_every = flags_.log_every,
+                                  .earlier_run = earlier_run(flags_),
+                                  .settings = settings_of(job, trainer, warmup),
+                                  .files = job.files};
+  ProgressDisplay display(recipe_.epochs, job.samples);
+  const auto [progress, metrics] = train::run(trainer, job.task, options, &display);
+  print_line(fmt::format("{} steps ({} skipped) in {:.1f} s; saved in {}", progress.steps,
+                         progress.skipped_steps, progress.seconds, options.folder.string()));
+  const amp::Autocast autocast = trainer.autocast();
+  finish(options.folder, metrics);
+}
+
+}  // namespace mantissa::apps

@@ -1,0 +1,184 @@
+#include "mantissa/autograd/functions/normalization.h"
+
+#include "families.h"
+
+#include "mantissa/autograd/parameter.h"
+#include "mantissa/core/view.h"
+#include "mantissa/ops/creation.h"
+#include "mantissa/ops/elementwise.h"
+#include "mantissa/ops/normalization.h"
+
+namespace mantissa {
+namespace {
+
+using ops::Formula;
+
+constexpr OpDef layer_norm_def{"layer_norm", PrecisionClass::fp32, {Role::activation, Role::state}};
+constexpr OpDef batch_norm_def{"batch_norm", PrecisionClass::as_is, {Role::activation, Role::state}};
+
+/// What both norms share. Inputs 1 and 2 are the weight and the bias, and the kernels see input 0 as a matrix
+/// with a column for each of their values.
+class Normalizer : public Op {
+ public:
+  Normalizer(const OpDef& def, double eps, Activation activation)
+      : Op(def), eps_(eps), activation_(activation) {}
+
+  Tensor forward(Forward& call) final {
+    const auto vector_or = [&](const Tensor& given, double fill) {
+      return given.defined() ? ops::reshape(ops::contiguous(given), {matrix_[1]})
+                             : full({matrix_[1]}, fill, {DType::f32, call.input(0).device()});
+    };
+    const Tensor input = as_matrix(call.input(0));
+    ops::Normalization n{
+        .gain = vector_or(call.input(1), 1), .bias = vector_or(call.input(2), 0), .activation = activation_};
+    const Tensor output = normalize(call, input, n);
+    call.save({input, n.mean, n.inverse_deviation, n.gain, n.bias});
+    return from_matrix(output, call.input(0).shape());
+  }
+
+  void backward(Backward& call) final {
+    const ops::Normalization n{call.saved(1), call.saved(2), call.saved(3),
+                               call.saved(4), activation_,   &def() == &layer_norm_def};
+    const ops::NormGradients gradients =
+        ops::normalize_backward(as_matrix(call.grad()), call.saved(0), n, measures(),
+                                call.needs_grad(0) ? std::optional(call.grad_dtype(0)) : std::nullopt);
+    if (call.needs_grad(0)) call.set_grad(0, from_matrix(gradients.input, call.input_shape(0)));
+    if (call.needs_grad(1)) call.set_grad(1, ops::reshape(gradients.gain, call.input_shape(1)));
+    if (call.needs_grad(2)) call.set_grad(2, ops::reshape(gradients.bias, call.input_shape(2)));
+  }
+
+  Attributes attributes() const override {
+    return {{"eps", eps_},
+            {"shape", features_},
+            {"measures", Dims{measures() ? 1 : 0}},
+            {"relu", detail::relu_attribute(activation_)}};
+  }
+
+ protected:
+  /// In `order`, the axes of input 0 end with those whose sizes are `features`.
+  void arrange(Inputs inputs, const Axes& order, const Shape& features) {
+    for (const Tensor& state : inputs.subspan(1)) {
+      if (state.defined() && state.shape() != features) {
+        throw Error(name(), ": for an input of shape ", inputs[0].shape(),
+                    " the other tensors must have the shape ", features, ", but one has ", state.shape());
+      }
+    }
+    if (!(eps_ >= 0)) throw Error(name(), ": eps cannot be negative, but is ", eps_);
+    order_ = order;
+    features_ = features;
+    matrix_ = {1, element_count(features)};
+    for (const int64_t axis : order.slice(0, order.size() - features.size()))
+      matrix_[0] *= inputs[0].size(axis);
+  }
+
+  /// Also fills in the statistics.
+  virtual Tensor normalize(Forward& call, const Tensor& matrix, ops::Normalization& normalization) = 0;
+  /// Whether the statistics are the input's own.
+  virtual bool measures() const = 0;
+  double eps() const { return eps_; }
+  int64_t rows() const { return matrix_[0]; }
+
+ private:
+  Tensor as_matrix(const Tensor& x) const { return ops::reshape(view::permute(x, order_), matrix_); }
+  Tensor from_matrix(const Tensor& matrix, const Shape& shape) const {
+    return matrix.as_strided(shape, packed_strides(shape, order_), 0);
+  }
+
+  double eps_;
+  Activation activation_;
+  Axes order_;
+  Shape features_, matrix_;
+};
+
+class LayerNorm final : public Normalizer {
+ public:
+  LayerNorm(const Shape& shape, const LayerNormOptions& options)
+      : Normalizer(layer_norm_def, options.eps, options.activation), shape_(shape) {}
+
+  void validate(Inputs inputs) override {
+    const int rank = inputs[0].rank();
+    if (shape_.empty() || shape_.size() > rank ||
+        inputs[0].shape().slice(rank - shape_.size(), rank) != shape_)
+      throw Error("layer_norm: the input's shape ", inputs[0].shape(), " does not end with ", shape_);
+    arrange(inputs, Axes::iota(rank), shape_);
+  }
+
+ private:
+  Tensor normalize(Forward& /*call*/, const Tensor& matrix, ops::Normalization& normalization) override {
+    return ops::normalize_rows(matrix, static_cast<float>(eps()), normalization);
+  }
+  bool measures() const override { return true; }
+
+  Shape shape_;
+};
+
+/// Inputs 3 and 4 are the running mean and variance.
+class BatchNorm final : public Normalizer {
+ public:
+  explicit BatchNorm(const BatchNormOptions& options)
+      : Normalizer(batch_norm_def, options.eps, options.activation),
+        training_(options.training),
+        momentum_(options.momentum) {}
+
+  void validate(Inputs inputs) override {
+    const Tensor& x = inputs[0];
+    if (x.rank() < 2) throw Error("batch_norm: needs [batch, channels, ...], but the shape is ", x.shape());
+    Axes order = Axes::iota(x.rank());
+    order.erase(1);
+    order.push_back(1);
+    arrange(inputs, order, {x.size(1)});
+    if (training_ && rows() < 2)
+      throw InputError("batch_norm: training needs more than one value for each channel, but the shape is ",
+                       x.shape());
+    if (!(momentum_ >= 0 && momentum_ <= 1))
+      throw Error("batch_norm: the momentum must be from 0 to 1, but is ", momentum_);
+    for (const Tensor& running : inputs.subspan(3)) {
+      if (!running.defined() && !training_)
+        throw Error("batch_norm: outside training it needs both running statistics");
+      if (running.defined() && training_ && (running.dtype() != DType::f32 || is_parameter(running)))
+        throw Error("batch_norm: running statistics must be f32 tensors, and no parameters, to be updated");
+    }
+  }
+
+ private:
+  Tensor normalize(Forward& call, const Tensor& matrix, ops::Normalization& normalization) override {
+    const auto number = [&](double value) { return ops::real_scalar(value, matrix.device()); };
+    if (call.needs_grad(3) || call.needs_grad(4))
+      throw Error("batch_norm: running statistics take no gradient; detach() them");
+    const ops::Moments moments =
+        training_ ? ops::column_moments(matrix) : ops::Moments{ops::clone(call.input(3)), call.input(4)};
+    const auto blend = [&](const Tensor& running, const Tensor& batch) {
+      if (running.defined())
+        ops::map_into(Formula::blend_if_finite, running, running, batch, number(momentum_));
+    };
+    if (training_) {
+      const auto count = static_cast<double>(rows());
+      blend(call.input(3), moments.mean);
+      blend(call.input(4), ops::map(Formula::mul, DType::f32, moments.variance, number(count / (count - 1))));
+    }
+    normalization.mean = moments.mean;
+    normalization.inverse_deviation =
+        ops::map(Formula::inverse_root, DType::f32, moments.variance, number(eps()));
+    return ops::normalize_columns(matrix, normalization);
+  }
+  bool measures() const override { return training_; }
+
+  bool training_;
+  double momentum_;
+};
+
+}  // namespace
+
+detail::OpList detail::normalization_ops() { return {&layer_norm_def, &batch_norm_def}; }
+
+Tensor layer_norm(const Tensor& x, const Shape& shape, const Tensor& weight, const Tensor& bias,
+                  const LayerNormOptions& options) {
+  return dispatch(std::make_unique<LayerNorm>(shape, options), {x, weight, bias});
+}
+
+Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
+                  const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
+  return dispatch(std::make_unique<BatchNorm>(options), {x, weight, bias, running_mean, running_var});
+}
+
+}  // namespace mantissa

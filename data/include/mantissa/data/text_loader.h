@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+
+#include "mantissa/core/tensor.h"
+#include "mantissa/data/tokenizer.h"
+
+namespace mantissa::data {
+
+/// Rows of tokens, filled up to the longest.
+Tensor pad_rows(std::span<const Tokens> rows, int64_t filler, Device device);
+
+/// Cuts the tokens to `most`, keeping their end token. Gives whether any were lost.
+bool truncate(Tokens& tokens, int64_t most);
+
+/// All are [batch, length].
+struct TextBatch {
+  Tensor source;
+  Tensor source_mask;     ///< False at padding.
+  Tensor decoder_inputs;  ///< The start token, and then the targets but for the last.
+  Tensor targets;         ///< -100 at padding, which the losses ignore.
+  int64_t target_tokens = 0;
+};
+
+struct TextLoaderOptions {
+  int64_t batch_size = 1;
+  /// Batches hold pairs of like lengths, so that little is padding. Without this they follow the file.
+  bool shuffle = true;
+  uint64_t seed = 0;
+  int64_t max_tokens = 1024;  ///< For each side of a pair.
+  int64_t start_token = end_token;
+  /// Cuts a pair that is too long, and keeps one with an empty side. Otherwise both are left out.
+  bool keeps_all = false;
+  Device device = Device::cpu;
+};
+
+/// Cuts sentence pairs into batches. A batch depends only on the options, its epoch and its index.
+class TextLoader {
+ public:
+  TextLoader(const ParallelText& text, const Tokenizer& tokenizer, const TextLoaderOptions& options);
+
+  int64_t size() const { return std::ssize(sources_); }
+  int64_t long_pairs() const { return long_pairs_; }
+  int64_t empty_pairs() const { return empty_pairs_; }
+  int64_t batches_per_epoch() const { return (size() - 1 + options_.batch_size) / options_.batch_size; }
+  TextBatch batch(int64_t epoch, int64_t index);
+
+ private:
+  void arrange(int64_t epoch);
+
+  TextLoaderOptions options_;
+  std::vector<Tokens> sources_, targets_;
+  int64_t long_pairs_ = 0, empty_pairs_ = 0;
+  std::vector<int64_t> pair_order_, batch_order_;
+  int64_t arranged_epoch_ = -1;
+};
+
+}  // namespace mantissa::data

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <unistd.h>
+#include <zlib.h>
+
+#include <filesystem>
+#include <memory>
+
+#include "mantissa/core/error.h"
+#include "mantissa/core/file.h"
+
+namespace mantissa::data {
+
+/// A file that is inflated as it is read, if it is gzipped.
+class GzipFile {
+ public:
+  explicit GzipFile(const std::filesystem::path& path)
+      : path_(path), stored_bytes_(InputFile(path).size()), file_(gzopen(path.c_str(), "rb"), gzclose) {
+    if (!file_) fail("cannot be opened");
+  }
+
+  /// Standard input.
+  GzipFile() : path_("standard input"), stored_bytes_(0), file_(gzdopen(dup(STDIN_FILENO), "rb"), gzclose) {
+    if (!file_) fail("cannot be opened");
+  }
+
+  const std::filesystem::path& path() const { return path_; }
+  int64_t stored_bytes() const { return stored_bytes_; }
+  bool is_gzipped() const { return gzdirect(file_.get()) == 0; }
+
+  /// Gives fewer than `bytes` only at the end.
+  size_t read_some(void* destination, size_t bytes) {
+    const size_t count = gzfread(destination, 1, bytes, file_.get());
+    int status = Z_OK;
+    gzerror(file_.get(), &status);
+    if (status != Z_OK) fail(status == Z_BUF_ERROR ? "is cut short" : "is damaged");
+    return count;
+  }
+
+  [[noreturn]] void fail(std::string_view cause) const {
+    throw InputError(path_, " ", cause, "; get the file again");
+  }
+
+ private:
+  std::filesystem::path path_;
+  int64_t stored_bytes_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
+};
+
+}  // namespace mantissa::data

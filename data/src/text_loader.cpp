@@ -1,0 +1,97 @@
+#include "mantissa/data/text_loader.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "mantissa/core/error.h"
+#include "mantissa/core/random.h"
+#include "mantissa/ops/elementwise.h"
+
+namespace mantissa::data {
+
+Tensor pad_rows(std::span<const Tokens> rows, int64_t filler, Device device) {
+  int64_t length = 0;
+  for (const Tokens& row : rows) length = std::max(length, std::ssize(row));
+  Tokens values;
+  for (const Tokens& row : rows) {
+    values.insert(values.end(), row.begin(), row.end());
+    values.insert(values.end(), length - row.size(), filler);
+  }
+  return Tensor::from(values, {std::ssize(rows), length}).on(device);
+}
+
+bool truncate(Tokens& tokens, int64_t most) {
+  if (std::ssize(tokens) <= most) return false;
+  tokens.erase(tokens.begin() + most - 1, tokens.end() - 1);
+  return true;
+}
+
+TextLoader::TextLoader(const ParallelText& text, const Tokenizer& tokenizer, const TextLoaderOptions& options)
+    : options_(options) {
+  if (options.batch_size < 1 || options.batch_size > max_elements || options.max_tokens < 1 ||
+      text.sources.size() != text.targets.size())
+    throw Error("TextLoader: needs a positive batch size and token limit, and a target for each source");
+  const auto is_blank = [](const std::string& line) {
+    return line.find_first_not_of(" \t") == std::string::npos;
+  };
+  for (int64_t i = 0; i < text.size(); ++i) {
+    Tokens source = tokenizer.encode(text.sources[i]);
+    Tokens target = tokenizer.encode(text.targets[i]);
+    const bool source_is_long = truncate(source, options.max_tokens);
+    const bool is_long = truncate(target, options.max_tokens) || source_is_long;
+    const bool is_empty = is_blank(text.sources[i]) || is_blank(text.targets[i]);
+    if (is_empty || is_long) ++(is_empty ? empty_pairs_ : long_pairs_);
+    if ((is_empty || is_long) && !options.keeps_all) continue;
+    sources_.push_back(std::move(source));
+    targets_.push_back(std::move(target));
+  }
+  if (size() == 0) {
+    throw InputError("no pair is left to train on: ", empty_pairs_, " have an empty side, and ", long_pairs_,
+                     " are longer than ", options.max_tokens, " tokens");
+  }
+  pair_order_.resize(size());
+  batch_order_.resize(batches_per_epoch());
+  std::iota(pair_order_.begin(), pair_order_.end(), 0);
+  std::iota(batch_order_.begin(), batch_order_.end(), 0);
+}
+
+void TextLoader::arrange(int64_t epoch) {
+  if (!options_.shuffle || epoch == arranged_epoch_) return;
+  arranged_epoch_ = epoch;
+  RandomSequence sequence{options_.seed, RandomStream::shuffling, static_cast<uint32_t>(epoch)};
+  pair_order_ = random_permutation(size(), sequence);
+  sequence.start = size();
+  batch_order_ = random_permutation(batches_per_epoch(), sequence);
+  // Sorted a pool at a time, so that a pair has other neighbours in each epoch.
+  const int64_t pool = 100 * options_.batch_size;
+  const auto lengths = [&](int64_t pair) {
+    return std::pair(std::max(sources_[pair].size(), targets_[pair].size()), targets_[pair].size());
+  };
+  for (int64_t first = 0; first < size(); first += pool)
+    std::ranges::stable_sort(pair_order_.begin() + first,
+                             pair_order_.begin() + std::min(first + pool, size()), {}, lengths);
+}
+
+TextBatch TextLoader::batch(int64_t epoch, int64_t index) {
+  if (epoch < 0 || index < 0 || index >= batches_per_epoch())
+    throw Error("TextLoader: there is no batch ", index, " of epoch ", epoch, "; an epoch has ",
+                batches_per_epoch());
+  arrange(epoch);
+  const int64_t first = batch_order_[index] * options_.batch_size;
+  std::vector<Tokens> sources, inputs, targets;
+  int64_t target_tokens = 0;
+  for (int64_t i = first; i < std::min(first + options_.batch_size, size()); ++i) {
+    sources.push_back(sources_[pair_order_[i]]);
+    const Tokens& target = targets.emplace_back(targets_[pair_order_[i]]);
+    inputs.emplace_back(1, options_.start_token);
+    inputs.back().insert(inputs.back().end(), target.begin(), target.end() - 1);
+    target_tokens += std::ssize(target);
+  }
+  const Device device = options_.device;
+  const Tensor source = pad_rows(sources, padding_token, device);
+  return {source,
+          ops::map(ops::Formula::ne, DType::boolean, source, ops::integer_scalar(padding_token, device)),
+          pad_rows(inputs, padding_token, device), pad_rows(targets, -100, device), target_tokens};
+}
+
+}  // namespace mantissa::data

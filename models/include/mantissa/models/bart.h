@@ -1,0 +1,81 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "mantissa/models/recipe.h"
+#include "mantissa/nn/module.h"
+
+namespace mantissa::models {
+
+/// The fields of Hugging Face's config.json. The defaults are the small model that train_bart trains.
+struct BartConfig {
+  int64_t vocab_size = 8000;
+  int64_t d_model = 256;
+  int64_t encoder_layers = 3, decoder_layers = 3;
+  int64_t encoder_attention_heads = 4, decoder_attention_heads = 4;
+  int64_t encoder_ffn_dim = 1024, decoder_ffn_dim = 1024;
+  int64_t max_position_embeddings = 128;
+  double dropout = 0.1, attention_dropout = 0, activation_dropout = 0;
+  double init_std = 0.02;
+  std::string activation_function = "gelu";  ///< Or "relu".
+  bool scale_embedding = false;
+  int64_t bos_token_id = 0, pad_token_id = 1, eos_token_id = 2, decoder_start_token_id = 2;
+  std::optional<int64_t> forced_bos_token_id;  ///< What generate() makes the first token.
+
+  /// Throws an InputError that names a field that is out of range.
+  void check() const;
+};
+
+/// A missing key has Hugging Face's default, which is that of bart-large.
+BartConfig load_bart_config(const std::filesystem::path& path);
+std::string to_json(const BartConfig& config);
+
+/// For Multi30k, and other sets of about its size.
+inline constexpr Recipe bart_recipe{.epochs = 6,
+                                    .batch_size = 64,
+                                    .optimizer = "adamw",
+                                    .lr = 0.001,
+                                    .momentum = 0.9,
+                                    .beta2 = 0.98,
+                                    .weight_decay = 0.01,
+                                    .clip_norm = 1,
+                                    .schedule = "linear",
+                                    .warmup = 500,
+                                    .label_smoothing = 0.1};
+
+/// BART (Lewis and others, 2019), with the arithmetic and parameter names of Hugging Face's
+/// BartForConditionalGeneration.
+class Bart final : public nn::Module<Bart> {
+ public:
+  explicit Bart(const BartConfig& config = {});
+
+  /// Token ids are [batch, length]. `source_mask` has the source's shape and is false or 0 at padding; it may
+  /// be undefined. Gives logits [batch, length of decoder_inputs, vocabulary].
+  Tensor forward(const Tensor& source, const Tensor& source_mask, const Tensor& decoder_inputs);
+
+  /// Greedy decoding in eval(), with a key-value cache. Gives each row's tokens before its end token: at most
+  /// `max_tokens`, and no more than the model has positions.
+  std::vector<std::vector<int64_t>> generate(const Tensor& source, const Tensor& source_mask,
+                                             int64_t max_tokens);
+
+  /// Takes a safetensors file of this class, or of Hugging Face's with or without the head.
+  void load_weights(const std::filesystem::path& path);
+
+  const BartConfig& config() const { return config_; }
+
+ private:
+  struct Body;
+  struct Head;
+
+  BartConfig config_;
+  Body& body_;
+  Head& head_;
+  Tensor& final_logits_bias_;
+};
+
+/// Reads config.json and model.safetensors from a folder of Hugging Face's, or from that of a run.
+std::unique_ptr<Bart> load_bart(const std::filesystem::path& folder);
+
+}  // namespace mantissa::models

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "mantissa/autograd/functions/normalization.h"
+#include "mantissa/nn/module.h"
+
+// Names and defaults are PyTorch's. Without `affine`, `weight` and `bias` are undefined.
+
+namespace mantissa::nn {
+
+struct LayerNormLayerOptions {
+  double eps = 1e-5;
+  bool affine = true;
+  Activation activation = Activation::none;
+};
+
+class LayerNorm : public Module<LayerNorm> {
+ public:
+  using Options = LayerNormLayerOptions;
+  explicit LayerNorm(int64_t features, const Options& options = {}) : LayerNorm(Shape{features}, options) {}
+  explicit LayerNorm(const Shape& shape, const Options& options = {});
+
+  Tensor forward(const Tensor& x) const { return layer_norm(x, shape_, weight, bias, options_); }
+
+  Parameter& weight;
+  Parameter& bias;
+
+ private:
+  Shape shape_;
+  LayerNormOptions options_;
+};
+
+struct BatchNormLayerOptions {
+  double eps = 1e-5;
+  double momentum = 0.1;
+  bool affine = true;
+  Activation activation = Activation::none;
+};
+
+/// For [batch, channels, ...] of any rank.
+class BatchNorm : public Module<BatchNorm> {
+ public:
+  using Options = BatchNormLayerOptions;
+  explicit BatchNorm(int64_t channels, const Options& options = {});
+
+  Tensor forward(const Tensor& x);
+
+  Parameter& weight;
+  Parameter& bias;
+  Tensor& running_mean;
+  Tensor& running_var;
+  Tensor& num_batches_tracked;
+
+ private:
+  Options options_;
+};
+
+using BatchNorm1d = BatchNorm;
+using BatchNorm2d = BatchNorm;
+
+}  // namespace mantissa::nn

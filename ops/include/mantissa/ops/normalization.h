@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+
+#include "mantissa/ops/matmul.h"
+
+// Layer norm and batch norm, on a floating matrix. Results are row-major.
+
+namespace mantissa::ops {
+
+/// y = activation((x - mean) * inverse_deviation * gain + bias). All four are contiguous f32 vectors. The
+/// gain and the bias have one value for each column.
+struct Normalization {
+  Tensor mean, inverse_deviation;
+  Tensor gain, bias;
+  Activation activation = Activation::none;
+  bool by_rows = false;  ///< Whether each row has its statistics, or each column.
+};
+
+/// Measures each row, and leaves its statistics in `normalization`.
+Tensor normalize_rows(const Tensor& input, float epsilon, Normalization& normalization);
+
+struct Moments {
+  Tensor mean;
+  Tensor variance;  ///< Without Bessel's correction.
+};
+
+Moments column_moments(const Tensor& input);
+Tensor normalize_columns(const Tensor& input, const Normalization& normalization);
+
+struct NormGradients {
+  Tensor input, gain, bias;
+};
+
+/// `measured` says whether the statistics are those of `input` itself, as a row's always are. Without
+/// `input_dtype`, that gradient is left out.
+NormGradients normalize_backward(const Tensor& grad, const Tensor& input, const Normalization& normalization,
+                                 bool measured, std::optional<DType> input_dtype);
+
+}  // namespace mantissa::ops

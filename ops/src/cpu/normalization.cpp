@@ -1,0 +1,165 @@
+#include <cmath>
+#include <vector>
+
+#include "cpu/kernels.h"
+#include "cpu/parallel.h"
+#include "cpu/tiles.h"
+
+namespace mantissa::ops::cpu {
+namespace {
+
+/// One line of the matrix, as floats. `g` is null in a forward pass.
+struct Stretch {
+  int64_t index, start;
+  NormLine line;
+  const float *x, *g;
+  float* spare;
+  int worker;
+};
+
+/// Cuts a matrix into lines. Where each column has its statistics, a line is several rows with the statistics
+/// repeated, so that few columns still fill whole vectors.
+class Lines {
+ public:
+  Lines(const Tensor& grad, const Tensor& input, const Normalization& normalization)
+      : input_(input, {0, 1}),
+        elements_(input.numel()),
+        columns_(input.size(1)),
+        rows_(normalization.by_rows ? 1 : std::clamp<int64_t>(wanted_length / columns_, 1, input.size(0))),
+        mean_(normalization.by_rows ? normalization.mean : repeated(normalization.mean)),
+        inverse_(normalization.by_rows ? normalization.inverse_deviation
+                                       : repeated(normalization.inverse_deviation)),
+        gain_(repeated(normalization.gain)),
+        bias_(repeated(normalization.bias)),
+        first_{mean_.data<float>(),
+               inverse_.data<float>(),
+               gain_.data<float>(),
+               bias_.data<float>(),
+               floor_of(normalization.activation),
+               normalization.by_rows} {
+    if (grad.defined()) grad_.emplace(grad, Axes{0, 1});
+  }
+
+  int64_t length() const { return rows_ * columns_; }
+  int workers() const { return workers_for(count(), 2 * length()); }
+
+  /// Gives [..., columns] as [..., rows in a line, columns].
+  Tensor repeated(const Tensor& values) const {
+    if (rows_ == 1) return values;
+    return contiguous(values.as_strided({values.numel() / columns_, rows_, columns_}, {columns_, 0, 1}, 0));
+  }
+
+  template <class Body>
+  void for_each(Body body) const {
+    const Scratch buffers(3 * length(), workers());
+    parallel_for(count(), workers(), [&](Share share) {
+      float* buffer = buffers.of(share.worker);
+      for (int64_t index = share.begin; index < share.end; ++index) {
+        const int64_t start = index * length();
+        NormLine line = first_;
+        line.count = std::min(length(), elements_ - start);
+        line.mean += line.shared ? index : 0;
+        line.inverse_deviation += line.shared ? index : 0;
+        body(Stretch{index, start, line, input_.read(start, line.count, buffer),
+                     grad_ ? grad_->read(start, line.count, buffer + length()) : nullptr,
+                     buffer + 2 * length(), share.worker});
+      }
+    });
+  }
+
+  /// `compute(stretch, values)` gives each line of the result.
+  template <class Compute>
+  void write(Tensor& result, Compute compute) const {
+    const TileWriter writer(result, {0, 1});
+    for_each([&](const Stretch& at) {
+      float* values = writer.target(at.start, at.spare);
+      compute(at, values);
+      writer.write(at.start, at.line.count, values);
+    });
+  }
+
+ private:
+  /// The nine arrays of a backward pass stay in the first-level cache.
+  static constexpr int64_t wanted_length = 512;
+
+  int64_t count() const { return divide_up(elements_, length()); }
+
+  TileReader input_;
+  std::optional<TileReader> grad_;
+  int64_t elements_, columns_, rows_;
+  Tensor mean_, inverse_, gain_, bias_;
+  NormLine first_;
+};
+
+}  // namespace
+
+void normalize_rows(const Tensor& input, float epsilon, Normalization& normalization, Tensor& result) {
+  auto* means = normalization.mean.mutable_data<float>();
+  auto* inverses = normalization.inverse_deviation.mutable_data<float>();
+  Lines({}, input, normalization).write(result, [&](const Stretch& at, float* values) {
+    const int64_t count = at.line.count;
+    // The second sum takes out the rounding of the first, which matters far from zero.
+    const float origin = simd().sum(at.x, count) / static_cast<float>(count);
+    simd().shift_and_scale(at.x, -origin, 1, values, count);
+    const float offset = simd().sum(values, count) / static_cast<float>(count);
+    means[at.index] = origin + offset;
+    const double variance = std::max(
+        0.0, simd().sum_of_squares(values, count) / static_cast<double>(count) - double{offset} * offset);
+    inverses[at.index] = static_cast<float>(1 / std::sqrt(variance + epsilon));
+    simd().normalize(at.line, at.x, values);
+  });
+}
+
+void normalize_columns(const Tensor& input, const Normalization& normalization, Tensor& result) {
+  Lines({}, input, normalization).write(result, [](const Stretch& at, float* values) {
+    simd().normalize(at.line, at.x, values);
+  });
+}
+
+void normalization_sums(const Tensor& grad, const Tensor& input, const Normalization& normalization,
+                        Tensor& sums) {
+  // Blocks of lines are summed in float and their sums in double, so the error does not grow with the rows.
+  constexpr int64_t lines_per_block = 64;
+  const Lines lines(grad, input, normalization);
+  const int64_t length = lines.length();
+  const Scratch blocks(2 * length, lines.workers());
+  std::vector<double> totals(2 * length * lines.workers());
+  const auto end_block = [&](int worker) {
+    const float* block = blocks.of(worker);
+    for (int64_t i = 0; i < 2 * length; ++i) totals[2 * length * worker + i] += block[i];
+    blocks.claim(worker);
+  };
+  for (int worker = 0; worker < lines.workers(); ++worker) blocks.claim(worker);
+  lines.for_each([&](const Stretch& at) {
+    simd().add_norm_terms(at.line, at.g, at.x, blocks.of(at.worker), blocks.of(at.worker) + length);
+    if ((at.index + 1) % lines_per_block == 0) end_block(at.worker);
+  });
+
+  const int64_t columns = input.size(1);
+  std::vector<double> folded(2 * columns);
+  for (int worker = 0; worker < lines.workers(); ++worker) end_block(worker);
+  for (int64_t start = 0; start < std::ssize(totals); start += columns) {
+    double* row = folded.data() + start / length % 2 * columns;
+    for (int64_t i = 0; i < columns; ++i) row[i] += totals[start + i];
+  }
+  std::ranges::copy(folded, sums.mutable_data<float>());
+}
+
+void normalize_rows_backward(const Tensor& grad, const Tensor& input, const Normalization& normalization,
+                             Tensor& result) {
+  Lines(grad, input, normalization).write(result, [](const Stretch& at, float* values) {
+    simd().normalize_backward(at.line, at.g, at.x, nullptr, nullptr, values);
+  });
+}
+
+void normalize_columns_backward(const Tensor& grad, const Tensor& input, const Normalization& normalization,
+                                const Tensor& corrections, Tensor& result) {
+  const Lines lines(grad, input, normalization);
+  const Tensor repeated = lines.repeated(corrections);
+  const auto* shifts = repeated.data<float>();
+  lines.write(result, [&](const Stretch& at, float* values) {
+    simd().normalize_backward(at.line, at.g, at.x, shifts, shifts + lines.length(), values);
+  });
+}
+
+}  // namespace mantissa::ops::cpu

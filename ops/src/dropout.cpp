@@ -1,0 +1,25 @@
+#include "mantissa/ops/dropout.h"
+
+#include <cmath>
+
+#include "backend.h"
+#include "walk.h"
+
+#include "mantissa/core/random.h"
+
+namespace mantissa::ops {
+
+DropoutMask draw_dropout_mask(double probability, int64_t elements) {
+  return {.sequence = draw_random(RandomStream::dropout, divide_up(elements, roundings_per_block)),
+          .threshold = static_cast<uint32_t>(std::lround(probability * 0x1p16)),
+          .kept_scale = probability < 1 ? static_cast<float>(1 / (1 - probability)) : 0};
+}
+
+Tensor dropout(const Tensor& input, const DropoutMask& mask, DType dtype) {
+  const Axes order = input.rank() == 4 ? channels_last() : Axes::iota(input.rank());
+  Tensor result = Tensor::empty(input.shape(), order, {dtype, input.device()});
+  if (input.numel() > 0) backend(input).dropout(input, order, mask, result);
+  return result;
+}
+
+}  // namespace mantissa::ops

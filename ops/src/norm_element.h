@@ -1,0 +1,30 @@
+#pragma once
+
+#include "mantissa/ops/float_math.h"
+
+namespace mantissa::ops {
+
+/// The arithmetic of layer norm and batch norm at one element, for every back end.
+struct NormElement {
+  float mean, inverse_deviation, gain, bias;
+  float floor;  ///< 0 under a ReLU, and otherwise minus infinity.
+
+  MANTISSA_PORTABLE float standardized(float x) const { return (x - mean) * inverse_deviation; }
+
+  MANTISSA_PORTABLE float output(float x) const {
+    const float y = standardized(x) * gain + bias;
+    return y < floor ? floor : y;
+  }
+
+  /// What the activation lets through of the gradient `g`. Working that out again costs less than reading the
+  /// output.
+  MANTISSA_PORTABLE float passed(float g, float x) const { return output(x) <= floor ? 0 : g; }
+
+  /// With h = passed * gain, `shift` is the mean of h over the elements that share the statistics, and `tilt`
+  /// that of h * standardized. They are what reaches x through the mean and through the deviation.
+  MANTISSA_PORTABLE float input_gradient(float g, float x, float shift, float tilt) const {
+    return inverse_deviation * (passed(g, x) * gain - shift - standardized(x) * tilt);
+  }
+};
+
+}  // namespace mantissa::ops

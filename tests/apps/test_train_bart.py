@@ -1,0 +1,64 @@
+import gzip
+import json
+
+from programs import ProgramTest
+from texts import FLAGS, PAIRS, write_corpus
+
+
+class TrainBart(ProgramTest):
+    trainer = "bin/train_bart"
+
+    def setUp(self):
+        super().setUp()
+        write_corpus(self.folder)
+
+    def weights_after(self, run, *flags):
+        self.train(*FLAGS, "--epochs", 2, "--out", run, *flags)
+        return self.read(f"{run}/model.safetensors")
+
+    def test_it_learns_to_translate_and_the_run_can_be_used(self):
+        output = self.train(*FLAGS, "--epochs", 25, "--dropout", 0, "--precision", "bf16", "--out", "run")
+        self.assertRegex(output, r"source +rot\nreference +red\nmodel +red\n")
+        self.assertEqual(self.read("run/translations.txt").decode().splitlines(), [pair[1] for pair in PAIRS])
+        self.assertEqual(self.read("run/references.txt"), self.read("data/multi30k/test.en"))
+
+        answer = self.run_program("bin/mantissa", "predict", "run", "grün Hund", "", "-", stdin="Katze\r\n")
+        self.assertEqual(answer.stdout, "green dog\n\ncat\n")
+        self.run_program("bin/mantissa", "export", "run", "--onnx", "bart.onnx")
+        self.assertIn(b"decoder_input_ids", self.read("bart.onnx"))
+
+        self.train("--init", "run", "--epochs", 0, "--precision", "bf16", "--out", "again")
+        self.assertEqual(self.read("again/translations.txt"), self.read("run/translations.txt"))
+
+    def test_dropout_resumes_bit_for_bit(self):
+        for precision in ("fp16", "fp8-delayed"):
+            with self.subTest(precision):
+                flags = ["--precision", precision]
+                self.weights_after("parts", *flags, "--max-steps", 13, "--overwrite")
+                resumed = self.weights_after("parts", *flags, "--resume")
+                self.assertEqual(resumed, self.weights_after(precision, *flags))
+
+    def test_files_as_people_save_them_give_the_same_weights(self):
+        source = b"\xef\xbb\xbf" + self.read("data/multi30k/train.de").replace(b"\n", b"\r\n")
+        (self.folder / "deutsch.txt.gz").write_bytes(gzip.compress(source))
+        (self.folder / "english.txt").write_bytes(self.read("data/multi30k/train.en").rstrip())
+        files = ["--train", "deutsch.txt.gz", "english.txt", "--test", "deutsch.txt.gz", "english.txt"]
+        self.assertEqual(self.weights_after("saved", *files), self.weights_after("clean"))
+
+    def test_without_test_files_pairs_are_held_out(self):
+        files = ["--train", "data/multi30k/train.en", "data/multi30k/train.de"]
+        self.assertRegex(self.train(*FLAGS, *files, "--max-steps", 1), "95 pairs .* 5 more held out")
+
+    def test_mistakes(self):
+        (self.folder / "odd.json").write_text(json.dumps({"d_model": 30, "encoder_attention_heads": 4}))
+        for flags, message in {
+            "--train data/multi30k/train.de data/multi30k/test.en": "has 100 lines, but",
+            "--source-lang fr": "found no train.fr and train.en",
+            "--model lenet": "there is no text model named 'lenet'",
+            "--model-config odd.json": "cannot split the width 30 among 4 heads",
+            "--dropout 2": "dropout must be from 0 to 1",
+            "--init data": "config.json",
+        }.items():
+            with self.subTest(flags):
+                self.assert_refused(flags.split(), message)
+        self.assertFalse((self.folder / "runs").exists())

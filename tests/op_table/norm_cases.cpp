@@ -1,0 +1,96 @@
+#include <cmath>
+#include <map>
+
+#include "op_table/table.h"
+
+namespace mantissa::test {
+namespace {
+
+/// `x` less its mean over `axes`, over its deviation.
+Array standardized(const Array& x, const Axes& axes, double eps) {
+  std::map<std::vector<int64_t>, std::pair<double, double>> moments;
+  return generate(x.shape, [&](const Index& i) {
+    std::vector<int64_t> group(i.begin(), i.end());
+    for (const int64_t axis : axes) group[axis] = 0;
+    const auto [known, is_new] = moments.try_emplace(group);
+    auto& [mean, variance] = known->second;
+    if (is_new) {
+      const std::vector<double> values = along(x, axes, i);
+      const auto count = static_cast<double>(values.size());
+      for (const double value : values) mean += value / count;
+      for (const double value : values) variance += (value - mean) * (value - mean) / count;
+    }
+    return (x(i) - mean) / std::sqrt(variance + eps);
+  });
+}
+
+void add_layer_norm(Table& table, const Shape& x, int axes, bool affine, const LayerNormOptions& options) {
+  const Shape features = x.slice(x.size() - axes, x.size());
+  std::vector<Input> inputs{{x}};
+  if (affine) inputs.insert(inputs.end(), 2, {features});
+  const auto run = [=](const Tensors& t) {
+    return layer_norm(t[0], features, affine ? t[1] : Tensor(), affine ? t[2] : Tensor(), options);
+  };
+  const auto reference = [=](const Arrays& a) {
+    const Array z = standardized(a[0], Axes::iota(x.size()).slice(x.size() - axes, x.size()), options.eps);
+    return generate(x, [&](const Index& i) {
+      return activated(options.activation, affine ? z(i) * a[1](i) + a[2](i) : z(i));
+    });
+  };
+  table.cases.push_back({"layer_norm", inputs, Result::floating_only, run, reference});
+}
+
+/// The inputs are x, the weight and the bias, and outside training the running mean and variance.
+void add_batch_norm(Table& table, const Shape& x, const BatchNormOptions& options) {
+  std::vector<Input> inputs{{x}, {{x[1]}}, {{x[1]}}};
+  if (!options.training) inputs.insert(inputs.end(), 2, {{x[1]}, Values::constant});
+  const auto run = [=](const Tensors& t) {
+    return options.training ? batch_norm(t[0], {}, {}, t[1], t[2], options)
+                            : batch_norm(t[0], t[3], t[4], t[1], t[2], options);
+  };
+  const auto reference = [=](const Arrays& a) {
+    Axes others = Axes::iota(x.size());
+    others.erase(1);
+    const Array measured = options.training ? standardized(a[0], others, options.eps) : Array();
+    return generate(x, [&](const Index& i) {
+      const Index channel{i[1]};
+      const double z =
+          options.training ? measured(i) : (a[0](i) - a[3](channel)) / std::sqrt(a[4](channel) + options.eps);
+      return activated(options.activation, z * a[1](channel) + a[2](channel));
+    });
+  };
+  table.cases.push_back({"batch_norm", inputs, Result::floating_only, run, reference});
+}
+
+}  // namespace
+
+void add_norm_cases(Table& table) {
+  add_layer_norm(table, {4, 7}, 1, true, {});
+  add_layer_norm(table, {9}, 1, false, {.eps = 0.25});
+  add_layer_norm(table, {2, 3, 4, 5}, 2, true, {.activation = Activation::relu});
+  add_layer_norm(table, {0, 5}, 1, true, {});
+  add_layer_norm(table, {70, 300}, 1, true, {});
+
+  for (const bool training : {true, false}) {
+    add_batch_norm(table, {6, 3}, {.training = training});
+    add_batch_norm(table, {3, 2, 5}, {.training = training, .eps = 0.25});
+    add_batch_norm(table, {2, 19, 3, 2}, {.training = training, .activation = Activation::relu});
+    add_batch_norm(table, {9, 16, 13, 11}, {.training = training, .activation = Activation::relu});
+  }
+  add_batch_norm(table, {0, 3, 2, 2}, {});
+
+  const Tensor x = ones({2, 3});
+  table.refusals.insert(
+      table.refusals.end(),
+      {
+          {[=] { layer_norm(x, {2}); }, "layer_norm: the input's shape [2, 3] does not end with [2]"},
+          {[=] { layer_norm(x, {3}, ones({2})); }, "must have the shape [3], but one has [2]"},
+          {[=] { layer_norm(x, {3}, {}, {}, {.eps = -1}); }, "layer_norm: eps cannot be negative"},
+          {[] { batch_norm(ones({3}), {}, {}); }, "batch_norm: needs [batch, channels, ...]"},
+          {[=] { batch_norm(x, {}, {}); }, "batch_norm: outside training it needs both running statistics"},
+          {[=] { batch_norm(slice(x, 0, 0, 1), {}, {}, {}, {}, {.training = true}); },
+           "batch_norm: training needs more than one value for each channel"},
+      });
+}
+
+}  // namespace mantissa::test

@@ -1,0 +1,82 @@
+"""The built-in models in PyTorch, with the parameter names that mantissa uses."""
+
+from collections.abc import Callable
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+
+class LeNet(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(3, 6, 5)
+        self.conv2 = nn.Conv2d(6, 16, 5)
+        self.fc1 = nn.Linear(400, 120)
+        self.fc2 = nn.Linear(120, 84)
+        self.fc3 = nn.Linear(84, 10)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        for conv in (self.conv1, self.conv2):
+            x = functional.max_pool2d(conv(x).relu_(), 2)
+        x = x.flatten(1)
+        for fc in (self.fc1, self.fc2):
+            x = fc(x).relu_()
+        return self.fc3(x)
+
+
+def normalized(conv: nn.Conv2d, *rest: nn.Module) -> nn.Sequential:
+    return nn.Sequential(conv, nn.BatchNorm2d(conv.out_channels), nn.ReLU(inplace=True), *rest)
+
+
+class MnistCnn(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.layer1 = normalized(nn.Conv2d(1, 16, 5, padding=2), nn.MaxPool2d(2))
+        self.layer2 = normalized(nn.Conv2d(16, 32, 5, padding=2), nn.MaxPool2d(2))
+        self.lin1 = nn.Linear(1568, 10)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.lin1(self.layer2(self.layer1(x)).flatten(1))
+
+
+class ResNet9(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+
+        def unit(inputs: int, outputs: int) -> nn.Sequential:
+            return normalized(nn.Conv2d(inputs, outputs, 3, padding=1, bias=False))
+
+        self.conv1, self.conv2 = unit(3, 64), unit(64, 128)
+        self.res1 = nn.Sequential(unit(128, 128), unit(128, 128))
+        self.conv3, self.conv4 = unit(128, 256), unit(256, 512)
+        self.res2 = nn.Sequential(unit(512, 512), unit(512, 512))
+        self.classifier = nn.Linear(512, 10, bias=False)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = functional.max_pool2d(self.conv2(self.conv1(x)), 2)
+        x = x + self.res1(x)
+        x = functional.max_pool2d(self.conv4(functional.max_pool2d(self.conv3(x), 2)), 2)
+        x = x + self.res2(x)
+        return self.classifier(functional.max_pool2d(x, 4).flatten(1)) * 0.125
+
+
+CLASSIFIERS: dict[str, tuple[Callable[[], nn.Module], tuple[int, int, int]]] = {
+    "lenet": (LeNet, (3, 32, 32)),
+    "mnist-cnn": (MnistCnn, (1, 28, 28)),
+    "resnet9": (ResNet9, (3, 32, 32)),
+}
+
+
+def small_bart(dropout: float = 0.1) -> nn.Module:
+    import transformers  # noqa: PLC0415 (the image models run without it)
+
+    sides = {
+        f"{side}_{key}": value
+        for side in ("encoder", "decoder")
+        for key, value in {"layers": 3, "attention_heads": 4, "ffn_dim": 1024}.items()
+    }
+    config = transformers.BartConfig(
+        vocab_size=8000, d_model=256, max_position_embeddings=128, dropout=dropout, use_cache=False, **sides
+    )
+    return transformers.BartForConditionalGeneration(config)

@@ -1,0 +1,41 @@
+#include "mantissa/train/translation.h"
+
+#include "mantissa/autograd/functions.h"
+#include "mantissa/autograd/tape.h"
+
+namespace mantissa::train {
+
+TranslationTask::TranslationTask(Logits logits, data::TextLoader train, data::TextLoader test,
+                                 double label_smoothing)
+    : logits_(std::move(logits)),
+      train_(std::move(train)),
+      test_(std::move(test)),
+      label_smoothing_(label_smoothing) {}
+
+int64_t TranslationTask::select_batch(int64_t epoch, int64_t index) {
+  batch_ = train_.batch(epoch, index);
+  return batch_.source.size(0);
+}
+
+Tensor TranslationTask::loss() {
+  return cross_entropy(flatten(logits_(batch_), 0, 1), flatten(batch_.targets),
+                       {.label_smoothing = label_smoothing_});
+}
+
+Metrics TranslationTask::evaluate() {
+  const NoGrad no_grad;
+  double loss = 0;
+  double correct = 0;
+  double tokens = 0;
+  for (int64_t index = 0; index < test_.batches_per_epoch(); ++index) {
+    const data::TextBatch batch = test_.batch(0, index);
+    const Tensor logits = flatten(logits_(batch), 0, 1);
+    const Tensor targets = flatten(batch.targets);
+    loss += cross_entropy(logits, targets).item() * static_cast<double>(batch.target_tokens);
+    correct += sum(argmax(logits, 1) == targets).item<double>();
+    tokens += static_cast<double>(batch.target_tokens);
+  }
+  return {{"test_loss", loss / tokens}, {"test_token_accuracy", correct / tokens}};
+}
+
+}  // namespace mantissa::train
