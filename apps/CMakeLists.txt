@@ -8,7 +8,7 @@ target_compile_definitions(mantissa_app_support PUBLIC MANTISSA_VERSION="${PROJE
 
 add_library(mantissa_trainers STATIC
   plan_table.cpp progress_display.cpp train_flags.cpp train_images.cpp train_text.cpp training.cpp)
-target_link_libraries(mantissa_trainers PUBLIC mantissa_app_support)
+target_link_libraries(mantissa_trainers PUBLIC mantissa_app_support PRIVATE ZLIB::ZLIB)
 
 foreach(program train_cifar train_mnist train_bart)
   add_executable(${program} ${program}.cpp)

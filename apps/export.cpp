@@ -51,6 +51,7 @@ void export_run(const ExportFlags& flags) {
                   {.output_names = {"logits"}, .mixed = casts ? &*casts : nullptr});
 
   std::vector<std::string> names;
+  names.reserve(inputs.size());
   for (const nn::OnnxInput& input : inputs) names.push_back(input.name);
   print_line(concat("wrote ", file, ", from ", join(names), " to logits, in ",
                     casts ? "fp16 under " + to_json(casts->policy()) : "fp32"));

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <iostream>
 
 #include "saved_run.h"
@@ -52,6 +53,9 @@ void classify(const SavedRun& run, const std::vector<std::string>& files, Device
     const Tensor shares = softmax(cast(logits, DType::f32), 1).on(Device::cpu);
     for (int64_t row = 0; row < shares.size(0); ++row, ++file) {
       const std::vector<float> probabilities = select(shares, 0, row).to_vector();
+      if (std::isnan(probabilities[0]))
+        throw InputError("the model's output for ", *file,
+                         " is not finite, from its weights or from too narrow a --precision");
       const auto best = std::ranges::max_element(probabilities) - probabilities.begin();
       if (as_json) {
         print_json({{"input", *file},
@@ -95,7 +99,8 @@ void predict(const PredictFlags& flags) {
   if (policy.weight_dtype(run.model()))
     run.model().set_dtype(
         [&](const Scope& layer) { return policy.weight_dtype(layer).value_or(DType::f32); });
-  const std::vector<std::string> inputs = expanded(flags.inputs);
+  std::vector<std::string> inputs = expanded(flags.inputs);
+  if (run.classifier) std::erase_if(inputs, data::is_blank);
   if (inputs.empty()) return;
   const amp::Autocast autocast(policy);
   run.bart ? translate(run, inputs, flags.json) : classify(run, inputs, device, flags.json);

@@ -61,7 +61,7 @@ void add_text_flags(CLI::App& app, TrainFlags& flags) {
   add_value(app, "--train", flags.train_files, "FILE",
             "Train on this source and target file instead, gzipped or not")
       ->expected(2)
-      ->excludes("--data", "--download");
+      ->excludes("--data", "--download", "--source-lang", "--target-lang");
   add_value(app, "--test", flags.test_files, "FILE",
             "Test on this source and target file; without any, some pairs are held out")
       ->expected(2);
@@ -78,7 +78,7 @@ void add_recipe_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags)
   add_value(app, "--init", flags.init, "PATH",
             flags.program == Program::bart
                 ? "Start from a Hugging Face folder, a run's folder or safetensors weights"
-                : "Start from these safetensors weights");
+                : "Start from a run's folder or safetensors weights");
   add_value(app, "--epochs", flags.epochs, "N", "0 only evaluates")->transform(whole_number(0, most_epochs));
   add_value(app, "--max-steps", flags.max_steps, "N", "Stop once N batches have been seen in all")
       ->transform(whole_number(0));

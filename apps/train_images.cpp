@@ -38,7 +38,7 @@ void train_images(const TrainFlags& flags) {
   const data::ImageData data = load_data(flags);
   const ClassifierConfig config = config_for(flags, recipe, data);
   const auto model = config.make_model();
-  if (flags.init) nn::load_weights(*model, *flags.init);
+  if (const auto weights = initial_weights(flags)) nn::load_weights(*model, *weights);
 
   train::ClassificationTask task([&](const Tensor& batch) { return (*model)(batch); }, data,
                                  {.batch_size = recipe.batch_size,

@@ -1,5 +1,8 @@
 #include "train_text.h"
 
+#include <fmt/core.h>
+#include <zlib.h>
+
 #include <algorithm>
 
 #include "saved_run.h"
@@ -15,6 +18,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* translations_file = "translations.txt";
+constexpr const char* references_file = "references.txt";
+
 struct Corpus {
   data::ParallelText train, test;
   std::string description;
@@ -29,7 +35,8 @@ Corpus load_corpus(const TrainFlags& flags) {
       return data::find_parallel_files(folder, prefix, flags.source_language, flags.target_language);
     };
     train = find("train");
-    for (const char* prefix : {"test", "val", "dev"}) test = test ? test : find(prefix);
+    for (const char* prefix : {"test", "val", "dev"})
+      test = test || !flags.test_files.empty() ? test : find(prefix);
     if (!train) {
       throw InputError("found no train.", flags.source_language, " and train.", flags.target_language, " in ",
                        folder,
@@ -50,46 +57,56 @@ Corpus load_corpus(const TrainFlags& flags) {
   return corpus;
 }
 
-/// The folder that --init names or lies in, if that describes a model.
-std::optional<fs::path> pretrained_folder(const TrainFlags& flags) {
-  if (!flags.init) return {};
-  const fs::path init = *flags.init;
-  if (fs::is_directory(init)) return init;
-  return fs::exists(init.parent_path() / config_file) && !flags.model_config
-             ? std::optional(init.parent_path())
-             : std::nullopt;
-}
-
-/// The model and its vocabulary.
+/// The model and its vocabulary. Initial weights bring those of the files that lie beside them.
 Translator make_translator(const TrainFlags& flags, const data::ParallelText& text) {
-  const std::optional<fs::path> pretrained = pretrained_folder(flags);
+  const std::optional<fs::path> weights = initial_weights(flags);
+  const fs::path origin = weights.value_or("").parent_path();
+  const bool is_described = weights && fs::exists(origin / config_file);
   models::BartConfig config;
-  if (flags.model_config || pretrained)
-    config = models::load_bart_config(flags.model_config ? fs::path(*flags.model_config)
-                                                         : *pretrained / config_file);
+  if (flags.model_config || is_described)
+    config =
+        models::load_bart_config(flags.model_config ? fs::path(*flags.model_config) : origin / config_file);
   config.dropout = flags.dropout.value_or(config.dropout);
   config.check();
 
   Translator translator;
-  if (pretrained) translator.tokenizer = data::load_tokenizer(*pretrained);
+  if (weights) translator.tokenizer = data::load_tokenizer(origin);
   if (translator.tokenizer && flags.vocab_size)
-    throw InputError("--vocab-size cannot change the vocabulary that ", *pretrained, " has");
+    throw InputError("--vocab-size cannot change the vocabulary that ", *weights, " has");
   if (flags.init && !translator.tokenizer)
     print_line(concat("note: there is no tokeniser beside ", *flags.init,
                       ", so its embeddings will stand for other tokens"));
   if (flags.resume && !translator.tokenizer) translator.tokenizer = data::load_tokenizer(*flags.out);
   if (!translator.tokenizer)
     translator.tokenizer = data::train_tokenizer(text, flags.vocab_size.value_or(config.vocab_size));
-  if (!pretrained) config.vocab_size = translator.tokenizer->size();
+  if (!is_described) config.vocab_size = translator.tokenizer->size();
+  if (is_described && flags.model_config)
+    config.vocab_size = models::load_bart_config(origin / config_file).vocab_size;
   if (translator.tokenizer->file_name() == data::sentencepiece_file) config.forced_bos_token_id.reset();
   if (flags.init) config.init_std = 0;
 
   translator.model = std::make_unique<models::Bart>(config);
-  if (flags.init)
-    translator.model->load_weights(fs::is_directory(*flags.init) ? fs::path(*flags.init) / weights_file
-                                                                 : fs::path(*flags.init));
+  if (weights) translator.model->load_weights(*weights);
   translator.check();
   return translator;
+}
+
+std::string checksum(const std::vector<std::string>& lines) {
+  uLong sum = 0;
+  for (const std::string& line : lines)
+    sum = crc32_z(sum, reinterpret_cast<const Bytef*>(line.c_str()), line.size() + 1);
+  return fmt::format("checksum {:08x}", sum);
+}
+
+/// What a resumed run must repeat.
+train::Settings settings_for(const TrainFlags& flags, const data::ParallelText& text,
+                             models::BartConfig config) {
+  config.init_std = 0;  // It differs with --init, which a resumed run may leave out.
+  return {{"source_text", concat(text.size(), " lines, ", checksum(text.sources))},
+          {"target_text", checksum(text.targets)},
+          {"vocab_size", flags.vocab_size ? concat(*flags.vocab_size) : "default"},
+          {"dropout", concat(config.dropout)},
+          {"model_config", checksum({to_json(config)})}};
 }
 
 void note_unusable_pairs(const data::TextLoader& train, const data::TextLoader& test, int64_t max_tokens) {
@@ -106,15 +123,15 @@ void write_translations(const Translator& translator, const data::ParallelText& 
                         const fs::path& folder) {
   constexpr int64_t samples = 3;
   const std::vector<std::string> translations = translator.translate(test.sources).sentences;
-  write_text_file(folder / "translations.txt", join(translations, "\n") + "\n");
-  write_text_file(folder / "references.txt", join(test.targets, "\n") + "\n");
+  write_text_file(folder / translations_file, join(translations, "\n") + "\n");
+  write_text_file(folder / references_file, join(test.targets, "\n") + "\n");
   for (int64_t i = 0; i < std::min(samples, test.size()); ++i) {
     print_line("\n" + aligned_table({{"source", printable(test.sources[i])},
                                      {"reference", printable(test.targets[i])},
                                      {"model", printable(translations[i])}}));
   }
-  print_line(concat("\nscore with: sacrebleu ", shell_word(folder / "references.txt"), " -i ",
-                    shell_word(folder / "translations.txt")));
+  print_line(concat("\nscore with: sacrebleu ", shell_word(folder / references_file), " -i ",
+                    shell_word(folder / translations_file)));
 }
 
 }  // namespace
@@ -150,17 +167,10 @@ void train_text(const TrainFlags& flags) {
       .task = task,
       .data = concat(corpus.description, "; ", tokenizer.size(), " tokens"),
       .samples = "pairs",
-      .settings = {{"data",
-                    concat(corpus.train.size(), " pairs starting ", in_quotes(corpus.train.sources[0]))},
-                   {"vocab_size", flags.vocab_size ? concat(*flags.vocab_size) : "default"},
-                   {"heads", concat(model.config().encoder_attention_heads, " and ",
-                                    model.config().decoder_attention_heads)},
-                   {"dropout", concat(model.config().dropout)}},
-      .files = {{config_file, to_json(model.config())}, {tokenizer.file_name(), tokenizer.file_contents()}}};
+      .settings = settings_for(flags, corpus.train, model.config()),
+      .files = {{config_file, to_json(model.config())}, {tokenizer.file_name(), tokenizer.file_contents()}},
+      .reserved_files = {translations_file, references_file, data::sentencepiece_file, data::byte_pair_file}};
   training.run(job, [&](const fs::path& folder, const train::Metrics&) {
-    // That of a run which this one replaced would be read in place of its own.
-    if (flags.overwrite && tokenizer.file_name() != data::sentencepiece_file)
-      fs::remove(folder / data::sentencepiece_file);
     write_translations(translator, corpus.test, folder);
   });
 }

@@ -4,6 +4,7 @@
 
 #include "plan_table.h"
 #include "progress_display.h"
+#include "saved_run.h"
 
 #include "mantissa/core/file.h"
 #include "mantissa/core/random.h"
@@ -49,6 +50,15 @@ train::EarlierRun earlier_run(const TrainFlags& flags) {
   return flags.overwrite ? train::EarlierRun::overwrite : train::EarlierRun::refuse;
 }
 
+void check_initial_weights(const TrainFlags& flags) {
+  const std::optional<fs::path> weights = initial_weights(flags);
+  if (!weights) return;
+  const InputFile readable(*weights);
+  std::error_code ignored;
+  if (flags.out && !flags.plan && fs::equivalent(*weights, fs::path(*flags.out) / weights_file, ignored))
+    throw InputError("this run would replace ", *weights, ", which it starts from; choose another --out");
+}
+
 void print_plan(const train::Trainer& trainer, train::Task& task) {
   task.select_batch(0, 0);
   const amp::Autocast autocast = trainer.autocast();
@@ -62,6 +72,11 @@ fs::path data_folder(const TrainFlags& flags, const std::string& name) {
   const fs::path given = *flags.data;
   std::error_code ignored;
   return !name.empty() && fs::is_directory(given / name, ignored) ? given / name : given;
+}
+
+std::optional<fs::path> initial_weights(const TrainFlags& flags) {
+  if (!flags.init) return {};
+  return fs::is_directory(*flags.init) ? fs::path(*flags.init) / weights_file : fs::path(*flags.init);
 }
 
 void download_if_asked(const TrainFlags& flags, Download download, const fs::path& folder) {
@@ -82,6 +97,7 @@ Training::Training(const TrainFlags& flags, const models::Recipe& usual, bool ga
       policy_(choose_policy(flags.precision, device_, gains_from_cpu_bf16)),
       trainer_options_(choose_trainer_options(flags.precision)),
       recipe_(with_overrides(usual, flags)) {
+  check_initial_weights(flags);
   if (recipe_.clip_norm) trainer_options_.max_grad_norm = *recipe_.clip_norm;
   manual_seed(flags.seed);
 }
@@ -139,9 +155,11 @@ void Training::print_banner(const Job& job, const train::Trainer& trainer) const
 void Training::run(const Job& job, const Finish& finish) const {
   job.model.set_device(device_);
   const int64_t steps = recipe_.epochs * job.task.batches_per_epoch();
-  // A recipe's warm-up is for its usual data, and must not take up the whole of a shorter run.
-  const int64_t warmup = flags_.warmup.value_or(std::min(recipe_.warmup, steps / 4));
-  const auto optimizer = make_optimizer(job.model, make_schedule(steps, warmup));
+  // A recipe's warm-up is for its usual data, and must leave a shorter run's rate time to fall.
+  const int64_t usual_warmup =
+      recipe_.schedule == "constant" ? recipe_.warmup : std::min(recipe_.warmup, steps / 4);
+  const int64_t warmup = flags_.warmup.value_or(usual_warmup);
+  const auto optimizer = make_optimizer(job.model, make_schedule(steps, steps > 0 ? warmup : 0));
   train::Trainer trainer(job.model, *optimizer, policy_, trainer_options_);
   print_banner(job, trainer);
   if (flags_.plan) return print_plan(trainer, job.task);
@@ -153,7 +171,8 @@ void Training::run(const Job& job, const Finish& finish) const {
                                   .log_every = flags_.log_every,
                                   .earlier_run = earlier_run(flags_),
                                   .settings = settings_of(job, trainer, warmup),
-                                  .files = job.files};
+                                  .files = job.files,
+                                  .reserved_files = job.reserved_files};
   ProgressDisplay display(recipe_.epochs, job.samples);
   const auto [progress, metrics] = train::run(trainer, job.task, options, &display);
   print_line(fmt::format("{} steps ({} skipped) in {:.1f} s; saved in {}", progress.steps,

@@ -14,6 +14,9 @@ namespace mantissa::apps {
 /// folder.
 std::filesystem::path data_folder(const TrainFlags& flags, const std::string& name = "");
 
+/// The weights that --init names, or those in the folder that it names.
+std::optional<std::filesystem::path> initial_weights(const TrainFlags& flags);
+
 using Download = void (&)(const std::filesystem::path&, const std::string& url,
                           const data::DownloadProgress&);
 void download_if_asked(const TrainFlags& flags, Download download, const std::filesystem::path& folder);
@@ -26,6 +29,7 @@ struct Job {
   std::string samples;       ///< What the speed is counted in, as "images".
   train::Settings settings;  ///< Those of its own that a resumed run must repeat.
   std::map<std::string, std::string> files;
+  std::vector<std::string> reserved_files;
 };
 
 /// What the three trainers share. Make it before reading any data, so that a slip does not wait for a

@@ -23,7 +23,7 @@ Translations Translator::translate(const std::vector<std::string>& sources) cons
   std::vector<data::Tokens> encoded(sources.size());
   std::vector<size_t> waiting;
   for (size_t i = 0; i < sources.size(); ++i) {
-    if (sources[i].find_first_not_of(" \t") == std::string::npos) continue;
+    if (data::is_blank(sources[i])) continue;
     encoded[i] = tokenizer->encode(sources[i]);
     result.cut += data::truncate(encoded[i], model->config().max_position_embeddings) ? 1 : 0;
     waiting.push_back(i);

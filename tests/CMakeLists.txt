@@ -34,7 +34,8 @@ target_link_libraries(test_scenarios PRIVATE fused_layer_norm fused_layer_norm_c
 add_test(NAME op_without_policy COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER}
   "-DINCLUDES=$<TARGET_PROPERTY:mantissa_autograd,INTERFACE_INCLUDE_DIRECTORIES>"
   -P ${CMAKE_CURRENT_SOURCE_DIR}/scenarios/op_without_policy/compile.cmake)
-set_tests_properties(scenarios op_without_policy PROPERTIES LABELS scenarios)
+set_tests_properties(scenarios PROPERTIES LABELS scenarios)
+set_tests_properties(op_without_policy PROPERTIES LABELS "scenarios;long")
 
 # These have hot loops of their own: the double-precision references, and the walk over every float.
 target_compile_options(op_table_tests PRIVATE -O1)
@@ -55,6 +56,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
       set_tests_properties(${folder}_${limit} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${limit})
     endforeach()
   endforeach()
+  set_tests_properties(op_table_SSE41 PROPERTIES LABELS long)
   foreach(variant avx2 avx512)
     add_test(NAME ${variant}_stays_private COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DVARIANT=${variant}
       "-DOBJECTS=$<TARGET_OBJECTS:mantissa_simd_${variant}>" -P ${CMAKE_CURRENT_SOURCE_DIR}/ops/variant_symbols.cmake)

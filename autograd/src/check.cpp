@@ -125,6 +125,10 @@ class Checker {
     }
     std::ranges::transform(inputs, inputs.begin(), laid_out);
     Outcome outcome{call_without_writes(inputs), Tensors(inputs.size())};
+    const DType dtype = outcome.output.dtype();
+    if (options_.keeps_dtype && is_floating(dtype) && dtype != setting.dtype &&
+        std::ranges::any_of(inputs_, is_real))
+      throw Error("the result is ", dtype, "; give it the call's dtype()");
     if (!varied().empty()) tape.backward(outcome.output, laid_out(prepared(cotangent_)));
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (parameters[i].defined() && !(outcome.gradients[i] = parameters[i].grad()).defined())

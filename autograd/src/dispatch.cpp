@@ -67,7 +67,8 @@ std::vector<Tensor> cast_inputs(const OpDef& op, Inputs inputs, DType operand_dt
     if (rounder.rounding() != nullptr && op.uses_rounder() && op.role(i) <= Role::weight) continue;
     const bool rounds = op.role(i) == Role::activation && rounder.rounds(Site::forward_input);
     const DType dtype = op.is_operand(i) ? operand_dtype : DType::f32;
-    if (input.dtype() == dtype && !rounds) continue;
+    const bool is_read_wide = op.widens_itself() && dtype == DType::f32 && is_16_bit(input.dtype());
+    if ((input.dtype() == dtype || is_read_wide) && !rounds) continue;
     if (cast.empty()) cast.assign(inputs.begin(), inputs.end());
     cast[i] = rounds ? rounder.rounded_in(dtype, Site::forward_input, input) : in_dtype(input, dtype);
   }

@@ -65,6 +65,8 @@ class BytePairs final : public Tokenizer {
       merges_.try_emplace({id_of(left), id_of(right)}, Merge{merges_.size(), id_of(left + right)});
       texts_[id_of(left + right)] = texts_[id_of(left)] + texts_[id_of(right)];
     }
+    // No text gives these, and bart-large-cnn's table has no row for the last, <mask>.
+    while (texts_.back().empty()) texts_.pop_back();
   }
 
   int64_t size() const override { return std::ssize(texts_); }

@@ -14,6 +14,26 @@
 namespace mantissa::data {
 namespace {
 
+/// stb_image takes what a cut file lacks for zeros, so this notes whether it asked for any.
+struct ImageBytes {
+  std::string_view unread;
+  bool ran_out = false;
+
+  static int read(void* self, char* destination, int most) {
+    auto& bytes = *static_cast<ImageBytes*>(self);
+    bytes.ran_out |= bytes.unread.empty();
+    const auto count = static_cast<int>(bytes.unread.copy(destination, most));
+    skip(self, count);
+    return count;
+  }
+  static void skip(void* self, int count) {
+    std::string_view& unread = static_cast<ImageBytes*>(self)->unread;
+    unread.remove_prefix(std::min<size_t>(count, unread.size()));
+  }
+  static int is_at_end(void* self) { return static_cast<ImageBytes*>(self)->unread.empty() ? 1 : 0; }
+  static constexpr stbi_io_callbacks callbacks{read, skip, is_at_end};
+};
+
 /// [height, width, channels].
 Tensor decode(const std::filesystem::path& path, int channels) {
   const std::string file = read_text_file(path, int64_t{1} << 30);
@@ -25,9 +45,12 @@ Tensor decode(const std::filesystem::path& path, int channels) {
   if (std::max(width, std::abs(height)) > max_image_side)
     throw InputError(path, " is ", Size2d(height, width), ", but a side may have at most ", max_image_side,
                      " pixels");
+  ImageBytes source{file};
   const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
-      stbi_load_from_memory(bytes, length, &width, &height, &stored_channels, channels), stbi_image_free);
-  if (!pixels || width == 0 || height == 0) throw InputError(path, " is cut short or damaged");
+      stbi_load_from_callbacks(&ImageBytes::callbacks, &source, &width, &height, &stored_channels, channels),
+      stbi_image_free);
+  if (!pixels || source.ran_out || width == 0 || height == 0)
+    throw InputError(path, " is cut short or damaged");
   Tensor image = Tensor::empty({height, width, channels}, {DType::u8});
   std::memcpy(image.mutable_bytes(), pixels.get(), image.numel());
   return image;

@@ -77,7 +77,8 @@ std::optional<FilePair> find_parallel_files(const fs::path& folder, const std::s
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
     const fs::path name = entry.path().extension() == ".gz" ? entry.path().stem() : entry.path().filename();
-    if (name.string().starts_with(prefix) && name.extension() == "." + source_language)
+    if (name.string().starts_with(prefix) &&
+        (name.extension() == "." + source_language || name.extension() == "." + target_language))
       stems.insert(name.stem());
   }
   for (const std::string& stem : stems) {
@@ -85,14 +86,16 @@ std::optional<FilePair> find_parallel_files(const fs::path& folder, const std::s
     const auto target = plain_or_gzipped(folder / concat(stem, ".", target_language));
     if (source && target) return FilePair{*source, *target};
   }
-  return {};
+  if (stems.empty()) return {};
+  throw InputError(folder, " has only one of ", *stems.begin(), ".", source_language, " and ", *stems.begin(),
+                   ".", target_language);
 }
 
 ParallelText load_parallel_text(const FilePair& files) {
   ParallelText text{read_lines(files.source), read_lines(files.target)};
-  // Empty lines at the very end pair with nothing.
-  while (text.sources.size() > text.targets.size() && text.sources.back().empty()) text.sources.pop_back();
-  while (text.targets.size() > text.sources.size() && text.targets.back().empty()) text.targets.pop_back();
+  // Blank lines at the very end pair with nothing.
+  while (text.sources.size() > text.targets.size() && is_blank(text.sources.back())) text.sources.pop_back();
+  while (text.targets.size() > text.sources.size() && is_blank(text.targets.back())) text.targets.pop_back();
   if (text.sources.size() != text.targets.size()) {
     throw InputError(files.source, " has ", text.sources.size(), " lines, but ", files.target, " has ",
                      text.targets.size(), "; each line needs its translation");

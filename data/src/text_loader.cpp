@@ -31,9 +31,6 @@ TextLoader::TextLoader(const ParallelText& text, const Tokenizer& tokenizer, con
   if (options.batch_size < 1 || options.batch_size > max_elements || options.max_tokens < 1 ||
       text.sources.size() != text.targets.size())
     throw Error("TextLoader: needs a positive batch size and token limit, and a target for each source");
-  const auto is_blank = [](const std::string& line) {
-    return line.find_first_not_of(" \t") == std::string::npos;
-  };
   for (int64_t i = 0; i < text.size(); ++i) {
     Tokens source = tokenizer.encode(text.sources[i]);
     Tokens target = tokenizer.encode(text.targets[i]);

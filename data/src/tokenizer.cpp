@@ -45,6 +45,9 @@ class SentencePieces final : public Tokenizer {
   sentencepiece::SentencePieceProcessor pieces_;
 };
 
+/// In bytes. Longer lines are not learnt from.
+constexpr size_t longest_sample = 16384;
+
 /// Both sides of evenly spaced pairs.
 class Sample final : public sentencepiece::SentenceIterator {
  public:
@@ -74,6 +77,7 @@ std::unique_ptr<Tokenizer> train_tokenizer(const ParallelText& text, int64_t siz
                                                               {"hard_vocab_limit", "false"},
                                                               {"minloglevel", "2"},
                                                               {"num_threads", "1"},
+                                                              {"max_sentence_length", concat(longest_sample)},
                                                               {"vocab_size", concat(size)},
                                                               {"bos_id", concat(begin_token)},
                                                               {"pad_id", concat(padding_token)},
@@ -84,6 +88,9 @@ std::unique_ptr<Tokenizer> train_tokenizer(const ParallelText& text, int64_t siz
   const std::string cause = status.ToString();
   if (cause.find("required_chars") != std::string::npos)
     throw InputError("a vocabulary of ", size, " cannot hold even the text's characters; raise --vocab-size");
+  if (cause.find("sentences_.empty") != std::string::npos)
+    throw InputError("cannot learn a vocabulary: every line is blank, or has over ", longest_sample,
+                     " bytes");
   throw InputError("cannot learn a vocabulary from this text: ", cause);
 }
 

@@ -75,7 +75,10 @@ class Download(ProgramTest):
                 self.assertEqual(list(self.folder.glob("new/**/*")), [])
 
     def test_each_trainer_asks_for_its_own_files_and_checks_them(self):
-        for program, name in {"train_mnist": "train-images-idx3-ubyte.gz", "train_bart": "train.de.gz"}.items():
+        for program, name in {
+            "train_mnist": "train-images-idx3-ubyte.gz",
+            "train_bart": "train.de.gz",
+        }.items():
             flags = ["--data", "new", "--download", "--download-url", self.address]
             self.assert_refused(flags, "MD5", program=f"bin/{program}")
             self.assertEqual(self.server.requests[-1], f"/{name}")

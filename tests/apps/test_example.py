@@ -10,4 +10,6 @@ class Example(ProgramTest):
         self.assertGreater(int(re.search(r"epoch 2: (\d+) of 10000 correct", output)[1]), 8300)
 
     def test_the_fused_layer_norm_passes_its_check(self):
-        self.assertEqual(self.run_program("bin/check_fused_layer_norm").stdout, "passed: cpu f32, cpu bf16, cpu f16\n")
+        self.assertEqual(
+            self.run_program("bin/check_fused_layer_norm").stdout, "passed: cpu f32, cpu bf16, cpu f16\n"
+        )

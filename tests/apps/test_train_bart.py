@@ -2,7 +2,7 @@ import gzip
 import json
 
 from programs import ProgramTest
-from texts import FLAGS, PAIRS, write_corpus
+from texts import FLAGS, PAIRS, TINY, write_corpus
 
 
 class TrainBart(ProgramTest):
@@ -27,7 +27,20 @@ class TrainBart(ProgramTest):
         self.run_program("bin/mantissa", "export", "run", "--onnx", "bart.onnx")
         self.assertIn(b"decoder_input_ids", self.read("bart.onnx"))
 
-        self.train("--init", "run", "--epochs", 0, "--precision", "bf16", "--out", "again")
+        self.train(
+            "--init",
+            "run",
+            "--model-config",
+            "tiny.json",
+            "--warmup",
+            9,
+            "--epochs",
+            0,
+            "--precision",
+            "bf16",
+            "--out",
+            "again",
+        )
         self.assertEqual(self.read("again/translations.txt"), self.read("run/translations.txt"))
 
     def test_dropout_resumes_bit_for_bit(self):
@@ -49,15 +62,37 @@ class TrainBart(ProgramTest):
         files = ["--train", "data/multi30k/train.en", "data/multi30k/train.de"]
         self.assertRegex(self.train(*FLAGS, *files, "--max-steps", 1), "95 pairs .* 5 more held out")
 
+    def test_nothing_is_replaced_unasked(self):
+        (self.folder / "run").mkdir()
+        (self.folder / "run/references.txt").write_text("mine")
+        (self.folder / "run/tokenizer.json").write_text("stale")
+        self.assert_refused([*FLAGS, "--out", "run"], "references.txt would be replaced")
+        weights = self.weights_after("run", "--overwrite")
+        self.assertFalse((self.folder / "run/tokenizer.json").exists())
+        self.assert_refused(["--init", "run", "--out", "run", "--overwrite"], "which it starts from")
+        self.assertEqual(self.read("run/model.safetensors"), weights)
+
+    def test_resuming_needs_the_same_text_and_model(self):
+        flags = [*FLAGS, "--schedule", "constant", "--out", "run"]
+        self.train(*flags, "--epochs", 1)
+        (self.folder / "relu.json").write_text(json.dumps({**TINY, "activation_function": "relu"}))
+        self.assert_refused([*flags, "--resume", "--model-config", "relu.json"], "model_config")
+        self.assert_refused([*flags, "--resume", "--target-lang", "de"], "target_text")
+        self.train(*flags, "--resume", "--epochs", 2)
+        self.assertEqual(self.summary("run")["steps"], 20)
+
     def test_mistakes(self):
+        (self.folder / "blank").write_text("\n\n\n")
         (self.folder / "odd.json").write_text(json.dumps({"d_model": 30, "encoder_attention_heads": 4}))
         for flags, message in {
             "--train data/multi30k/train.de data/multi30k/test.en": "has 100 lines, but",
-            "--source-lang fr": "found no train.fr and train.en",
+            "--source-lang fr": "has only one of train.fr and train.en",
+            "--source-lang fr --target-lang cs": "found no train.fr and train.cs",
+            "--train blank blank": "every line is blank",
             "--model lenet": "there is no text model named 'lenet'",
             "--model-config odd.json": "cannot split the width 30 among 4 heads",
             "--dropout 2": "dropout must be from 0 to 1",
-            "--init data": "config.json",
+            "--init data": "model.safetensors",
         }.items():
             with self.subTest(flags):
                 self.assert_refused(flags.split(), message)

@@ -20,7 +20,14 @@ class TrainCifar(ProgramTest):
         (run,) = (self.folder / "runs").iterdir()
         self.assertEqual(
             sorted(path.name for path in run.iterdir()),
-            ["checkpoint.safetensors", "config.json", "metrics.jsonl", "model.safetensors", "report.html", "summary.json"],
+            [
+                "checkpoint.safetensors",
+                "config.json",
+                "metrics.jsonl",
+                "model.safetensors",
+                "report.html",
+                "summary.json",
+            ],
         )
         summary = self.summary(run)
         self.assertEqual((summary["steps"], summary["skipped_steps"]), (20, 0))

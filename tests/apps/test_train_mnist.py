@@ -9,11 +9,15 @@ SIDE = 12
 
 def picture(label, noise):
     """Noise, with a bright band whose height is the label."""
-    return bytes(noise.randrange(40) + (200 if row // 4 == label else 0) for row in range(SIDE) for _ in range(SIDE))
+    return bytes(
+        noise.randrange(40) + (200 if row // 4 == label else 0) for row in range(SIDE) for _ in range(SIDE)
+    )
 
 
 def bitmap(grey):
-    rows = [bytes(value for value in grey[row * SIDE :][:SIDE] for _ in "BGR") for row in reversed(range(SIDE))]
+    rows = [
+        bytes(value for value in grey[row * SIDE :][:SIDE] for _ in "BGR") for row in reversed(range(SIDE))
+    ]
     return struct.pack("<2sI4xIIiiHH24x", b"BM", 54 + 3 * SIDE**2, 54, 40, SIDE, SIDE, 1, 24) + b"".join(rows)
 
 
@@ -28,7 +32,9 @@ class TrainMnist(ProgramTest):
         for stem, count in {"train": 90, "t10k": 30}.items():
             labels = bytes(n % 3 for n in range(count))
             pixels = b"".join(picture(label, self.noise) for label in labels)
-            (folder / f"{stem}-images-idx3-ubyte").write_bytes(struct.pack(">4I", 0x803, count, SIDE, SIDE) + pixels)
+            (folder / f"{stem}-images-idx3-ubyte").write_bytes(
+                struct.pack(">4I", 0x803, count, SIDE, SIDE) + pixels
+            )
             (folder / f"{stem}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, count) + labels)
 
     def tool(self, *arguments):

@@ -13,8 +13,11 @@ TINY = {
     "d_model": 32,
     "max_position_embeddings": 16,
     "init_std": 0.1,
-    **{f"{side}_{key}": value for side in ("encoder", "decoder") for key, value in
-       {"layers": 1, "attention_heads": 2, "ffn_dim": 32}.items()},
+    **{
+        f"{side}_{key}": value
+        for side in ("encoder", "decoder")
+        for key, value in {"layers": 1, "attention_heads": 2, "ffn_dim": 32}.items()
+    },
 }
 FLAGS = ["--model-config", "tiny.json", "--vocab-size", 100, "--batch-size", 10, "--lr", 0.01, "--warmup", 10]
 

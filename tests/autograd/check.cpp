@@ -9,7 +9,15 @@ using namespace mantissa::test;
 
 namespace {
 
-enum class Fault : uint8_t { none, wrong_slope, ignores_strides, wrong_in_half, writes_input, no_gradient };
+enum class Fault : uint8_t {
+  none,
+  wrong_slope,
+  ignores_strides,
+  wrong_in_half,
+  writes_input,
+  no_gradient,
+  widens
+};
 
 class Twice final : public Op {
  public:
@@ -19,6 +27,7 @@ class Twice final : public Op {
     Tensor x = call.input(0);
     if (fault_ == Fault::writes_input) x.mutable_bytes();
     if (fault_ == Fault::ignores_strides) x = x.as_strided(x.shape(), {x.size(1), 1}, 0);
+    if (fault_ == Fault::widens) x = cast(x, DType::f32);
     return x * (fault_ == Fault::wrong_in_half && call.dtype() == DType::f16 ? 2.1 : 2);
   }
 
@@ -47,6 +56,7 @@ TEST_CASE("check_op passes a right op, and names each kind of fault") {
   check_error([] { checked(Fault::wrong_slope); }, "by finite differences");
   check_error([] { checked(Fault::ignores_strides); }, "on cpu f32, strided, the result");
   check_error([] { checked(Fault::wrong_in_half); }, "on cpu f16, the result");
+  check_error([] { checked(Fault::widens); }, "on cpu bf16, the result is f32");
   check_error([] { checked(Fault::writes_input); }, "it wrote to input 0");
   check_error([] { checked(Fault::no_gradient); }, "gradient");
 }

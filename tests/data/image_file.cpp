@@ -34,6 +34,18 @@ TEST_CASE("an image of another size is averaged over areas") {
         Floats{10, 105, 200, 10, 105, 200});
 }
 
+TEST_CASE("a JPEG or BMP file is read whole, or refused if it is cut") {
+  const TemporaryFolder folder;
+  const std::vector<uint8_t> pixels = randint(0, 256, {32, 32, 3}, {DType::u8}).to_vector<uint8_t>();
+  stbi_write_jpg((folder.path() / "a.jpg").c_str(), 32, 32, 3, pixels.data(), 90);
+  stbi_write_bmp((folder.path() / "a.bmp").c_str(), 32, 32, 3, pixels.data());
+  for (const auto& path : {folder.path() / "a.jpg", folder.path() / "a.bmp"}) {
+    CHECK(data::read_image(path, 3, 32).shape() == Shape{3, 32, 32});
+    std::filesystem::resize_file(path, std::filesystem::file_size(path) - 200);
+    check_error<InputError>([&] { data::read_image(path, 3, 32); }, "is cut short or damaged");
+  }
+}
+
 TEST_CASE("a file that is no whole image is named") {
   const TemporaryFolder folder;
   const auto path = write_png(folder, {10, 200});

@@ -40,6 +40,12 @@ TEST_CASE("lines are the same however the file was saved") {
   }
 }
 
+TEST_CASE("blank lines at the end of one file pair with nothing") {
+  const TemporaryFolder folder;
+  const data::FilePair files{folder.write("a.de", "eins\n \t\n\n"), folder.write("a.en", "one")};
+  CHECK(data::load_parallel_text(files).sources == Lines{"eins"});
+}
+
 TEST_CASE("text that cannot be paired is refused with the cause") {
   const TemporaryFolder folder;
   const auto refused = [&](const std::string& source, const std::string& message) {
@@ -78,9 +84,10 @@ TEST_CASE("a published vocabulary merges bytes in the order of its rules") {
   folder.write(data::byte_pair_file, R"({"pre_tokenizer": {"type": "ByteLevel"},
       "model": {"type": "BPE", "merges": ["b c", "a b", "Ġ a"], "vocab": {
         "<s>": 0, "<pad>": 1, "</s>": 2, "<unk>": 3, "bc": 4, "ab": 5, "Ġa": 6, "x1": 7, "x2": 8, "x3": 9)" +
-                                         bytes + "}}}");
+                                         bytes + R"(, "<mask>": 266}}})");
   const auto tokenizer = data::load_tokenizer(folder.path());
   const data::Tokens tokens{0, 10 + 'a', 4, 10 + ' ', 5, 6, 10 + 0xC3, 10 + 0xB6, 2};
+  CHECK(tokenizer->size() == 266);
   CHECK(tokenizer->encode("abc ab aö") == tokens);
   CHECK(tokenizer->decode(tokens) == "abc ab aö");
 }

@@ -16,7 +16,12 @@ from safetensors.numpy import load_file, save_file
 from common import BIN, TESTS, output_of, print_header, print_row
 
 LIMITS = {"fp32": 1e-4, "mixed": 1e-2}
-TRAINERS = {"lenet": "train_cifar", "mnist-cnn": "train_mnist", "resnet9": "train_cifar", "bart": "train_bart"}
+TRAINERS = {
+    "lenet": "train_cifar",
+    "mnist-cnn": "train_mnist",
+    "resnet9": "train_cifar",
+    "bart": "train_bart",
+}
 
 
 def run_onnx(path, inputs):
@@ -33,6 +38,8 @@ def check_ops(folder):
         inputs = load_file(path.with_suffix(".safetensors"))
         ours = inputs.pop("output")
         theirs = run_onnx(path, inputs)
+        if path.stem.startswith("mean") and inputs["input0"].size == 0:
+            ours = np.nan_to_num(ours)  # ONNX leaves the mean of nothing undefined, and this runtime gives 0.
         if ours.shape != theirs.shape or not np.allclose(theirs, ours, rtol=1e-4, atol=1e-4, equal_nan=True):
             wrong.append(path.stem)
     print(f"{len(files)} op cases; different: {', '.join(wrong) or 'none'}\n")
@@ -42,7 +49,9 @@ def check_ops(folder):
 def classifier_case(run):
     """Gives the inputs, our probabilities, and how to get those from logits."""
     config = json.loads((run / "config.json").read_text())
-    pixels = np.random.default_rng(0).integers(0, 256, (5, config["height"], config["width"], config["channels"]), np.uint8)
+    pixels = np.random.default_rng(0).integers(
+        0, 256, (5, config["height"], config["width"], config["channels"]), np.uint8
+    )
     paths = [run / f"{n}.png" for n in range(len(pixels))]
     for image, path in zip(pixels, paths):
         Image.fromarray(image.squeeze()).save(path)
@@ -84,7 +93,9 @@ def check_model(model, run):
 
 
 def main():
-    argparse.ArgumentParser(description=__doc__, epilog="The data sets must be where the trainers look.").parse_args()
+    argparse.ArgumentParser(
+        description=__doc__, epilog="The data sets must be where the trainers look."
+    ).parse_args()
     onnxruntime.set_default_logger_severity(3)
     with tempfile.TemporaryDirectory() as name:
         results = [check_ops(Path(name))]

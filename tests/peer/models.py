@@ -1,4 +1,4 @@
-"""Gives each model the same weights and batch here and in PyTorch, and fails if outputs or gradients differ."""
+"""Gives each model the same weights and batch here and in PyTorch, and fails if the results differ."""
 
 import argparse
 import sys
@@ -56,12 +56,14 @@ def compare_gradients(name, folder):
     output_of(TESTS / "probe", "gradients", name, folder)
     ours = load_file(folder / "result.safetensors")
 
-    # A bias before a batch norm, or of attention's keys, has a gradient of zero, and what is computed is noise.
+    # A bias before a batch norm, or of attention's keys, has no true gradient: what is computed is noise.
     floor = 0.01 * max(parameter.grad.norm().item() for parameter in model.parameters())
     gradients = max(difference(ours[path], p.grad, floor) for path, p in model.named_parameters())
     expected = {path: value.clone() for path, value in model.state_dict().items()}
     model.load_state_dict(load_file(folder / "after.safetensors"), strict=True)
-    state = max(difference(value.float(), expected[path].float(), 1e-30) for path, value in model.state_dict().items())
+    state = max(
+        difference(value.float(), expected[path].float(), 1e-30) for path, value in model.state_dict().items()
+    )
     return difference(ours["logits"], logits), gradients, state
 
 

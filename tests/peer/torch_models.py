@@ -69,7 +69,7 @@ CLASSIFIERS: dict[str, tuple[Callable[[], nn.Module], tuple[int, int, int]]] = {
 
 
 def small_bart(dropout: float = 0.1) -> nn.Module:
-    import transformers  # noqa: PLC0415 (the image models run without it)
+    import transformers  # Here, as the image models run without it.
 
     sides = {
         f"{side}_{key}": value

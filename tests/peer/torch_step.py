@@ -55,7 +55,9 @@ def measure(mode, precision, workload, seconds, device):
     torch.backends.cudnn.allow_tf32 = False
     name, _, batch = workload.rpartition("-b")
     optimizer, plain_loss = (
-        bart_subject(int(batch), device) if name == "bart" else classifier_subject(name, int(batch), mode, device)
+        bart_subject(int(batch), device)
+        if name == "bart"
+        else classifier_subject(name, int(batch), mode, device)
     )
 
     def loss():

@@ -26,6 +26,11 @@ bool holds_results(const fs::path& folder, const fs::path& checkpoint) {
   return fs::exists(checkpoint) || fs::exists(folder / weights_name) || fs::exists(folder / summary_name);
 }
 
+bool has_contents(const fs::path& file, const std::string& contents) {
+  return InputFile(file).size() == std::ssize(contents) &&
+         read_text_file(file, std::ssize(contents)) == contents;
+}
+
 Curves read_curves(const fs::path& path) {
   Curves curves;
   std::ifstream lines(path);
@@ -45,6 +50,7 @@ RunFolder::RunFolder(const RunOptions& options)
     : path_(options.folder),
       settings_(options.settings),
       files_(options.files),
+      reserved_files_(options.reserved_files),
       overwrites_(options.earlier_run == EarlierRun::overwrite) {
   if (options.earlier_run == EarlierRun::resume && !fs::exists(checkpoint_path())) {
     throw InputError("cannot resume: there is no ", checkpoint_path(),
@@ -56,11 +62,12 @@ RunFolder::RunFolder(const RunOptions& options)
         path_,
         " already holds a run; go on with --resume, replace it with --overwrite, or choose another --out");
   }
-  for (const auto& [name, contents] : files_) {
+  if (options.earlier_run != EarlierRun::refuse) return;
+  std::vector<std::string> names = reserved_files_;
+  for (const auto& entry : files_) names.push_back(entry.first);
+  for (const std::string& name : names) {
     const fs::path file = path_ / name;
-    if (options.earlier_run == EarlierRun::refuse && fs::exists(file) &&
-        (InputFile(file).size() != std::ssize(contents) ||
-         read_text_file(file, std::ssize(contents)) != contents))
+    if (fs::exists(file) && !(files_.contains(name) && has_contents(file, files_.at(name))))
       throw InputError(file, " would be replaced; allow that with --overwrite, or choose another --out");
   }
 }
@@ -73,6 +80,9 @@ void RunFolder::begin(int64_t bytes) {
   for (const fs::path& stale :
        {checkpoint_path(), path_ / weights_name, path_ / summary_name, path_ / report_name}) {
     if (overwrites_) fs::remove(stale);
+  }
+  for (const std::string& name : reserved_files_) {
+    if (overwrites_) fs::remove(path_ / name);
   }
   for (const auto& [name, contents] : files_) write_text_file(path_ / name, contents);
 }

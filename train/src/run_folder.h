@@ -30,6 +30,7 @@ class RunFolder {
   std::filesystem::path path_;
   Settings settings_;
   std::map<std::string, std::string> files_;
+  std::vector<std::string> reserved_files_;
   bool overwrites_;
   std::ofstream metrics_;
   int64_t logged_bytes_ = 0;

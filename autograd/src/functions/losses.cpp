@@ -15,8 +15,9 @@ using enum PrecisionClass;
 using enum Role;
 
 constexpr OpTraits loss{.kind = OpKind::loss};
-constexpr OpDef cross_entropy_def{"cross_entropy", fp32, {activation, Role::index, activation}, loss};
-constexpr OpDef nll_def{"nll_loss", fp32, {activation, Role::index, activation}, loss};
+constexpr OpTraits class_loss{.kind = OpKind::loss, .widens_itself = true};
+constexpr OpDef cross_entropy_def{"cross_entropy", fp32, {activation, Role::index, activation}, class_loss};
+constexpr OpDef nll_def{"nll_loss", fp32, {activation, Role::index, activation}, class_loss};
 constexpr OpDef mse_def{"mse_loss", fp32, {activation}, loss};
 
 Tensor total(const Tensor& terms, DType dtype = DType::f32) { return ops::sum_to(terms, {}, dtype); }

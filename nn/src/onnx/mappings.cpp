@@ -146,7 +146,7 @@ Value attention(Node& node) {
                ? value
                : graph.node("Where", {visible, value, graph.number(hidden, DType::f32)}, DType::f32);
   };
-  const Value weights = masked(graph.node("Softmax", {masked(scores, -INFINITY)}), 0);
+  const Value weights = masked(graph.node("Softmax", {masked(scores, -HUGE_VAL)}), 0);
   return graph.node("MatMul", {graph.cast(weights, node.dtype), node.inputs[2]});
 }
 

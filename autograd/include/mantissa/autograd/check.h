@@ -17,22 +17,21 @@ struct CheckOptions {
   std::vector<Device> devices;
   /// The positions of floating inputs that take no gradient.
   std::vector<size_t> constants;
+  /// Whether a floating result must have the dtype of the floating inputs.
+  bool keeps_dtype = true;
   /// Multiplies every tolerance.
   double slack = 1;
 };
 
-/// Tests a function, usually one op of your own, near `inputs`, and throws an Error that names the first
-/// fault:
+/// Tests a function, usually one op of your own, near `inputs`. It throws an Error that names the first fault
+/// in:
 ///
-/// - in f32 on the CPU, its result against the reference, and each input's gradient against finite
-/// differences;
-/// - on each device and in f32, bf16 and f16, from packed and from strided inputs, its result and gradients
-/// against
-///   those, each gradient when asked for alone too;
-/// - that it writes to no input.
+/// - its result against the reference, and its gradients against finite differences, in f32 on the CPU;
+/// - the same against those, on each device, in f32, bf16 and f16, and from packed and from strided inputs;
+/// - each gradient when it is asked for alone;
+/// - leaving its inputs as they were.
 ///
-/// Choose small inputs of order 1, further than 0.02 from any kink. Gives the settings that passed, as "cpu
-/// bf16".
+/// Choose small inputs of order 1, further than 0.02 from any kink. Gives the settings that passed.
 std::vector<std::string> check_op(const TensorFunction& function, const std::vector<Tensor>& inputs,
                                   const CheckOptions& options = {});
 

@@ -30,7 +30,8 @@ class Forward {
   Forward(Inputs inputs, DType dtype, const Rounder& rounder, detail::Entry* entry)
       : inputs_(inputs), dtype_(dtype), rounder_(rounder), entry_(entry) {}
 
-  /// Already cast: operands to dtype(), and state to f32. What rounder() is to round is left as it came.
+  /// Already cast: operands to dtype(), and state to f32. What the op rounds or widens itself is left as it
+  /// came.
   Inputs inputs() const { return inputs_; }
   const Tensor& input(size_t index) const { return inputs_[index]; }
   DType dtype() const { return dtype_; }

@@ -45,6 +45,8 @@ struct OpTraits {
   /// Whether the op hands its operands and results to its Rounder itself, as a product does. For any other
   /// op, the tape rounds what goes in and comes out.
   bool uses_rounder = false;
+  /// Whether its kernels read 16-bit operands as they are when it runs in f32, which saves their wide copies.
+  bool widens_itself = false;
 };
 
 /// An op's name and precision policy. There is no way to make one without them.
@@ -64,6 +66,7 @@ class OpDef {
   constexpr OpKind kind() const { return traits_.kind; }
   constexpr Integers integers() const { return traits_.integers; }
   constexpr bool uses_rounder() const { return traits_.uses_rounder; }
+  constexpr bool widens_itself() const { return traits_.widens_itself; }
   constexpr Role role(size_t input) const { return roles_[input < role_count_ ? input : role_count_ - 1]; }
   constexpr bool is_operand(size_t input) const { return role(input) <= Role::bias; }
 

@@ -16,6 +16,7 @@ inline constexpr int64_t max_line_bytes = 1 << 20;
 std::vector<std::string> read_lines(const std::filesystem::path& path);
 std::vector<std::string> read_standard_input();
 bool is_utf8(const std::string& text);
+inline bool is_blank(const std::string& line) { return line.find_first_not_of(" \t") == std::string::npos; }
 
 /// Two files in which line i of one translates line i of the other.
 struct FilePair {
@@ -23,7 +24,7 @@ struct FilePair {
 };
 
 /// Finds STEM.SOURCE and STEM.TARGET, each with or without .gz, for the first such stem that starts with
-/// `prefix`.
+/// `prefix`. If there are only halves of pairs, it throws.
 std::optional<FilePair> find_parallel_files(const std::filesystem::path& folder, const std::string& prefix,
                                             const std::string& source_language,
                                             const std::string& target_language);

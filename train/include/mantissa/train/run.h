@@ -21,6 +21,8 @@ struct RunOptions {
   Settings settings;  ///< Shown in the summary and the report, and required to match on resuming.
   /// More files for the folder, by name, such as those that say how to build the model again.
   std::map<std::string, std::string> files;
+  /// Other names that belong to such a run. Like its results, they are refused, or deleted on overwriting.
+  std::vector<std::string> reserved_files;
 };
 
 /// On a GPU, the epoch, the skipped steps, the loss and the scale are as of the last line of metrics.
