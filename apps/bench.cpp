@@ -72,9 +72,9 @@ struct Timing {
   int64_t steps;
 };
 
-Timing time_steps(Device device, double seconds, const std::function<void()>& step) {
+Timing time_steps(Device device, double seconds, const std::function<void()>& step,
+                  size_t least_samples = 3) {
   using Clock = std::chrono::steady_clock;
-  constexpr size_t least_samples = 5;
   // In training the host runs ahead of a GPU, so it is not made to wait for every step here either.
   const int64_t steps_per_sample = device == Device::cpu ? 1 : 20;
   std::vector<double> times;
@@ -119,7 +119,7 @@ void bench(const BenchFlags& flags) {
   train::Trainer trainer(*subject.model, *subject.optimizer, policy, choose_trainer_options(flags.precision));
   const auto step = [&] { trainer.step(subject.loss); };
 
-  time_steps(device, flags.seconds / 4, step);
+  time_steps(device, flags.seconds / 4, step, /*least_samples=*/2);
   const int64_t earlier_allocations = memory_stats(device).system_allocations;
   const DeviceStats earlier = device_stats(device);
   const auto [median, steps] = time_steps(device, flags.seconds, step);

@@ -47,19 +47,7 @@ def compare(workload, precision, flags):
     return our_ms, their_ms, f"{rounds[0][1]['version']}, {''.join(best)}"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", nargs="+", default=WORKLOADS)
-    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
-    parser.add_argument("--precisions", nargs="+", default=["fp32", "bf16"])
-    parser.add_argument("--seconds", type=float, default=1.5, help="for each measurement")
-    parser.add_argument("--rounds", type=int, default=3)
-    flags = parser.parse_args()
-
-    print_header("Workload", "Precision", "mantissa (ms)", "PyTorch (ms)", "Ratio", "PyTorch's best")
-    for workload, precision in itertools.product(flags.workloads, flags.precisions):
-        our_ms, their_ms, best = compare(workload, precision, flags)
-        print_row(workload, precision, f"{our_ms:.3f}", f"{their_ms:.3f}", f"{their_ms / our_ms:.2f}", best)
+def print_emulation_costs(flags):
     print()
     for workload, (narrow, wide) in itertools.product(flags.workloads, [("fp16", "fp32"), ("fp8", "bf16")]):
         costs = [
@@ -67,6 +55,24 @@ def main():
             for _ in range(2 * flags.rounds + 1)
         ]
         print(f"{workload}: {narrow} takes {statistics.median(costs):.2f} times as long as {wide}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workloads", nargs="+", default=WORKLOADS)
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
+    parser.add_argument("--precisions", nargs="+", default=["fp32", "bf16"])
+    parser.add_argument("--seconds", type=float, default=1.5, help="for each measurement")
+    parser.add_argument("--no-emulation", action="store_true", help="leave out the costs of fp16 and fp8")
+    parser.add_argument("--rounds", type=int, default=3)
+    flags = parser.parse_args()
+
+    print_header("Workload", "Precision", "mantissa (ms)", "PyTorch (ms)", "Ratio", "PyTorch's best")
+    for workload, precision in itertools.product(flags.workloads, flags.precisions):
+        our_ms, their_ms, best = compare(workload, precision, flags)
+        print_row(workload, precision, f"{our_ms:.3f}", f"{their_ms:.3f}", f"{their_ms / our_ms:.2f}", best)
+    if not flags.no_emulation:
+        print_emulation_costs(flags)
 
 
 if __name__ == "__main__":

@@ -13,12 +13,12 @@ from torch_models import CLASSIFIERS, small_bart
 DTYPES = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
-def time_steps(step, seconds, device):
+def time_steps(step, seconds, device, least_samples):
     """As `mantissa bench` does: a GPU is waited for once in 20 steps."""
     steps_per_sample = 1 if device == "cpu" else 20
     times = []
     end = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end or len(times) < 5:
+    while (start := time.perf_counter()) < end or len(times) < least_samples:
         for _ in range(steps_per_sample):
             step()
         if device == "cuda":
@@ -73,8 +73,8 @@ def measure(mode, precision, workload, seconds, device):
         optimizer.step()
 
     step()
-    time_steps(step, seconds / 4, device)
-    return time_steps(step, seconds, device)
+    time_steps(step, seconds / 4, device, least_samples=1)
+    return time_steps(step, seconds, device, least_samples=3)
 
 
 def main():
