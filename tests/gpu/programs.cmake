@@ -24,6 +24,8 @@ add_test(NAME host_gpu COMMAND test_host_gpu --test-suite-exclude=long)
 add_test(NAME host_gpu_old COMMAND test_host_gpu --test-suite-exclude=long)
 set_tests_properties(host_gpu PROPERTIES ENVIRONMENT MANTISSA_TEST_DEVICE=cuda)
 set_tests_properties(host_gpu_old PROPERTIES ENVIRONMENT "MANTISSA_TEST_DEVICE=cuda;HOST_GPU_OLD=1" LABELS long)
+# The longest tests start first.
+set_tests_properties(host_gpu host_gpu_old PROPERTIES COST 100)
 
 add_test(NAME scenarios_on_gpu COMMAND test_gpu --source-file=*/scenarios/*)
 set_tests_properties(scenarios_on_gpu PROPERTIES ENVIRONMENT MANTISSA_TEST_DEVICE=cuda SKIP_RETURN_CODE 77 LABELS scenarios)
