@@ -28,6 +28,7 @@ struct Corpus {
 
 Corpus load_corpus(const TrainFlags& flags) {
   std::optional<data::FilePair> train, test;
+  if (!flags.test_files.empty()) test = {flags.test_files[0], flags.test_files[1]};
   if (flags.train_files.empty()) {
     const fs::path folder = data_folder(flags, "multi30k");
     download_if_asked(flags, data::download_multi30k, folder);
@@ -35,8 +36,9 @@ Corpus load_corpus(const TrainFlags& flags) {
       return data::find_parallel_files(folder, prefix, flags.source_language, flags.target_language);
     };
     train = find("train");
-    for (const char* prefix : {"test", "val", "dev"})
-      test = test || !flags.test_files.empty() ? test : find(prefix);
+    for (const char* prefix : {"test", "val", "dev"}) {
+      if (!test) test = find(prefix);
+    }
     if (!train) {
       throw InputError("found no train.", flags.source_language, " and train.", flags.target_language, " in ",
                        folder,
@@ -46,7 +48,6 @@ Corpus load_corpus(const TrainFlags& flags) {
   } else {
     train = {flags.train_files[0], flags.train_files[1]};
   }
-  if (!flags.test_files.empty()) test = {flags.test_files[0], flags.test_files[1]};
 
   Corpus corpus{data::load_parallel_text(*train)};
   corpus.test = test ? data::load_parallel_text(*test) : data::hold_out(corpus.train);

@@ -77,12 +77,10 @@ void RunFolder::begin(int64_t bytes) {
   if (!metrics_) throw InputError("cannot write ", metrics_path(), "; choose another --out");
   logged_bytes_ = std::clamp<int64_t>(bytes, 0, static_cast<int64_t>(fs::file_size(metrics_path())));
   fs::resize_file(metrics_path(), logged_bytes_);
-  for (const fs::path& stale :
-       {checkpoint_path(), path_ / weights_name, path_ / summary_name, path_ / report_name}) {
-    if (overwrites_) fs::remove(stale);
-  }
-  for (const std::string& name : reserved_files_) {
-    if (overwrites_) fs::remove(path_ / name);
+  if (overwrites_) {
+    fs::remove(checkpoint_path());
+    for (const char* name : {weights_name, summary_name, report_name}) fs::remove(path_ / name);
+    for (const std::string& name : reserved_files_) fs::remove(path_ / name);
   }
   for (const auto& [name, contents] : files_) write_text_file(path_ / name, contents);
 }
