@@ -1,14 +1,16 @@
 # Flags and presentation: optimising them further only slows the build.
 add_compile_options($<$<CONFIG:Release>:-O1>)
 set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 add_library(mantissa_app_support STATIC exit_status.cpp precision.cpp saved_run.cpp terminal.cpp translate.cpp)
 target_link_libraries(mantissa_app_support PUBLIC mantissa::mantissa fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(mantissa_app_support PUBLIC MANTISSA_VERSION="${PROJECT_VERSION}")
 
 add_library(mantissa_trainers STATIC
-  plan_table.cpp progress_display.cpp train_flags.cpp train_images.cpp train_text.cpp training.cpp)
-target_link_libraries(mantissa_trainers PUBLIC mantissa_app_support PRIVATE ZLIB::ZLIB)
+  config_file.cpp plan_table.cpp progress_display.cpp starting_point.cpp train_flags.cpp train_images.cpp train_text.cpp
+  training.cpp)
+target_link_libraries(mantissa_trainers PUBLIC mantissa_app_support PRIVATE tomlplusplus::tomlplusplus)
 
 foreach(program train_cifar train_mnist train_bart)
   add_executable(${program} ${program}.cpp)

@@ -11,7 +11,7 @@ namespace mantissa::apps {
 namespace {
 
 amp::Policy with_precision_flags(const PrecisionFlags& flags, bool bf16_is_faster) {
-  amp::Policy file = flags.policy_file ? amp::load_policy(*flags.policy_file) : amp::Policy::fp32();
+  amp::Policy file = base_policy(flags);
   if (flags.precision != "auto") {
     const amp::Policy named = file.with_precision(flags.precision);
     return file.level() > amp::OptLevel::O1 ? named.with_level(file.level()) : named;
@@ -76,6 +76,16 @@ Device choose_device(const PrecisionFlags& flags) {
   const Device device = cuda ? Device::cuda : Device::cpu;
   require_available(device);
   return device;
+}
+
+amp::Policy base_policy(const PrecisionFlags& flags) {
+  if (!flags.policy_file) return amp::Policy::fp32();
+  if (!flags.policy_file->starts_with("{\"")) return amp::load_policy(*flags.policy_file);
+  try {
+    return amp::parse_policy(*flags.policy_file);
+  } catch (const InputError& error) {
+    throw InputError("cannot use the JSON of --policy: ", error.what());
+  }
 }
 
 amp::Policy choose_policy(const PrecisionFlags& flags, Device device, bool model_gains_from_cpu_bf16) {

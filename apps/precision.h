@@ -22,6 +22,8 @@ struct PrecisionFlags {
 
 /// Also applies the thread count and the choice of determinism.
 Device choose_device(const PrecisionFlags& flags);
+/// That of --policy, which names a file or is the JSON itself, and otherwise fp32.
+amp::Policy base_policy(const PrecisionFlags& flags);
 /// The policy file, if any, edited by the other flags.
 amp::Policy choose_policy(const PrecisionFlags& flags, Device device, bool model_gains_from_cpu_bf16);
 train::TrainerOptions choose_trainer_options(const PrecisionFlags& flags);

@@ -7,7 +7,7 @@
 namespace mantissa::apps {
 
 /// Shows a run as a bar on a terminal, and otherwise as about twenty plain lines.
-class ProgressDisplay final : public train::RunListener {
+class ProgressDisplay : public train::RunListener {
  public:
   /// `samples` is what the speed is counted in, as "images".
   ProgressDisplay(int64_t epochs, std::string samples) : epochs_(epochs), samples_(std::move(samples)) {}

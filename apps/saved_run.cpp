@@ -13,10 +13,11 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
 
+constexpr int64_t most_json_bytes = 16 << 20;
+
 /// Gives `read(json)`, with any fault as an InputError that names the file.
 template <class Read>
-auto read_json(const fs::path& path, Read read) {
-  const std::string text = read_text_file(path, 16 << 20);
+auto read_json(const fs::path& path, const std::string& text, Read read) {
   try {
     return read(Json::parse(
         text, [](int depth, Json::parse_event_t, const Json&) { return depth < 8; }, true,
@@ -44,6 +45,10 @@ std::unique_ptr<models::Classifier> ClassifierConfig::make_model() const {
   return models::find_model(model).make({channels, size, std::ssize(classes)});
 }
 
+std::optional<ClassifierConfig> parse_classifier_config(const fs::path& path, const std::string& text) {
+  return read_json(path, text, classifier_config);
+}
+
 std::string to_json(const ClassifierConfig& config) {
   const Json json{{"model_type", config.model},
                   {"channels", config.channels},
@@ -61,7 +66,8 @@ SavedRun::SavedRun(const fs::path& path)
     if (!fs::exists(folder / name))
       throw InputError(path, " is not the folder of a finished run: it has no ", name);
   }
-  if (const auto found = read_json(folder / config_file, classifier_config)) {
+  if (const auto found = parse_classifier_config(folder / config_file,
+                                                 read_text_file(folder / config_file, most_json_bytes))) {
     config = *found;
     classifier = config.make_model();
     nn::load_weights(*classifier, folder / weights_file);
@@ -74,7 +80,8 @@ SavedRun::SavedRun(const fs::path& path)
 amp::Policy SavedRun::policy() const {
   const fs::path summary = folder / "summary.json";
   if (!fs::exists(summary)) return amp::Policy::fp32();
-  return read_json(summary, [](const Json& json) { return amp::parse_policy(json.at("policy").dump()); });
+  return read_json(summary, read_text_file(summary, most_json_bytes),
+                   [](const Json& json) { return amp::parse_policy(json.at("policy").dump()); });
 }
 
 }  // namespace mantissa::apps

@@ -23,6 +23,9 @@ struct ClassifierConfig {
   std::unique_ptr<models::Classifier> make_model() const;
 };
 
+/// Nothing if it is a BART's.
+std::optional<ClassifierConfig> parse_classifier_config(const std::filesystem::path& path,
+                                                        const std::string& text);
 std::string to_json(const ClassifierConfig& config);
 
 /// A trained model in eval(): either `bart`, or `classifier` with its config.

@@ -1,9 +1,13 @@
 #include "train_flags.h"
 
-#include "command_line.h"
+#include <csignal>
+
+#include "configured_flags.h"
 #include "exit_status.h"
 
+#include "mantissa/core/file.h"
 #include "mantissa/data/download.h"
+#include "mantissa/train/run.h"
 
 namespace mantissa::apps {
 namespace {
@@ -16,14 +20,18 @@ struct ProgramText {
 
 constexpr const char* image_models = "lenet, mnist-cnn or resnet9";
 constexpr std::array<ProgramText, 3> programs{{
-    {"train_cifar", "Trains an image classifier on CIFAR-10, or on IDX files such as Fashion-MNIST's.",
-     "lenet", image_models, "CIFAR-10 or IDX folder; by default $MANTISSA_DATA or ~/.cache/mantissa",
+    {"train_cifar", "Trains an image classifier on CIFAR-10, CIFAR-100, IDX files or folders of images.",
+     "lenet", image_models,
+     "The data set's folder, its parent or its archive; by default $MANTISSA_DATA or ~/.cache/mantissa",
      "CIFAR-10 (170 MB)", data::cifar10_url},
     {"train_mnist", "Trains an image classifier on MNIST, or on other IDX files.", "mnist-cnn", image_models,
-     "IDX folder; by default mnist in $MANTISSA_DATA or ~/.cache/mantissa", "MNIST (12 MB)", data::mnist_url},
+     "The data set's folder, its parent or its archive; by default mnist in $MANTISSA_DATA or "
+     "~/.cache/mantissa",
+     "MNIST (12 MB)", data::mnist_url},
     {"train_bart", "Trains BART to translate, on Multi30k or on any pair of parallel text files.", "bart",
      "bart",
-     "Folder with train.de, train.en and test*.de, test*.en; by default multi30k in $MANTISSA_DATA or "
+     "Folder or archive with train.de, train.en and test*.de, test*.en; by default multi30k in "
+     "$MANTISSA_DATA or "
      "~/.cache/mantissa",
      "Multi30k (1 MB)", data::multi30k_url},
 }};
@@ -37,18 +45,18 @@ CLI::Option* add_value(CLI::App& app, const std::string& name, Value& value, con
 void add_data_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags) {
   app.option_defaults()->group("Data");
   add_value(app, "--data", flags.data, "PATH", text.data);
-  CLI::Option* download = app.add_flag(
-      "--download", flags.download, concat("Fetch ", text.data_set, " into that folder if it is not there"));
-  add_value(app, "--download-url", flags.download_url, "URL", "Fetch the same from elsewhere")
-      ->needs(download);
+  app.add_flag("--download", flags.download,
+               concat("Fetch ", text.data_set, " into that folder if it is not there"));
+  add_value(app, "--download-url", flags.download_url, "URL", "Fetch the same from elsewhere");
   app.add_flag("--no-shuffle", flags.no_shuffle, "Take samples in file order");
 }
 
 void add_image_flags(CLI::App& app, TrainFlags& flags) {
-  app.add_flag_callback(
-      "--flip", [&] { flags.flip = true; }, "Mirror a random half of the training images");
-  app.add_flag_callback(
-      "--no-flip", [&] { flags.flip = false; }, "Mirror none, whatever the recipe says");
+  add_value(app, "--image-size", flags.image_size, "N|HxW", "Resize all images to this");
+  app.add_flag_function(
+         "--flip,!--no-flip", [&](int64_t count) { flags.flip = count > 0; },
+         "Mirror a random half of the training images, or none")
+      ->take_last();
   add_value(app, "--crop", flags.crop, "N", "Pad training images by N pixels and crop at random")
       ->transform(whole_number(0));
 }
@@ -100,14 +108,32 @@ void add_recipe_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags)
       ->transform(whole_number(0));
 }
 
+/// The run's own flags are those of the file in its folder, or else of the copy in its checkpoint.
+void inherit_flags(CLI::App& app, const std::filesystem::path& folder) {
+  const std::filesystem::path file = folder / flags_file, checkpoint = folder / train::checkpoint_file;
+  std::string text;
+  if (std::filesystem::exists(file)) {
+    text = read_text_file(file, max_config_bytes);
+  } else if (std::filesystem::exists(checkpoint)) {
+    text = train::inspect_checkpoint(checkpoint).files[flags_file];
+  }
+  apply_config(app, file, text, {"max-steps", "out"});
+}
+
+void complete_flags(CLI::App& app, TrainFlags& flags) {
+  if (flags.config) apply_config(app, *flags.config, read_text_file(*flags.config, max_config_bytes));
+  if (app.count("--download-url") > 0 && !flags.download) throw InputError("--download-url needs --download");
+  if (flags.resume && !flags.out) throw InputError("--resume needs the run's folder, as --out");
+  if (flags.resume) inherit_flags(app, *flags.out);
+  flags.entries = entries_of(app);
+}
+
 void add_output_flags(CLI::App& app, TrainFlags& flags) {
   app.option_defaults()->group("Output");
   app.add_flag("--plan", flags.plan, "Print the precision and kernel of each op, and exit");
-  CLI::Option* out =
-      add_value(app, "--out", flags.out, "DIR", "The run's folder; by default a new one under runs/");
+  add_value(app, "--out", flags.out, "DIR", "The run's folder; by default a new one under runs/");
   CLI::Option* resume =
-      app.add_flag("--resume", flags.resume, "Go on from that folder's checkpoint, given the same settings")
-          ->needs(out);
+      app.add_flag("--resume", flags.resume, "Go on from that folder's checkpoint, with that run's flags");
   app.add_flag("--overwrite", flags.overwrite, "Replace the run in that folder")->excludes(resume);
   add_value(app, "--checkpoint-every", flags.checkpoint_every, "N",
             "Save every N steps, as well as after each epoch")
@@ -124,13 +150,22 @@ int run_trainer(Program program, int argc, char** argv, void (*train)(const Trai
     CLI::App app(text.purpose, text.name);
     set_up(app);
     app.footer("Exit status: 0 done, 2 bad input or usage, 3 diverged, 1 anything else.");
-    TrainFlags flags{.program = program, .download_url = text.url, .model = text.model};
+    TrainFlags flags{
+        .program = program, .program_name = text.name, .download_url = text.url, .model = text.model};
+    add_value(app, "--config", flags.config, "FILE",
+              "Take flags from this TOML file, such as a run's run.toml")
+        ->configurable(false);
     add_data_flags(app, text, flags);
     (program == Program::bart ? add_text_flags : add_image_flags)(app, flags);
     add_recipe_flags(app, text, flags);
     add_precision_flags(app, flags.precision);
     add_output_flags(app, flags);
-    if (parse(app, argc, argv)) train(flags);
+    if (!parse(app, argc, argv)) return;
+    complete_flags(app, flags);
+    // A closed terminal or pipe must not end the run, and a limit on file sizes is reported as a full disk
+    // is.
+    for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, SIG_IGN);
+    train(flags);
   });
 }
 

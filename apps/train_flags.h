@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "config_file.h"
 #include "precision.h"
 
 namespace mantissa::apps {
@@ -13,12 +14,17 @@ enum class Program : uint8_t { cifar, mnist, bart };
 /// What is unset follows the model's recipe.
 struct TrainFlags {
   Program program;
+  std::string program_name;
+  std::optional<std::string> config;
+  /// All that were given, on the command line or in a file.
+  std::vector<ConfigEntry> entries;
 
   std::optional<std::string> data;
   bool download = false;
   std::string download_url;
   bool no_shuffle = false;
 
+  std::optional<std::string> image_size;
   std::optional<bool> flip;
   std::optional<int64_t> crop;
 

@@ -2,10 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
+
 #include "saved_run.h"
 #include "terminal.h"
 #include "training.h"
 
+#include "mantissa/data/checksum.h"
 #include "mantissa/models/catalog.h"
 #include "mantissa/nn/state.h"
 #include "mantissa/train/classification.h"
@@ -13,11 +16,43 @@
 namespace mantissa::apps {
 namespace {
 
-data::ImageData load_data(const TrainFlags& flags) {
+Size2d parse_image_size(const std::string& text) {
+  Size2d size;
+  const char* const end = text.data() + text.size();
+  const char* rest = std::from_chars(text.data(), end, size.height).ptr;
+  size.width = size.height;
+  if (end - rest > 1 && (*rest == 'x' || *rest == 'X')) rest = std::from_chars(rest + 1, end, size.width).ptr;
+  if (rest != end)
+    throw InputError("--image-size takes a side or HEIGHTxWIDTH, such as 32 or 48x64, but got ",
+                     in_quotes(text));
+  return size;
+}
+
+/// That of the run that --init names. Any other config.json that lies beside the weights is not ours to
+/// judge.
+std::optional<ClassifierConfig> initial_config(const StartingPoint& start) try {
+  const auto file = start.file(config_file);
+  return file ? parse_classifier_config(file->path, file->contents) : std::nullopt;
+} catch (const InputError&) {
+  return {};
+}
+
+data::ImageData load_data(const TrainFlags& flags, const std::filesystem::path& folder,
+                          const std::optional<ClassifierConfig>& initial) {
   const bool is_mnist = flags.program == Program::mnist;
-  const std::filesystem::path folder = data_folder(flags, is_mnist ? "mnist" : "");
+  data::ImageDataOptions options{.preferred_format = is_mnist ? "IDX" : "CIFAR-10",
+                                 .only_preferred = !flags.data};
+  if (flags.image_size) options.size = parse_image_size(*flags.image_size);
+  if (initial) {
+    options.file_size = initial->size;
+    options.file_channels = initial->channels;
+  }
   download_if_asked(flags, is_mnist ? data::download_mnist : data::download_cifar10, folder);
-  return data::load_images(folder);
+  return data::load_images(folder, options);
+}
+
+std::string fingerprint(const data::ImageSet& set) {
+  return concat(set.images.shape(), ", checksum ", data::Checksum().add(set.images).add(set.labels).text());
 }
 
 ClassifierConfig config_for(const TrainFlags& flags, const models::Recipe& recipe,
@@ -35,10 +70,16 @@ void train_images(const TrainFlags& flags) {
   const models::CatalogEntry& entry = models::find_model(flags.model);
   const Training training(flags, entry.recipe, entry.gains_from_cpu_bf16);
   const models::Recipe& recipe = training.recipe();
-  const data::ImageData data = load_data(flags);
+  const std::optional<ClassifierConfig> initial = initial_config(training.start());
+  data::ImageData data =
+      load_data(flags, data_folder(flags, flags.program == Program::mnist ? "mnist" : ""), initial);
   const ClassifierConfig config = config_for(flags, recipe, data);
   const auto model = config.make_model();
-  if (const auto weights = initial_weights(flags)) nn::load_weights(*model, *weights);
+  if (const auto& weights = training.start().weights()) {
+    nn::load_weights(*model, *weights);
+    if (initial && initial->classes != config.classes)
+      data.notes.push_back(concat(*weights, " was trained on classes of other names"));
+  }
 
   train::ClassificationTask task([&](const Tensor& batch) { return (*model)(batch); }, data,
                                  {.batch_size = recipe.batch_size,
@@ -52,13 +93,17 @@ void train_images(const TrainFlags& flags) {
                                  recipe.label_smoothing);
   const Job job{.model = *model,
                 .task = task,
+                .data_path = data.folder,
                 .data = concat(data.format, " in ", data.folder, ", ", data.train.size(), " training and ",
                                data.test.size(), " test images"),
                 .samples = "images",
-                .settings = {{"data", concat(data.format, " ", data.train.images.shape())},
+                .settings = {{"training_data", fingerprint(data.train)},
+                             {"test_data", fingerprint(data.test)},
+                             {"classes", join(config.classes)},
                              {"flip", recipe.flip ? "yes" : "no"},
                              {"crop", concat(recipe.crop_padding)}},
-                .files = {{config_file, to_json(config)}}};
+                .files = {{config_file, to_json(config)}},
+                .notes = data.notes};
   training.run(job, [](const std::filesystem::path&, const train::Metrics& metrics) {
     print_line(fmt::format("test accuracy {:.2f}%", 100 * metrics.at("test_accuracy")));
   });

@@ -1,7 +1,6 @@
 #include "train_text.h"
 
 #include <fmt/core.h>
-#include <zlib.h>
 
 #include <algorithm>
 
@@ -11,6 +10,7 @@
 #include "translate.h"
 
 #include "mantissa/core/file.h"
+#include "mantissa/data/checksum.h"
 #include "mantissa/train/translation.h"
 
 namespace mantissa::apps {
@@ -27,84 +27,81 @@ struct Corpus {
 };
 
 Corpus load_corpus(const TrainFlags& flags) {
-  std::optional<data::FilePair> train, test;
-  if (!flags.test_files.empty()) test = {flags.test_files[0], flags.test_files[1]};
+  data::Corpus found;
   if (flags.train_files.empty()) {
     const fs::path folder = data_folder(flags, "multi30k");
     download_if_asked(flags, data::download_multi30k, folder);
-    const auto find = [&](const char* prefix) {
-      return data::find_parallel_files(folder, prefix, flags.source_language, flags.target_language);
-    };
-    train = find("train");
-    for (const char* prefix : {"test", "val", "dev"}) {
-      if (!test) test = find(prefix);
-    }
-    if (!train) {
-      throw InputError("found no train.", flags.source_language, " and train.", flags.target_language, " in ",
-                       folder,
-                       "; fetch Multi30k with --download, set --source-lang and --target-lang, or name two "
-                       "files with --train");
-    }
+    found = data::load_corpus(folder, flags.source_language, flags.target_language);
   } else {
-    train = {flags.train_files[0], flags.train_files[1]};
+    found.train = data::load_parallel_text({flags.train_files[0], flags.train_files[1]});
   }
+  if (!flags.test_files.empty())
+    found.test = data::load_parallel_text({flags.test_files[0], flags.test_files[1]});
 
-  Corpus corpus{data::load_parallel_text(*train)};
-  corpus.test = test ? data::load_parallel_text(*test) : data::hold_out(corpus.train);
-  corpus.description =
-      concat(corpus.train.size(), " pairs from ", train->source, " to ", train->target.filename(), "; ",
-             corpus.test.size(),
-             test ? concat(" test pairs from ", test->source.filename()) : " more held out for testing");
+  const std::string test_origin = found.test
+                                      ? concat(" test pairs from ", found.test->files.source.filename())
+                                      : " more held out for testing";
+  Corpus corpus{std::move(found.train)};
+  corpus.test = found.test ? std::move(*found.test) : data::hold_out(corpus.train);
+  corpus.description = concat(corpus.train.size(), " pairs from ", corpus.train.files.source, " to ",
+                              corpus.train.files.target.filename(), "; ", corpus.test.size(), test_origin);
   return corpus;
 }
 
-/// The model and its vocabulary. Initial weights bring those of the files that lie beside them.
-Translator make_translator(const TrainFlags& flags, const data::ParallelText& text) {
-  const std::optional<fs::path> weights = initial_weights(flags);
-  const fs::path origin = weights.value_or("").parent_path();
-  const bool is_described = weights && fs::exists(origin / config_file);
-  models::BartConfig config;
-  if (flags.model_config || is_described)
-    config =
-        models::load_bart_config(flags.model_config ? fs::path(*flags.model_config) : origin / config_file);
+/// That which came with the weights, if any did.
+std::unique_ptr<data::Tokenizer> earlier_tokenizer(const TrainFlags& flags, const StartingPoint& start) {
+  for (const char* name : {data::sentencepiece_file, data::byte_pair_file}) {
+    const auto file = start.file(name);
+    if (file && flags.vocab_size && !start.is_resumed())
+      throw InputError("--vocab-size cannot change the vocabulary that ", *flags.init, " has");
+    if (file) return data::parse_tokenizer(file->path, file->contents);
+  }
+  if (!start.weights()) return nullptr;
+  // This names the file that is missing from a published model's folder.
+  data::load_tokenizer(start.weights()->parent_path());
+  print_line(concat("note: there is no tokeniser beside ", *flags.init,
+                    ", so its embeddings will stand for other tokens"));
+  return nullptr;
+}
+
+Translator make_translator(const TrainFlags& flags, const StartingPoint& start,
+                           const data::ParallelText& text) {
+  std::optional<models::BartConfig> earlier;
+  if (const auto file = start.file(config_file))
+    earlier = models::parse_bart_config(file->path, file->contents);
+  // A resumed run needs no file but its checkpoint, so one that has since gone is no fault.
+  const bool is_configured = flags.model_config && (!start.is_resumed() || fs::exists(*flags.model_config));
+  models::BartConfig config =
+      is_configured ? models::load_bart_config(*flags.model_config) : earlier.value_or(models::BartConfig());
   config.dropout = flags.dropout.value_or(config.dropout);
   config.check();
 
-  Translator translator;
-  if (weights) translator.tokenizer = data::load_tokenizer(origin);
-  if (translator.tokenizer && flags.vocab_size)
-    throw InputError("--vocab-size cannot change the vocabulary that ", *weights, " has");
-  if (flags.init && !translator.tokenizer)
-    print_line(concat("note: there is no tokeniser beside ", *flags.init,
-                      ", so its embeddings will stand for other tokens"));
-  if (flags.resume && !translator.tokenizer) translator.tokenizer = data::load_tokenizer(*flags.out);
+  Translator translator{.tokenizer = earlier_tokenizer(flags, start)};
   if (!translator.tokenizer)
     translator.tokenizer = data::train_tokenizer(text, flags.vocab_size.value_or(config.vocab_size));
-  if (!is_described) config.vocab_size = translator.tokenizer->size();
-  if (is_described && flags.model_config)
-    config.vocab_size = models::load_bart_config(origin / config_file).vocab_size;
+  // A published table may have more rows than its tokeniser has tokens.
+  config.vocab_size = earlier ? earlier->vocab_size : translator.tokenizer->size();
   if (translator.tokenizer->file_name() == data::sentencepiece_file) config.forced_bos_token_id.reset();
   if (flags.init) config.init_std = 0;
 
   translator.model = std::make_unique<models::Bart>(config);
-  if (weights) translator.model->load_weights(*weights);
+  if (start.weights()) translator.model->load_weights(*start.weights());
   translator.check();
   return translator;
 }
 
 std::string checksum(const std::vector<std::string>& lines) {
-  uLong sum = 0;
-  for (const std::string& line : lines)
-    sum = crc32_z(sum, reinterpret_cast<const Bytef*>(line.c_str()), line.size() + 1);
-  return fmt::format("checksum {:08x}", sum);
+  return "checksum " + data::Checksum().add(lines).text();
 }
 
 /// What a resumed run must repeat.
-train::Settings settings_for(const TrainFlags& flags, const data::ParallelText& text,
-                             models::BartConfig config) {
+train::Settings settings_for(const TrainFlags& flags, const Corpus& corpus, models::BartConfig config) {
+  const data::ParallelText& text = corpus.train;
   config.init_std = 0;  // It differs with --init, which a resumed run may leave out.
   return {{"source_text", concat(text.size(), " lines, ", checksum(text.sources))},
           {"target_text", checksum(text.targets)},
+          {"test_text", concat(corpus.test.size(), " lines, ",
+                               checksum({checksum(corpus.test.sources), checksum(corpus.test.targets)}))},
           {"vocab_size", flags.vocab_size ? concat(*flags.vocab_size) : "default"},
           {"dropout", concat(config.dropout)},
           {"model_config", checksum({to_json(config)})}};
@@ -142,7 +139,7 @@ void train_text(const TrainFlags& flags) {
     throw InputError("there is no text model named ", in_quotes(flags.model), "; this version has: bart");
   const Training training(flags, models::bart_recipe, /*gains_from_cpu_bf16=*/true);
   const Corpus corpus = load_corpus(flags);
-  const Translator translator = make_translator(flags, corpus.train);
+  const Translator translator = make_translator(flags, training.start(), corpus.train);
   models::Bart& model = *translator.model;
   const data::Tokenizer& tokenizer = *translator.tokenizer;
 
@@ -166,9 +163,10 @@ void train_text(const TrainFlags& flags) {
   const Job job{
       .model = model,
       .task = task,
+      .data_path = flags.train_files.empty() ? corpus.train.files.source.parent_path() : "",
       .data = concat(corpus.description, "; ", tokenizer.size(), " tokens"),
       .samples = "pairs",
-      .settings = settings_for(flags, corpus.train, model.config()),
+      .settings = settings_for(flags, corpus, model.config()),
       .files = {{config_file, to_json(model.config())}, {tokenizer.file_name(), tokenizer.file_contents()}},
       .reserved_files = {translations_file, references_file, data::sentencepiece_file, data::byte_pair_file}};
   training.run(job, [&](const fs::path& folder, const train::Metrics&) {

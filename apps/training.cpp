@@ -9,6 +9,7 @@
 #include "mantissa/core/file.h"
 #include "mantissa/core/random.h"
 #include "mantissa/data/image_data.h"
+#include "mantissa/ops/runtime.h"
 
 namespace mantissa::apps {
 namespace {
@@ -50,14 +51,17 @@ train::EarlierRun earlier_run(const TrainFlags& flags) {
   return flags.overwrite ? train::EarlierRun::overwrite : train::EarlierRun::refuse;
 }
 
-void check_initial_weights(const TrainFlags& flags) {
-  const std::optional<fs::path> weights = initial_weights(flags);
-  if (!weights) return;
-  const InputFile readable(*weights);
-  std::error_code ignored;
-  if (flags.out && !flags.plan && fs::equivalent(*weights, fs::path(*flags.out) / weights_file, ignored))
-    throw InputError("this run would replace ", *weights, ", which it starts from; choose another --out");
-}
+class FinishingDisplay final : public ProgressDisplay {
+ public:
+  FinishingDisplay(int64_t epochs, const std::string& samples,
+                   std::function<void(const train::RunSummary&)> finish)
+      : ProgressDisplay(epochs, samples), finish_(std::move(finish)) {}
+
+  void on_finish(const train::RunSummary& summary) override { finish_(summary); }
+
+ private:
+  std::function<void(const train::RunSummary&)> finish_;
+};
 
 void print_plan(const train::Trainer& trainer, train::Task& task) {
   task.select_batch(0, 0);
@@ -74,13 +78,8 @@ fs::path data_folder(const TrainFlags& flags, const std::string& name) {
   return !name.empty() && fs::is_directory(given / name, ignored) ? given / name : given;
 }
 
-std::optional<fs::path> initial_weights(const TrainFlags& flags) {
-  if (!flags.init) return {};
-  return fs::is_directory(*flags.init) ? fs::path(*flags.init) / weights_file : fs::path(*flags.init);
-}
-
 void download_if_asked(const TrainFlags& flags, Download download, const fs::path& folder) {
-  if (!flags.download) return;
+  if (!flags.download || fs::is_regular_file(folder)) return;
   ProgressBar bar;
   bool announced = false;
   download(folder, flags.download_url, [&](int64_t received, int64_t total) {
@@ -96,8 +95,8 @@ Training::Training(const TrainFlags& flags, const models::Recipe& usual, bool ga
       device_(choose_device(flags.precision)),
       policy_(choose_policy(flags.precision, device_, gains_from_cpu_bf16)),
       trainer_options_(choose_trainer_options(flags.precision)),
-      recipe_(with_overrides(usual, flags)) {
-  check_initial_weights(flags);
+      recipe_(with_overrides(usual, flags)),
+      start_(flags) {
   if (recipe_.clip_norm) trainer_options_.max_grad_norm = *recipe_.clip_norm;
   manual_seed(flags.seed);
 }
@@ -139,17 +138,45 @@ train::Settings Training::settings_of(const Job& job, const train::Trainer& trai
   return settings;
 }
 
+/// The flags that were given, and the choices that depended on this machine.
+std::string Training::flags_to_repeat(const Job& job) const {
+  std::vector<ConfigEntry> entries = flags_.entries;
+  const auto drop = [&](const std::string& flag) {
+    std::erase_if(entries, [&](const ConfigEntry& entry) { return entry.flag == flag; });
+  };
+  const auto set = [&](const std::string& flag, const std::string& value, ConfigEntry::Kind kind = {}) {
+    drop(flag);
+    entries.push_back({flag, {value}, kind});
+  };
+  for (const char* flag : {"out", "resume", "overwrite", "plan", "download", "download-url"}) drop(flag);
+  if (!job.data_path.empty()) set("data", fs::absolute(job.data_path));
+  set("model", flags_.model);
+  set("seed", concat(flags_.seed), ConfigEntry::Kind::bare);
+  const PrecisionFlags& precision = flags_.precision;
+  if (precision.policy_file) {
+    set("policy", amp::to_json(base_policy(precision)));
+  } else if (precision.precision == "auto") {
+    set("precision", policy_.recipe() != nullptr ? "fp8" : amp::precision_name(policy_.dtype()));
+  }
+  set("device", concat(device_));
+  set("threads", concat(num_threads()), ConfigEntry::Kind::bare);
+  std::ranges::sort(entries, {}, &ConfigEntry::flag);
+  return concat("# To repeat this run: ", flags_.program_name, " --config ", flags_file, "\n",
+                to_toml(entries));
+}
+
 void Training::print_banner(const Job& job, const train::Trainer& trainer) const {
   int64_t weights = 0;
   for (const Parameter& parameter : job.model.parameters()) weights += parameter.numel();
   print_line(aligned_table({
       {"device", describe_device(flags_.precision, device_)},
       {"precision", describe_precision(trainer, device_)},
-      {"data", job.data},
+      {"data", printable(job.data)},
       {"model",
        fmt::format("{}, {} parameters; {} at {}, batch {}, epochs {}, seed {}", flags_.model, weights,
                    recipe_.optimizer, recipe_.lr, recipe_.batch_size, recipe_.epochs, flags_.seed)},
   }));
+  for (const std::string& note : job.notes) print_line("note: " + printable(note));
 }
 
 void Training::run(const Job& job, const Finish& finish) const {
@@ -164,21 +191,29 @@ void Training::run(const Job& job, const Finish& finish) const {
   print_banner(job, trainer);
   if (flags_.plan) return print_plan(trainer, job.task);
 
-  const train::RunOptions options{.folder = flags_.out ? fs::path(*flags_.out) : new_run_folder(flags_.model),
-                                  .epochs = recipe_.epochs,
-                                  .max_steps = flags_.max_steps,
-                                  .checkpoint_every = flags_.checkpoint_every,
-                                  .log_every = flags_.log_every,
-                                  .earlier_run = earlier_run(flags_),
-                                  .settings = settings_of(job, trainer, warmup),
-                                  .files = job.files,
-                                  .reserved_files = job.reserved_files};
-  ProgressDisplay display(recipe_.epochs, job.samples);
-  const auto [progress, metrics] = train::run(trainer, job.task, options, &display);
-  print_line(fmt::format("{} steps ({} skipped) in {:.1f} s; saved in {}", progress.steps,
-                         progress.skipped_steps, progress.seconds, options.folder.string()));
-  const amp::Autocast autocast = trainer.autocast();
-  finish(options.folder, metrics);
+  train::RunOptions options{.folder = flags_.out ? fs::path(*flags_.out) : new_run_folder(flags_.model),
+                            .epochs = recipe_.epochs,
+                            .max_steps = flags_.max_steps,
+                            .checkpoint_every = flags_.checkpoint_every,
+                            .log_every = flags_.log_every,
+                            .earlier_run = earlier_run(flags_),
+                            .settings = settings_of(job, trainer, warmup),
+                            .files = job.files,
+                            .reserved_files = job.reserved_files};
+  options.files[flags_file] = flags_to_repeat(job);
+  FinishingDisplay display(recipe_.epochs, job.samples, [&](const train::RunSummary& summary) {
+    const train::Progress& progress = summary.progress;
+    print_line(fmt::format("{} steps ({} skipped) in {:.1f} s; saved in {}", progress.steps,
+                           progress.skipped_steps, progress.seconds, printable(options.folder)));
+    const amp::Autocast autocast = trainer.autocast();
+    finish(options.folder, summary.metrics);
+  });
+  try {
+    train::run(trainer, job.task, options, &display);
+  } catch (const train::Interrupted& error) {
+    throw train::Interrupted(error.what(), "; go on with: ", flags_.program_name, " --out ",
+                             shell_word(options.folder), " --resume");
+  }
 }
 
 }  // namespace mantissa::apps

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "starting_point.h"
 #include "train_flags.h"
 
 #include "mantissa/data/download.h"
@@ -14,9 +15,6 @@ namespace mantissa::apps {
 /// folder.
 std::filesystem::path data_folder(const TrainFlags& flags, const std::string& name = "");
 
-/// The weights that --init names, or those in the folder that it names.
-std::optional<std::filesystem::path> initial_weights(const TrainFlags& flags);
-
 using Download = void (&)(const std::filesystem::path&, const std::string& url,
                           const data::DownloadProgress&);
 void download_if_asked(const TrainFlags& flags, Download download, const std::filesystem::path& folder);
@@ -25,11 +23,13 @@ void download_if_asked(const TrainFlags& flags, Download download, const std::fi
 struct Job {
   nn::ModuleBase& model;
   train::Task& task;
-  std::string data;          ///< For the banner.
-  std::string samples;       ///< What the speed is counted in, as "images".
-  train::Settings settings;  ///< Those of its own that a resumed run must repeat.
-  std::map<std::string, std::string> files;
+  std::filesystem::path data_path;  ///< What --data must name to repeat the run. Empty if other flags do.
+  std::string data;                 ///< For the banner.
+  std::string samples;              ///< What the speed is counted in, as "images".
+  train::Settings settings;         ///< Those of its own that a resumed run must repeat.
+  train::Files files;
   std::vector<std::string> reserved_files;
+  std::vector<std::string> notes;  ///< Printed after the banner.
 };
 
 /// What the three trainers share. Make it before reading any data, so that a slip does not wait for a
@@ -40,6 +40,7 @@ class Training {
 
   Device device() const { return device_; }
   const models::Recipe& recipe() const { return recipe_; }
+  const StartingPoint& start() const { return start_; }
 
   using Finish = std::function<void(const std::filesystem::path& folder, const train::Metrics& metrics)>;
   /// Prints the banner, and then the plan or else trains. `finish` follows a run, in its precision.
@@ -50,6 +51,7 @@ class Training {
   std::unique_ptr<train::Optimizer> make_optimizer(const nn::ModuleBase& model,
                                                    const train::Schedule& schedule) const;
   train::Settings settings_of(const Job& job, const train::Trainer& trainer, int64_t warmup) const;
+  std::string flags_to_repeat(const Job& job) const;
   void print_banner(const Job& job, const train::Trainer& trainer) const;
 
   const TrainFlags& flags_;
@@ -57,6 +59,7 @@ class Training {
   amp::Policy policy_;
   train::TrainerOptions trainer_options_;
   models::Recipe recipe_;
+  StartingPoint start_;
 };
 
 }  // namespace mantissa::apps

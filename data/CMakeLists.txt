@@ -1,8 +1,9 @@
 mantissa_layer(data
   SOURCES
-    cifar.cpp idx.cpp image_data.cpp image_file.cpp image_loader.cpp published_files.cpp text_data.cpp text_loader.cpp
+    archives.cpp checksum.cpp cifar.cpp class_folders.cpp file_tree.cpp idx.cpp image_data.cpp image_file.cpp
+    image_loader.cpp published_files.cpp text_data.cpp text_loader.cpp
   ABOVE ops
-  USES ZLIB::ZLIB third_party::stb)
+  USES ZLIB::ZLIB LibArchive::LibArchive third_party::stb)
 
 if(MANTISSA_TOKENIZERS)
   mantissa_unit(data tokenizers byte_pairs.cpp tokenizer.cpp)
@@ -14,7 +15,7 @@ endif()
 
 if(MANTISSA_DOWNLOADS)
   target_sources(mantissa_data PRIVATE src/download.cpp)
-  target_link_libraries(mantissa_data PRIVATE CURL::libcurl LibArchive::LibArchive third_party::md)
+  target_link_libraries(mantissa_data PRIVATE CURL::libcurl third_party::md)
 else()
   target_sources(mantissa_data PRIVATE src/no_download.cpp)
 endif()

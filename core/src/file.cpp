@@ -1,5 +1,6 @@
 #include "mantissa/core/file.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -36,6 +37,11 @@ std::string InputFile::read_text(int64_t bytes) {
   return text;
 }
 
+void InputFile::skip(int64_t bytes) {
+  if (fseeko(file_.get(), bytes, SEEK_CUR) != 0)
+    throw InputError("cannot read ", path_, ": ", last_system_error());
+}
+
 AtomicFile::AtomicFile(std::filesystem::path path)
     : path_(std::move(path)),
       temporary_(concat(path_, ".partial")),
@@ -56,6 +62,12 @@ void AtomicFile::commit() {
   // Without the sync, a power cut after the rename could leave the new name on empty contents.
   if (std::fflush(file_.get()) != 0 || fsync(fileno(file_.get())) != 0) fail();
   if (std::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
+  // This makes the new name last too. The file is whole either way, so a system that cannot do it is no
+  // fault.
+  const int folder = open((path_.parent_path() / ".").c_str(), O_RDONLY | O_CLOEXEC);
+  if (folder < 0) return;
+  fsync(folder);
+  close(folder);
 }
 
 void AtomicFile::fail() const { throw Error("cannot write ", path_, ": ", last_system_error()); }

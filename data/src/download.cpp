@@ -1,12 +1,12 @@
 #include "mantissa/data/download.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <curl/curl.h>
 #include <md5.h>
 
 #include <array>
 #include <memory>
+
+#include "archives.h"
 
 #include "mantissa/core/error.h"
 #include "mantissa/core/file.h"
@@ -63,28 +63,6 @@ void verify(const RemoteFile& file, const std::string& contents) {
   }
 }
 
-void unpack(const std::string& contents, const std::filesystem::path& folder) {
-  const std::unique_ptr<archive, int (*)(archive*)> reader(archive_read_new(), archive_read_free);
-  const auto checked = [&](int64_t result) {
-    if (result < 0) throw InputError("cannot unpack the download: ", archive_error_string(reader.get()));
-    return result;
-  };
-  archive_read_support_filter_gzip(reader.get());
-  archive_read_support_format_tar(reader.get());
-  checked(archive_read_open_memory(reader.get(), contents.data(), contents.size()));
-
-  std::vector<char> buffer(size_t{1} << 16);
-  for (archive_entry* entry = nullptr;
-       checked(archive_read_next_header(reader.get(), &entry)) != ARCHIVE_EOF;) {
-    if (archive_entry_filetype(entry) != AE_IFREG) continue;
-    // Only the last part of a name is used, so no entry can reach outside the folder.
-    AtomicFile file(folder / std::filesystem::path(archive_entry_pathname(entry)).filename());
-    while (const int64_t count = checked(archive_read_data(reader.get(), buffer.data(), buffer.size())))
-      file.write(buffer.data(), count);
-    file.commit();
-  }
-}
-
 /// Makes the folder's parent first, to fail before the long wait, and the folder once there is something for
 /// it.
 std::string fetch_for(const std::filesystem::path& folder, const RemoteFile& file,
@@ -100,7 +78,10 @@ std::string fetch_for(const std::filesystem::path& folder, const RemoteFile& fil
 
 void download_and_unpack(const RemoteFile& archive, const std::filesystem::path& folder,
                          const DownloadProgress& progress) {
-  unpack(fetch_for(folder, archive, progress), folder);
+  read_archive(archive.url, fetch_for(folder, archive, progress), [&](const ArchiveMember& member) {
+    // Only the last part of a name is used, so no member can reach outside the folder.
+    if (!member.contents.empty()) write_text_file(folder / member.name.filename(), member.contents);
+  });
 }
 
 void download_file(const RemoteFile& file, const std::filesystem::path& path,

@@ -1,6 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
+
+#include "mantissa/core/error.h"
+
+// What the readers share.
 
 namespace mantissa::data {
 
@@ -10,9 +15,21 @@ inline bool is_present(const std::filesystem::path& path) {
   return std::filesystem::exists(path, ignored);
 }
 
-/// `folder` if it holds any batch itself, and otherwise where the archive unpacks to inside it.
-std::filesystem::path cifar10_folder(const std::filesystem::path& folder);
-bool holds_cifar10(const std::filesystem::path& folder);
-bool holds_idx(const std::filesystem::path& folder);
+inline std::string lower_case(std::string text) {
+  std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return text;
+}
+
+/// A failed download often leaves the server's answer under the file's name.
+inline void refuse_web_page(const std::filesystem::path& path, std::string_view contents) {
+  const std::string start = lower_case(std::string(
+      contents.substr(std::min(contents.find_first_not_of("\xEF\xBB\xBF \t\r\n"), contents.size()), 40)));
+  for (const char* markup : {"<!doctype", "<html", "<?xml", "<head"}) {
+    if (start.starts_with(markup))
+      throw InputError(path, " is not data: it looks like a web page; get the file again");
+  }
+  if (start.starts_with("version https://git-lfs"))
+    throw InputError(path, " is only a Git LFS pointer; fetch the file with git lfs pull");
+}
 
 }  // namespace mantissa::data

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <sys/mman.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include <filesystem>
 #include <memory>
 
-#include "mantissa/core/error.h"
+#include "formats.h"
+
 #include "mantissa/core/file.h"
 
 namespace mantissa::data {
@@ -17,6 +19,19 @@ class GzipFile {
   explicit GzipFile(const std::filesystem::path& path)
       : path_(path), stored_bytes_(InputFile(path).size()), file_(gzopen(path.c_str(), "rb"), gzclose) {
     if (!file_) fail("cannot be opened");
+  }
+
+  /// One that is already in memory. zlib's reader takes only descriptors, so this gives it one.
+  GzipFile(std::filesystem::path path, std::string_view contents)
+      : path_(std::move(path)), stored_bytes_(std::ssize(contents)), file_(nullptr, gzclose) {
+    const int descriptor = memfd_create("mantissa", MFD_CLOEXEC);
+    file_.reset(gzdopen(descriptor, "rb"));
+    for (int64_t done = 0, count = 0; done < stored_bytes_; done += count) {
+      count = pwrite(descriptor, contents.data() + done, stored_bytes_ - done, done);
+      if (count <= 0) file_.reset();
+      if (!file_) break;
+    }
+    if (!file_) throw Error("out of memory for ", path_);
   }
 
   /// Standard input.
@@ -37,6 +52,27 @@ class GzipFile {
     return count;
   }
 
+  void read_exactly(void* destination, size_t bytes) {
+    if (read_some(destination, bytes) != bytes) fail("is cut short");
+  }
+
+  /// Fails unless that many bytes are left to read.
+  void require_more(int64_t bytes) {
+    const z_off_t place = gztell(file_.get());
+    gzseek(file_.get(), bytes - 1, SEEK_CUR);
+    char last = 0;
+    read_exactly(&last, 1);
+    gzseek(file_.get(), place, SEEK_SET);
+  }
+
+  /// For a file that has proved to be wrong, to give the likeliest cause.
+  void refuse_web_page() {
+    gzrewind(file_.get());
+    std::string start(256, '\0');
+    start.resize(read_some(start.data(), start.size()));
+    data::refuse_web_page(path_, start);
+  }
+
   [[noreturn]] void fail(std::string_view cause) const {
     throw InputError(path_, " ", cause, "; get the file again");
   }
@@ -46,5 +82,8 @@ class GzipFile {
   int64_t stored_bytes_;
   std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
 };
+
+/// As read_lines() gives them.
+std::vector<std::string> lines_of(GzipFile file);
 
 }  // namespace mantissa::data

@@ -2,11 +2,9 @@
 #include <array>
 #include <optional>
 
-#include "formats.h"
-#include "gzip_file.h"
+#include "image_formats.h"
 
-#include "mantissa/core/error.h"
-#include "mantissa/data/image_data.h"
+#include "mantissa/data/limits.h"
 
 // An IDX file is two zero bytes, an element type, a rank, one big-endian 32-bit size for each axis, and the
 // elements.
@@ -14,64 +12,67 @@
 namespace mantissa::data {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr uint8_t unsigned_bytes = 0x08;
 constexpr int64_t most_inflation = 1032;  // Deflate cannot shrink data further.
 
-class IdxReader : GzipFile {
- public:
-  using GzipFile::GzipFile;
+uint32_t read_word(GzipFile& file) {
+  uint32_t word = 0;
+  file.read_exactly(&word, sizeof word);
+  return __builtin_bswap32(word);
+}
 
-  Tensor read(int rank) {
-    const uint32_t magic = read_word();
-    if (magic != static_cast<uint32_t>(unsigned_bytes << 8 | rank)) {
-      fail(concat("is not an IDX file of ", rank == 1 ? "labels" : "images",
-                  magic >> 24 == '<' ? ": it looks like a web page" : ""));
-    }
-    Shape shape;
-    double claimed = 1;
-    for (int axis = 0; axis < rank; ++axis) {
-      shape.push_back(read_word());
-      claimed *= static_cast<double>(shape.back());
-    }
-    if (claimed == 0) fail(concat("is empty: its shape is ", shape));
-    if (claimed > static_cast<double>(stored_bytes() * (is_gzipped() ? most_inflation : 1))) {
-      fail(concat("is cut short: its ", stored_bytes(), " bytes cannot hold the shape ", shape));
-    }
-    Tensor values = Tensor::empty(shape, {DType::u8});
-    read_exactly(values.mutable_bytes(), values.numel());
-    // Reading past the end is also what makes zlib verify the checksum.
-    if (uint8_t extra = 0; read_some(&extra, 1) > 0)
-      fail(concat("holds more than its shape ", shape, " describes"));
-    return values;
+Shape read_idx_shape(GzipFile& file, int rank) {
+  if (read_word(file) != static_cast<uint32_t>(unsigned_bytes << 8 | rank)) {
+    file.refuse_web_page();
+    file.fail(concat("is not an IDX file of ", rank == 1 ? "labels" : "images", " as unsigned bytes"));
   }
-
- private:
-  void read_exactly(void* destination, size_t bytes) {
-    if (read_some(destination, bytes) != bytes) fail("is cut short");
+  Shape shape;
+  double claimed = 1;
+  for (int axis = 0; axis < rank; ++axis) {
+    shape.push_back(read_word(file));
+    claimed *= static_cast<double>(shape.back());
   }
+  if (claimed == 0) file.fail(concat("is empty: its shape is ", shape));
+  if (claimed > static_cast<double>(file.stored_bytes() * (file.is_gzipped() ? most_inflation : 1)))
+    file.fail(concat("is cut short: its ", file.stored_bytes(), " bytes cannot hold the shape ", shape));
+  if (rank == 3 && std::max(shape[1], shape[2]) > max_image_side)
+    throw InputError(file.path(), " has the shape ", shape, ", but a side may have at most ", max_image_side,
+                     " pixels");
+  return shape;
+}
 
-  uint32_t read_word() {
-    uint32_t word = 0;
-    read_exactly(&word, sizeof word);
-    return __builtin_bswap32(word);
-  }
-};
+Tensor read_idx_file(GzipFile file, int rank) {
+  // How much a gzipped file holds shows only on reading it, so a large claim is first tried without keeping
+  // any.
+  constexpr int64_t trusted_bytes = int64_t{1} << 26;
+  const Shape shape = read_idx_shape(file, rank);
+  const int64_t bytes = element_count(shape);
+  if (file.is_gzipped() && bytes > trusted_bytes) file.require_more(bytes);
+  Tensor values = allocate_images(shape, file.path());
+  file.read_exactly(values.mutable_bytes(), bytes);
+  // Reading past the end is also what makes zlib verify the checksum.
+  if (uint8_t extra = 0; file.read_some(&extra, 1) > 0)
+    file.fail(concat("holds more than its shape ", shape, " describes"));
+  return values;
+}
 
-std::optional<fs::path> find_file(const fs::path& folder, std::string_view stem, int rank) {
+std::optional<fs::path> find_file(const FileTree& tree, const fs::path& folder, std::string_view stem,
+                                  int rank) {
   for (const char* ending : {"", ".gz"}) {
     for (const char separator : {'-', '.'}) {
-      fs::path path = folder / concat(stem, separator, "idx", rank, "-ubyte", ending);
-      std::error_code ignored;
-      if (fs::is_regular_file(path, ignored)) return path;
+      const std::string name = concat(stem, separator, "idx", rank, "-ubyte", ending);
+      if (tree.is_file(folder / name)) return folder / name;
     }
   }
+  // Some programs unpack each file into a folder of its own name.
+  const fs::path own_folder = folder / concat(stem, "-idx", rank, "-ubyte");
+  if (folder.filename() != own_folder.filename() && tree.is_folder(own_folder))
+    return find_file(tree, own_folder, stem, rank);
   return {};
 }
 
-fs::path require_file(const fs::path& folder, std::string_view stem, int rank) {
-  const std::optional<fs::path> path = find_file(folder, stem, rank);
+fs::path require_file(const FileTree& tree, const fs::path& folder, std::string_view stem, int rank) {
+  const std::optional<fs::path> path = find_file(tree, folder, stem, rank);
   if (!path)
     throw InputError(folder / concat(stem, "-idx", rank, "-ubyte"),
                      " is missing, gzipped or not; add it to the folder");
@@ -79,11 +80,11 @@ fs::path require_file(const fs::path& folder, std::string_view stem, int rank) {
 }
 
 struct Split {
-  Split(const fs::path& folder, std::string_view name)
-      : image_path(require_file(folder, concat(name, "-images"), 3)),
-        label_path(require_file(folder, concat(name, "-labels"), 1)),
-        labels(IdxReader(label_path).read(1).to_vector<int64_t>()) {
-    const Tensor images = IdxReader(image_path).read(3);
+  Split(const FileTree& tree, const fs::path& folder, std::string_view name)
+      : image_path(require_file(tree, folder, concat(name, "-images"), 3)),
+        label_path(require_file(tree, folder, concat(name, "-labels"), 1)),
+        labels(read_idx_file(tree.open(label_path), 1).to_vector<int64_t>()) {
+    const Tensor images = read_idx_file(tree.open(image_path), 3);
     if (images.size(0) != std::ssize(labels)) {
       throw InputError(image_path, " has ", images.size(0), " images, but ", label_path, " has ",
                        labels.size(), " labels; use files from one data set");
@@ -121,25 +122,21 @@ int64_t count_classes(const Split& train, const Split& test) {
 
 }  // namespace
 
-bool holds_idx(const fs::path& folder) {
-  return find_file(folder, "train-images", 3) || find_file(folder, "train-labels", 1) ||
-         find_file(folder, "t10k-images", 3);
+bool holds_idx(const FileTree& tree, const fs::path& folder) {
+  return find_file(tree, folder, "train-images", 3) || find_file(tree, folder, "train-labels", 1) ||
+         find_file(tree, folder, "t10k-images", 3);
 }
 
-ImageData load_idx(const fs::path& folder) {
-  const Split train(folder, "train");
-  const Split test(folder, "t10k");
+ImageData read_idx(const FileTree& tree, const fs::path& folder, const ImageDataOptions& /*options*/) {
+  const Split train(tree, folder, "train");
+  const Split test(tree, folder, "t10k");
   const Shape train_size = train.set.images.shape().slice(2, 4);
   const Shape test_size = test.set.images.shape().slice(2, 4);
   if (train_size != test_size) {
     throw InputError(train.image_path, " has images of size ", train_size, ", but ", test.image_path, " has ",
                      test_size, "; use files from one data set");
   }
-  return {.format = "IDX",
-          .folder = folder,
-          .train = train.set,
-          .test = test.set,
-          .classes = count_classes(train, test)};
+  return {.train = train.set, .test = test.set, .classes = count_classes(train, test)};
 }
 
 }  // namespace mantissa::data

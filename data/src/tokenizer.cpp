@@ -102,9 +102,12 @@ std::unique_ptr<Tokenizer> load_tokenizer(const std::filesystem::path& folder) {
       throw InputError(path, " is missing; get it from where the rest of the folder came from");
     return nullptr;
   }
-  std::string contents = read_text_file(path, int64_t{64} << 20);
+  return parse_tokenizer(path, read_text_file(path, int64_t{64} << 20));
+}
+
+std::unique_ptr<Tokenizer> parse_tokenizer(const std::filesystem::path& path, std::string contents) {
   try {
-    if (has_pieces) return std::make_unique<SentencePieces>(std::move(contents));
+    if (path.filename() == sentencepiece_file) return std::make_unique<SentencePieces>(std::move(contents));
     return make_byte_pair_tokenizer(std::move(contents));
   } catch (const std::exception& error) {
     throw InputError("cannot use ", path, ": ", error.what());

@@ -12,6 +12,7 @@
 #include "mantissa/autograd/tape.h"
 #include "mantissa/core/gpu_command.h"
 #include "mantissa/core/random.h"
+#include "mantissa/data/checksum.h"
 #include "mantissa/data/download.h"
 #include "mantissa/data/image_file.h"
 #include "mantissa/data/image_loader.h"

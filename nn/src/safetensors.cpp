@@ -20,7 +20,6 @@ static_assert(std::endian::native == std::endian::little, "safetensors files are
 using Json = nlohmann::json;
 
 constexpr int64_t length_bytes = 8;
-constexpr uint64_t most_header_bytes = 100'000'000;
 constexpr const char* metadata_key = "__metadata__";
 
 struct ElementType {
@@ -47,28 +46,71 @@ struct Entry {
   int64_t begin = 0, end = 0;
 };
 
-Json read_header(InputFile& file, int64_t& data_bytes) {
-  if (file.size() < length_bytes) throw Error("it has only ", file.size(), " bytes");
-  uint64_t length = 0;
-  file.read(&length, length_bytes);
-  if (length > most_header_bytes) {
-    const bool is_zip = (length & 0xFFFFFFFFU) == 0x04034B50U;
-    throw Error(is_zip ? "it is a zip archive, as torch.save writes; convert it in Python with "
-                         "safetensors.torch.save_file(torch.load(PATH), 'model.safetensors')"
-                       : "it does not begin with the length of a safetensors header");
+/// Refuses a repeated name, which the library would drop, and nesting that would overflow its stack. Its own
+/// callback could too, but takes time quadratic in the number of tensors.
+struct HeaderCheck final : Json::json_sax_t {
+  int depth = 0;
+  std::set<std::string> names;
+
+  bool enter() {
+    if (++depth > 8) throw Error("its header is nested too deeply");
+    return true;
   }
+  bool start_object(size_t /*size*/) override { return enter(); }
+  bool start_array(size_t /*size*/) override { return enter(); }
+  bool end_object() override { return --depth >= 0; }
+  bool end_array() override { return --depth >= 0; }
+  bool key(std::string& name) override {
+    if (depth == 1 && !names.insert(name).second) throw Error("the name ", in_quotes(name), " appears twice");
+    return true;
+  }
+  bool parse_error(size_t /*place*/, const std::string& /*token*/,
+                   const Json::exception& /*error*/) override {
+    return false;
+  }
+
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool number_integer(int64_t /*value*/) override { return true; }
+  bool number_unsigned(uint64_t /*value*/) override { return true; }
+  bool number_float(double /*value*/, const std::string& /*text*/) override { return true; }
+  bool string(std::string& /*value*/) override { return true; }
+  bool binary(Json::binary_t& /*value*/) override { return true; }
+};
+
+/// What a file is that starts with these bytes and is no safetensors.
+std::string describe_other_format(std::string_view start, const std::filesystem::path& path) {
+  if (start.starts_with("PK\3\4") || (start[0] == '\x80' && start[1] >= 2 && start[1] <= 5)) {
+    const auto literal = [](const std::string& text) {
+      return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+    };
+    return concat(
+        "it is a .pth file, as torch.save writes; convert it in Python with: import torch, "
+        "safetensors.torch; "
+        "safetensors.torch.save_file({k: v.contiguous().clone() for k, v in torch.load(",
+        literal(path), ", map_location=\"cpu\").items()}, ",
+        literal(std::filesystem::path(path).replace_extension(".safetensors")), ")");
+  }
+  if (start == "version ") return "it is only a Git LFS pointer; fetch the file with git lfs pull";
+  if (start[0] == '<') return "it looks like a web page; get the file again";
+  if (start.starts_with("\x1F\x8B")) return "it is gzipped; unpack it with gunzip";
+  return concat("it does not begin with the length of a header, which may have at most ", max_header_bytes,
+                " bytes");
+}
+
+Json read_header(InputFile& file, const std::filesystem::path& path, int64_t& data_bytes) {
+  if (file.size() < length_bytes) throw Error("it has only ", file.size(), " bytes");
+  std::array<char, length_bytes> start{};
+  file.read(start.data(), length_bytes);
+  const auto length = std::bit_cast<uint64_t>(start);
+  // A zip file's start can read as a length of 67 MB.
+  if (length > max_header_bytes || length == 0x04034B50)
+    throw Error(describe_other_format({start.data(), start.size()}, path));
   data_bytes = file.size() - length_bytes - static_cast<int64_t>(length);
   if (data_bytes < 0) throw Error("it is cut short inside its header");
-
-  std::set<std::string> names;
-  const auto check = [&](int depth, Json::parse_event_t event, const Json& value) {
-    if (depth > 3) throw Error("its header is nested too deeply");
-    if (depth == 1 && event == Json::parse_event_t::key && !names.insert(value.get<std::string>()).second) {
-      throw Error("the name ", in_quotes(value.get<std::string>()), " appears twice");
-    }
-    return true;
-  };
-  Json header = Json::parse(file.read_text(static_cast<int64_t>(length)), check, /*allow_exceptions=*/false);
+  const std::string text = file.read_text(static_cast<int64_t>(length));
+  HeaderCheck check;
+  Json header = Json::sax_parse(text, &check) ? Json::parse(text) : Json();
   if (!header.is_object()) throw Error("its header is not a JSON object");
   return header;
 }
@@ -136,9 +178,9 @@ Tensor read_tensor(InputFile& file, const Entry& entry) {
   return ops::cast(tensor, dtype);
 }
 
-Safetensors read_contents(InputFile& file) {
+Safetensors read_contents(InputFile& file, const std::filesystem::path& path, std::string_view prefix) {
   int64_t data_bytes = 0;
-  const Json header = read_header(file, data_bytes);
+  const Json header = read_header(file, path, data_bytes);
   Safetensors contents;
   std::vector<Entry> entries;
   for (const auto& [name, description] : header.items()) {
@@ -149,7 +191,13 @@ Safetensors read_contents(InputFile& file) {
     }
   }
   sort_and_check_tiling(entries, data_bytes);
-  for (const Entry& entry : entries) contents.tensors[entry.name] = read_tensor(file, entry);
+  for (const Entry& entry : entries) {
+    if (entry.name.starts_with(prefix)) {
+      contents.tensors[entry.name] = read_tensor(file, entry);
+    } else {
+      file.skip(entry.end - entry.begin);
+    }
+  }
   return contents;
 }
 
@@ -184,10 +232,10 @@ void save_safetensors(const std::filesystem::path& path, const Safetensors& cont
   file.commit();
 }
 
-Safetensors load_safetensors(const std::filesystem::path& path) {
+Safetensors load_safetensors(const std::filesystem::path& path, std::string_view prefix) {
   InputFile file(path);
   try {
-    return read_contents(file);
+    return read_contents(file, path, prefix);
   } catch (const Error& error) {
     throw InputError("cannot read ", path, " as safetensors: ", error.what());
   }

@@ -1,5 +1,6 @@
 #include "mantissa/nn/state.h"
 
+#include <cmath>
 #include <cstring>
 
 #include "mantissa/core/error.h"
@@ -15,8 +16,17 @@ bool have_equal_bits(const Tensor& a, const Tensor& b) {
                      a.numel() * size_of(a.dtype())) == 0;
 }
 
+/// Converting a whole state dict to one floating dtype also converts batch norm's count.
+bool converts(const Tensor& value, DType dtype) {
+  if (is_floating(value.dtype()) == is_floating(dtype)) return true;
+  const auto is_count = [](float element) {
+    return element >= 0 && element <= 0x1p31F && element == std::floor(element);
+  };
+  return dtype == DType::i64 && value.numel() == 1 && is_count(value.item());
+}
+
 std::string summarise(std::vector<std::string> problems) {
-  constexpr size_t most_listed = 12;
+  constexpr size_t most_listed = 100;
   if (problems.size() <= most_listed) return join(problems, "; ");
   const size_t unlisted = problems.size() - most_listed;
   problems.resize(most_listed);
@@ -25,7 +35,8 @@ std::string summarise(std::vector<std::string> problems) {
 
 }  // namespace
 
-void load_state(const TensorMap& destinations, const TensorMap& values) {
+void load_state(const TensorMap& destinations, const TensorMap& values,
+                const std::function<void()>& last_check) {
   struct Load {
     std::string name;
     Tensor destination, value;
@@ -42,7 +53,7 @@ void load_state(const TensorMap& destinations, const TensorMap& values) {
     const auto [earlier, is_first] = loads.try_emplace(&destination.state(), Load{name, destination, value});
     if (value.shape() != destination.shape()) {
       problems.push_back(concat(name, " has the shape ", value.shape(), " instead of ", destination.shape()));
-    } else if (is_floating(value.dtype()) != is_floating(destination.dtype())) {
+    } else if (!converts(value, destination.dtype())) {
       problems.push_back(concat(name, " is ", value.dtype(), " instead of ", destination.dtype()));
     } else if (!is_first && earlier->second.value.shape() == value.shape() &&
                !have_equal_bits(earlier->second.value, value)) {
@@ -53,6 +64,7 @@ void load_state(const TensorMap& destinations, const TensorMap& values) {
     if (!loads.contains(&destination.state())) problems.push_back(concat(name, " is missing"));
   }
   if (!problems.empty()) throw InputError(summarise(problems));
+  if (last_check) last_check();
   for (const auto& [identity, load] : loads) ops::copy(load.value, load.destination);
 }
 
@@ -65,10 +77,21 @@ void save_weights(const ModuleBase& model, const std::filesystem::path& path) {
   save_safetensors(path, {.tensors = state, .metadata = {{"format", "pt"}}});
 }
 
+TensorMap read_weights(const std::filesystem::path& path) {
+  constexpr std::string_view prefix = "model.";
+  Safetensors file = load_safetensors(path);
+  if (!file.metadata.contains(checkpoint_key)) return std::move(file.tensors);
+  TensorMap weights;
+  for (const auto& [name, tensor] : file.tensors) {
+    if (name.starts_with(prefix)) weights[name.substr(prefix.size())] = tensor;
+  }
+  return weights;
+}
+
 void load_weights(ModuleBase& model, const std::filesystem::path& path) {
-  const Safetensors file = load_safetensors(path);
+  const TensorMap weights = read_weights(path);
   try {
-    model.load_state_dict(file.tensors);
+    model.load_state_dict(weights);
   } catch (const InputError& error) {
     throw InputError("the weights in ", path, " do not fit this model: ", error.what());
   }

@@ -1,5 +1,6 @@
 import gzip
 import json
+import shutil
 
 from programs import ProgramTest
 from texts import FLAGS, PAIRS, TINY, write_corpus
@@ -57,6 +58,20 @@ class TrainBart(ProgramTest):
         (self.folder / "english.txt").write_bytes(self.read("data/multi30k/train.en").rstrip())
         files = ["--train", "deutsch.txt.gz", "english.txt", "--test", "deutsch.txt.gz", "english.txt"]
         self.assertEqual(self.weights_after("saved", *files), self.weights_after("clean"))
+
+    def test_an_archive_gives_the_same_weights(self):
+        archive = shutil.make_archive(self.folder / "corpus", "zip", self.folder, "data")
+        self.assertEqual(self.weights_after("packed", "--data", archive), self.weights_after("clean"))
+
+    def test_the_checkpoint_holds_the_vocabulary_and_the_model(self):
+        expected = self.weights_after("whole")
+        self.weights_after("first", "--max-steps", 3)
+        (self.folder / "run").mkdir()
+        shutil.copy(self.folder / "first/checkpoint.safetensors", self.folder / "run")
+        (self.folder / "tiny.json").unlink()
+        self.train("--out", "run", "--resume")
+        self.assertEqual(self.read("run/model.safetensors"), expected)
+        self.assertEqual(self.read("run/translations.txt"), self.read("whole/translations.txt"))
 
     def test_without_test_files_pairs_are_held_out(self):
         files = ["--train", "data/multi30k/train.en", "data/multi30k/train.de"]

@@ -26,6 +26,7 @@ class TrainCifar(ProgramTest):
                 "metrics.jsonl",
                 "model.safetensors",
                 "report.html",
+                "run.toml",
                 "summary.json",
             ],
         )

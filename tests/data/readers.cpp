@@ -24,7 +24,7 @@ TEST_CASE("CIFAR-10 batches are read as labels and planes") {
 
 TEST_CASE("a faulty CIFAR-10 folder is refused with the file and the cause") {
   const TemporaryFolder folder;
-  check_refused(folder, "found no CIFAR-10 batches or IDX files");
+  check_refused(folder, "found no CIFAR batches, IDX files");
   write_cifar(folder);
   folder.write("data_batch_4.bin", cifar_batch(3).substr(0, 5000));
   check_refused(folder, "data_batch_4.bin is cut short");
@@ -56,4 +56,16 @@ TEST_CASE("a faulty IDX folder is refused with the file and the cause") {
   refuses_labels(idx_file({2}, "\1\xC8"), "has the label 200 in record 1");
   refuses_labels(idx_file({2'000'000'000}, "\1"), "is cut short");
   refuses_labels(idx_file({1, 1, 2}, "\1\1"), "is not an IDX file of labels");
+}
+
+TEST_CASE("a gzipped header that claims more than there is allocates none of it") {
+  const TemporaryFolder folder;
+  write_idx(folder, '-', /*gzipped=*/true);
+  const std::vector<uint8_t> noise = randint(0, 256, {200'000}, {DType::u8}).to_vector<uint8_t>();
+  write_gzipped(folder.path() / "train-images-idx3-ubyte.gz",
+                idx_file({100'000, 32, 32}, {noise.begin(), noise.end()}));
+  reset_peak_memory();
+  const int64_t before = memory_stats().live_bytes;
+  check_refused(folder, "train-images-idx3-ubyte.gz is cut short");
+  CHECK(memory_stats().peak_bytes - before < 10'000);
 }

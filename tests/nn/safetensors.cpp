@@ -58,7 +58,13 @@ TEST_CASE("a damaged file is refused with its cause") {
   };
   refuses("", "only 0 bytes");
   refuses("PK\3\4 and so on", "as torch.save writes");
-  refuses("<!DOCTYPE html>", "does not begin with the length");
+  refuses("\x80\x02\x8A\x0Al\xFC\x9C\x46 and so on", "safetensors.torch.save_file({k: v.contiguous()");
+  refuses("<!DOCTYPE html>", "looks like a web page");
+  refuses("version https://git-lfs.github.com/spec/v1", "Git LFS pointer");
+  refuses("just some words", "does not begin with the length");
+  refuses(file_of(std::string(100'000, '['), ""), "nested too deeply");
+  refuses(file_of(R"({"w":{},"w":{}})", ""), "appears twice");
+  refuses(file_of(entry("U8", "[1,1,1,1,1,1,1,1,1]", "[0,1]"), "a"), "at most 8");
   refuses(file_of(entry("U8", "[4]", "[0,4]"), "abc"), "cut short");
   refuses(file_of(entry("U8", "[2]", "[1,3]"), "abc"), "follows a gap");
   refuses(file_of(entry("F32", "[3]", "[0,3]"), "abc"), "do not fit F32");
@@ -83,4 +89,17 @@ TEST_CASE("a file with any one byte changed, or cut anywhere, loads or is an Inp
     }
   }
   CHECK(refused > 100);
+}
+
+TEST_CASE("weights load in any floating dtype, batch norm's count included") {
+  const TemporaryFolder folder;
+  for (const DType dtype : {DType::f32, DType::f16, DType::bf16}) {
+    nn::BatchNorm norm(2);
+    TensorMap weights = norm.state_dict();
+    for (auto& [name, tensor] : weights) tensor = full(tensor.shape(), 3, {dtype});
+    nn::save_safetensors(folder.path() / "w", {weights});
+    nn::load_weights(norm, folder.path() / "w");
+    for (const auto& [name, tensor] : norm.state_dict())
+      CHECK(tensor.to_vector() == Floats(tensor.numel(), 3));
+  }
 }

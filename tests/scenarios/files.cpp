@@ -69,3 +69,31 @@ TEST_CASE("half a gzip file, or an error page in its place, is named with the ca
   folder.write(name, "<html><body>404</body></html>");
   check_error<InputError>([&] { data::load_images(folder.path()); }, "it looks like a web page");
 }
+
+TEST_CASE("grey, palette and RGBA files among RGB ones all become three channels") {
+  const auto word = [](uint32_t value) { return idx_file({value}, "").substr(4); };
+  const auto chunk = [&](const std::string& named) {
+    return word(named.size() - 4) + named +
+           word(crc32_z(0, reinterpret_cast<const Bytef*>(named.data()), named.size()));
+  };
+  // Of one pixel, in a deflate block that is not compressed.
+  const auto png = [&](char kind, const std::string& pixel, const std::string& palette = "") {
+    const auto length = static_cast<char>(pixel.size() + 1);
+    const std::string block{'\x78', 1, 1, length, 0, static_cast<char>(~length), '\xFF', 0};
+    return "\x89PNG\r\n\x1A\n" + chunk("IHDR" + word(1) + word(1) + std::string{8, kind, 0, 0, 0}) +
+           (palette.empty() ? "" : chunk("PLTE" + palette)) + chunk("IDAT" + block + pixel + word(0)) +
+           chunk("IEND");
+  };
+  const TemporaryFolder folder;
+  for (const char* name : {"train/a", "train/b", "test/a"})
+    std::filesystem::create_directories(folder.path() / name);
+  folder.write("train/a/grey.png", png(0, "g"));
+  folder.write("train/a/palette.png", png(3, "\1", "xyzabc"));
+  folder.write("train/b/rgb.png", png(2, "def"));
+  folder.write("train/b/rgba.png", png(6, "hij\xFF"));
+  folder.write("test/a/grey.png", png(4, "k\xFF"));
+  const data::ImageData data = data::load_images(folder.path());
+  const auto pixels = data.train.images.to_vector<uint8_t>();
+  CHECK(std::string(pixels.begin(), pixels.end()) == "gggabcdefhij");
+  CHECK(data.test.images.to_vector() == Floats(3, 'k'));
+}

@@ -3,7 +3,7 @@
 using namespace mantissa;
 
 TEST_CASE("LeNet learns Fashion-MNIST in every precision" * doctest::test_suite("long")) {
-  const data::ImageData data = data::load_idx(FASHION_MNIST_FOLDER);
+  const data::ImageData data = data::load_images(FASHION_MNIST_FOLDER);
   REQUIRE(data.train.images.shape() == Shape{60'000, 1, 28, 28});
   for (const amp::Policy& policy :
        {amp::Policy::fp32(), amp::Policy::bf16(), amp::Policy::fp16(amp::OptLevel::O2)}) {

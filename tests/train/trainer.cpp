@@ -1,36 +1,9 @@
-#include "support/models.h"
+#include "support/session.h"
 
 using namespace mantissa;
 using namespace mantissa::test;
 using amp::OptLevel;
 using amp::Policy;
-
-namespace {
-
-struct Session {
-  explicit Session(const Policy& policy) : trainer(net, adamw, policy) {}
-
-  void train(int steps) {
-    for (int i = 0; i < steps; ++i) trainer.step([&] { return net.random_loss(); });
-  }
-
-  SmallNet net;
-  train::AdamW adamw{net.parameters(), {.lr = 0.01, .schedule = train::Schedule::cosine(20, 2)}};
-  train::Trainer trainer;
-};
-
-std::vector<Policy> every_level() {
-  return {Policy::fp32(),
-          Policy::bf16(),
-          Policy::fp16(),
-          Policy::fp16(OptLevel::O2),
-          Policy::bf16(OptLevel::O3),
-          Policy::named("fp8-delayed"),
-          Policy::named("nvfp4"),
-          Policy::named("fp8-hybrid")};
-}
-
-}  // namespace
 
 TEST_CASE("a step that overflows or throws changes no weight, moment or buffer") {
   struct Counting : nn::Module<Counting> {
@@ -83,42 +56,16 @@ TEST_CASE("after the first steps, no tensor's memory comes from the system") {
   }
 }
 
-TEST_CASE("a checkpoint resumes bit for bit") {
-  const TemporaryFolder folder;
-  const auto path = folder.path() / "checkpoint.safetensors";
-  for (const Policy& policy : every_level()) {
-    Session unbroken(policy);
-    unbroken.train(7);
-    train::save_checkpoint(path, unbroken.trainer);
-    unbroken.train(7);
-
-    Session resumed(policy);
-    resumed.train(1);
-    train::load_checkpoint(path, resumed.trainer);
-    resumed.train(7);
-    CHECK(differing(unbroken.trainer.state(), resumed.trainer.state()) == "");
+TEST_CASE("live bytes are flat over 10,000 steps" * doctest::test_suite("long")) {
+  for (const Policy& policy : {Policy::fp16(OptLevel::O2), Policy::named("fp8-delayed")}) {
+    Session session(policy);
+    session.train(100);
+    const MemoryStats early = memory_stats(device());
+    for (int round = 0; round < 10; ++round) {
+      session.train(1000);
+      const MemoryStats now = memory_stats(device());
+      CHECK(now.live_bytes == early.live_bytes);
+      CHECK(now.cached_bytes == early.cached_bytes);
+    }
   }
-}
-
-TEST_CASE("a checkpoint that does not belong is refused, and changes nothing") {
-  const TemporaryFolder folder;
-  const auto path = folder.path() / "checkpoint.safetensors";
-  Session session(Policy::bf16());
-  const TensorMap before = snapshot(session.trainer.state());
-  const auto refuses = [&](const std::string& message) {
-    check_error<InputError>(
-        [&] {
-          train::load_checkpoint(path, session.trainer, {{"batch", "4"}});
-        },
-        message);
-  };
-  train::save_checkpoint(path, Session(Policy::bf16()).trainer, {{"batch", "8"}});
-  refuses("batch was '8' and is now '4'");
-  train::save_checkpoint(path, Session(Policy::fp16()).trainer);
-  refuses("policy was");
-  nn::save_weights(SmallNet(), path);
-  refuses("it is not a checkpoint");
-  nn::save_safetensors(path, {.metadata = {{"mantissa_checkpoint", "2"}}});
-  refuses("needs a newer mantissa");
-  CHECK(differing(before, session.trainer.state()) == "");
 }

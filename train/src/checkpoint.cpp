@@ -1,15 +1,21 @@
 #include "mantissa/train/checkpoint.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 
 #include "mantissa/core/random.h"
+#include "mantissa/data/checksum.h"
 #include "mantissa/nn/safetensors.h"
 #include "mantissa/nn/state.h"
 
 namespace mantissa::train {
 namespace {
 
-constexpr const char* version_key = "mantissa_checkpoint";
+constexpr const char* checksum_key = "checksum";
+constexpr const char* rates_key = "learning_rates";
+constexpr std::string_view trainer_prefix = "trainer.";
+constexpr std::string_view files_prefix = "files.";
 constexpr std::string_view settings_prefix = "settings.";
 constexpr std::string_view rounding_prefix = "rounding.";
 constexpr const char* seed_name = "random.seed";
@@ -25,66 +31,162 @@ TensorMap tensors_of(const Trainer& trainer, const TensorMap& extra) {
   return tensors;
 }
 
-TensorMap rounding_part(const TensorMap& tensors) {
-  TensorMap part;
-  for (const auto& [name, tensor] : tensors) {
-    if (name.starts_with(rounding_prefix)) part[name.substr(rounding_prefix.size())] = tensor;
+/// The entries whose names start with `prefix`, without it.
+template <class Map>
+Map part_under(std::string_view prefix, const Map& all) {
+  Map part;
+  for (const auto& [name, value] : all) {
+    if (name.starts_with(prefix)) part[name.substr(prefix.size())] = value;
   }
   return part;
 }
 
-Settings metadata_of(const Trainer& trainer, const Settings& settings) {
-  Settings metadata{{version_key, std::to_string(checkpoint_version)}};
-  for (const auto& [name, value] : settings) metadata[concat(settings_prefix, name)] = value;
-  metadata[concat(settings_prefix, "policy")] = amp::to_json(trainer.policy());
-  return metadata;
+std::string checksum_of(const TensorMap& tensors) {
+  data::Checksum sum;
+  for (const auto& [name, tensor] : tensors) sum.add(tensor);
+  return sum.text();
 }
 
-void check_metadata(const Settings& saved, const Settings& current) {
-  const auto version = saved.find(version_key);
-  if (version == saved.end()) throw InputError("it is not a checkpoint");
-  if (version->second != current.at(version_key)) {
+Settings setup_of(const Trainer& trainer) {
+  const amp::LossScaling& scaling = trainer.scaler().scaling();
+  const Tensor& factors = trainer.optimizer().schedule_factors();
+  return {{"policy", amp::to_json(trainer.policy())},
+          {"optimizer", trainer.optimizer().describe()},
+          {"schedule", concat(factors.numel(), " factors, checksum ", data::Checksum().add(factors).text())},
+          {"max_grad_norm", concat(trainer.step_options().max_grad_norm)},
+          {"loss_scaling", concat("from ", scaling.min_scale, " to ", scaling.max_scale, ", times ",
+                                  scaling.growth_factor, " after ", scaling.growth_interval, " steps, times ",
+                                  scaling.backoff_factor, " on overflow")}};
+}
+
+void check_version(const Settings& metadata) {
+  const auto version = metadata.find(nn::checkpoint_key);
+  if (version == metadata.end()) throw InputError("it is not a checkpoint");
+  if (version->second != concat(checkpoint_version))
     throw InputError("its format is version ", in_quotes(version->second), ", which needs a newer mantissa");
-  }
+}
+
+/// A policy is too long to show twice, so its parts are compared.
+Settings with_policy_in_parts(Settings setup) {
+  const auto policy = nlohmann::ordered_json::parse(amp::to_json(amp::parse_policy(setup["policy"])));
+  setup.erase("policy");
+  setup["the policy's recipe"] = "none";
+  for (const auto& [key, value] : policy.items())
+    setup["the policy's " + key] = value.is_string() ? value.get<std::string>() : value.dump();
+  return setup;
+}
+
+/// From a little before the first difference, if that is far in.
+std::string excerpt(const std::string& text, const std::string& other) {
+  const auto same = static_cast<size_t>(std::ranges::mismatch(text, other).in1 - text.begin());
+  return in_quotes(same < 120 ? text : "..." + text.substr(text.rfind(',', same - 40) + 1));
+}
+
+void refuse_conflicts(const Settings& saved, const Settings& current) {
   std::vector<std::string> conflicts;
-  for (const auto& [key, value] : current) {
-    const auto found = saved.find(key);
-    if (found != saved.end() && found->second != value) {
-      conflicts.push_back(concat(key.substr(settings_prefix.size()), " was ", in_quotes(found->second),
-                                 " and is now ", in_quotes(value)));
-    }
+  for (const auto& [name, value] : current) {
+    if (const auto found = saved.find(name); found != saved.end() && found->second != value)
+      conflicts.push_back(concat(name, " was ", excerpt(found->second, value), " and is now ",
+                                 excerpt(value, found->second)));
   }
   if (!conflicts.empty()) throw InputError(join(conflicts, "; "), "; repeat the run's own settings");
 }
 
-}  // namespace
-
-void save_checkpoint(const std::filesystem::path& path, const Trainer& trainer, const Settings& settings,
-                     const TensorMap& extra) {
-  nn::save_safetensors(path, {tensors_of(trainer, extra), metadata_of(trainer, settings)});
+void check_settings(const Settings& metadata, const Trainer& trainer, const Settings& settings) {
+  const Settings saved_setup = with_policy_in_parts(part_under(trainer_prefix, metadata));
+  const Settings setup = with_policy_in_parts(setup_of(trainer));
+  // The caller's settings decide most of the trainer's, which would only say the same again.
+  Settings saved = part_under(settings_prefix, metadata), current = settings;
+  for (const auto& [name, value] : setup) {
+    if (!name.starts_with("the policy") || !saved_setup.contains(name)) continue;
+    saved[name] = saved_setup.at(name);
+    current[name] = value;
+  }
+  refuse_conflicts(saved, current);
+  refuse_conflicts(saved_setup, setup);
 }
 
-void load_checkpoint(const std::filesystem::path& path, Trainer& trainer, const Settings& settings,
-                     const TensorMap& extra) {
-  const nn::Safetensors file = nn::load_safetensors(path);
+std::vector<double> saved_rates(const Settings& metadata, size_t groups) {
+  const auto text = metadata.find(rates_key);
+  const auto rates = nlohmann::json::parse(text != metadata.end() ? text->second : "", nullptr, false);
+  const auto is_rate = [](const nlohmann::json& rate) {
+    return rate.is_number() && rate >= 0 && rate <= 1e38;
+  };
+  if (!rates.is_array() || rates.size() != groups || !std::all_of(rates.begin(), rates.end(), is_rate))
+    throw InputError("its ", rates_key, " are not one rate for each of the ", groups, " parameter groups");
+  return rates.get<std::vector<double>>();
+}
+
+void restore(const nn::Safetensors& file, Trainer& trainer, const TensorMap& extra) {
+  const std::vector<double> rates = saved_rates(file.metadata, trainer.optimizer().base_rates().size());
+  TensorMap values = file.tensors;
+  std::erase_if(values, [](const auto& entry) { return entry.first.starts_with(files_prefix); });
   // Which histories there are is known only from the file, so they are loaded beside the trainer's own.
   TensorMap destinations = tensors_of(trainer, extra);
   std::erase_if(destinations, [](const auto& entry) { return entry.first.starts_with(rounding_prefix); });
   std::optional<amp::RoundingState> rounding;
   if (const amp::Recipe* recipe = trainer.policy().recipe()) {
-    rounding.emplace(recipe->history(), rounding_part(file.tensors));
+    rounding.emplace(recipe->history(), part_under(rounding_prefix, values));
     for (const auto& [name, tensor] : rounding->state()) destinations[concat(rounding_prefix, name)] = tensor;
   }
-  try {
-    check_metadata(file.metadata, metadata_of(trainer, settings));
-    nn::load_state(destinations, file.tensors);
-  } catch (const InputError& error) {
-    throw InputError("cannot resume from ", path, ": ", error.what());
-  }
+  nn::load_state(destinations, values, [&] {
+    const auto expected = file.metadata.find(checksum_key);
+    if (expected != file.metadata.end() && expected->second != checksum_of(file.tensors))
+      throw InputError("it is damaged: its tensors do not match its checksum");
+  });
+
   if (rounding) trainer.rounding_state()->take(*rounding);
+  for (size_t group = 0; group < rates.size(); ++group) trainer.optimizer().set_lr(rates[group], group);
   RandomState random{.seed = static_cast<uint64_t>(destinations.at(seed_name).item<int64_t>())};
   std::ranges::copy(destinations.at(drawn_name).to_vector<int64_t>(), random.blocks_drawn.begin());
   set_random_state(random);
+}
+
+/// As JSON would store them, with anything that is not UTF-8 replaced.
+Settings as_stored(const Settings& settings) {
+  return nlohmann::json::parse(
+      nlohmann::json(settings).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+}
+
+}  // namespace
+
+void save_checkpoint(const std::filesystem::path& path, const Trainer& trainer, const Settings& settings,
+                     const TensorMap& extra, const Files& files) {
+  nn::Safetensors file{tensors_of(trainer, extra)};
+  for (const auto& [name, contents] : files)
+    file.tensors[concat(files_prefix, name)] =
+        Tensor::from(std::vector<uint8_t>(contents.begin(), contents.end()));
+  file.metadata = {{nn::checkpoint_key, concat(checkpoint_version)},
+                   {checksum_key, checksum_of(file.tensors)},
+                   {rates_key, nlohmann::json(trainer.optimizer().base_rates()).dump()}};
+  for (const auto& [name, value] : settings) file.metadata[concat(settings_prefix, name)] = value;
+  for (const auto& [name, value] : setup_of(trainer)) file.metadata[concat(trainer_prefix, name)] = value;
+  nn::save_safetensors(path, file);
+}
+
+void load_checkpoint(const std::filesystem::path& path, Trainer& trainer, const Settings& settings,
+                     const TensorMap& extra) {
+  const nn::Safetensors file = nn::load_safetensors(path);
+  try {
+    check_version(file.metadata);
+    check_settings(file.metadata, trainer, as_stored(settings));
+    restore(file, trainer, extra);
+  } catch (const InputError& error) {
+    throw InputError("cannot resume from ", path, ": ", error.what());
+  }
+}
+
+CheckpointInfo inspect_checkpoint(const std::filesystem::path& path) {
+  const nn::Safetensors file = nn::load_safetensors(path, files_prefix);
+  try {
+    check_version(file.metadata);
+  } catch (const InputError& error) {
+    throw InputError("cannot use ", path, ": ", error.what());
+  }
+  CheckpointInfo info{part_under(settings_prefix, file.metadata)};
+  for (const auto& [name, bytes] : part_under(files_prefix, file.tensors))
+    info.files[name].assign(reinterpret_cast<const char*>(bytes.bytes()), bytes.numel());
+  return info;
 }
 
 }  // namespace mantissa::train

@@ -2,6 +2,7 @@
 
 #include "mantissa/autograd/functions.h"
 #include "mantissa/autograd/tape.h"
+#include "mantissa/train/interruption.h"
 
 namespace mantissa::train {
 namespace {
@@ -36,6 +37,7 @@ Metrics ClassificationTask::evaluate() {
   double correct = 0;
   double count = 0;
   for (const auto& [images, labels] : test_) {
+    throw_if_interrupted();
     const Tensor logits = logits_(images);
     const auto size = static_cast<double>(labels.numel());
     loss += cross_entropy(logits, labels).item() * size;

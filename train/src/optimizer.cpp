@@ -99,6 +99,25 @@ void Optimizer::set_lr(double lr, size_t group) {
   groups_[group].rule.rate = lr;
 }
 
+std::vector<double> Optimizer::base_rates() const {
+  std::vector<double> rates(groups_.size());
+  std::ranges::transform(groups_, rates.begin(), [](const Group& group) { return group.rule.rate; });
+  return rates;
+}
+
+std::string Optimizer::describe() const {
+  std::vector<std::string> rules;
+  for (const Group& group : groups_) {
+    const ops::UpdateRule& rule = group.rule;
+    rules.push_back(
+        concat(rule.kind == Kind::adamw
+                   ? concat("adamw with betas ", rule.momentum, " and ", rule.beta2, ", eps ", rule.epsilon)
+                   : concat(rule.kind == Kind::sgd ? "sgd" : "nesterov", " with momentum ", rule.momentum),
+               ", decay ", rule.weight_decay));
+  }
+  return join(rules, " | ");
+}
+
 TensorMap Optimizer::state(const nn::ModuleBase& model) const {
   std::unordered_map<const void*, std::string> names;
   for (const auto& [name, parameter] : model.named_parameters()) names.try_emplace(&parameter.state(), name);

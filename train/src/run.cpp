@@ -36,24 +36,38 @@ class RunLoop {
         folder_(options) {}
 
   RunSummary run() {
-    folder_.begin(options_.earlier_run == EarlierRun::resume ? resume() : 0);
+    std::optional<InterruptionGuard> guard;
+    if (options_.stops_on_signals) guard.emplace();
+    folder_.begin(folder_.has_checkpoint_to_resume() ? resume() : 0);
     refresh_progress();
     listener_.on_start(progress_);
-    std::optional<Metrics> metrics;
-    while (progress_.steps < progress_.total_steps) metrics = advance();
-    if (!metrics) {
-      // Saved first, so that a resumed run drops these closing lines and logs what an unbroken one would.
-      save();
-      if (window_steps() > 0) log_training();
-      metrics = evaluate(/*is_logged=*/progress_.steps == 0 || !at_epoch_end());
+    RunSummary summary;
+    try {
+      summary.metrics = train_and_evaluate();
+    } catch (const Interrupted& error) {
+      throw Interrupted(error.what(), " after step ", progress_.steps, ", which is saved");
     }
     refresh_progress();
-    RunSummary summary{progress_, *metrics};
+    summary.progress = progress_;
     folder_.finish(trainer_, summary);
+    guard.reset();
+    listener_.on_finish(summary);
     return summary;
   }
 
  private:
+  /// A checkpoint always comes before the evaluation of its step, which can then be cut short at no loss. A
+  /// resumed run repeats that evaluation only if an unbroken one would have made it.
+  Metrics train_and_evaluate() {
+    std::optional<Metrics> metrics;
+    if (progress_.steps > 0 && at_epoch_end()) metrics = evaluate();
+    while (progress_.steps < progress_.total_steps) metrics = advance();
+    if (metrics) return *metrics;
+    save();
+    if (window_steps() > 0) log_training();
+    return evaluate();
+  }
+
   bool at_epoch_end() const { return progress_.steps % task_.batches_per_epoch() == 0; }
 
   /// Takes a step and does what is due after it. Gives the metrics if it evaluated.
@@ -64,8 +78,8 @@ class RunLoop {
     ++progress_.steps;
     step.add_loss_to(window_loss_);
     const bool logs = at_epoch_end() || progress_.steps % options_.log_every == 0;
-    const bool saves =
-        at_epoch_end() || (options_.checkpoint_every > 0 && progress_.steps % options_.checkpoint_every == 0);
+    const bool saves = at_epoch_end() || is_interrupted() ||
+                       (options_.checkpoint_every > 0 && progress_.steps % options_.checkpoint_every == 0);
     const bool is_last = progress_.steps == progress_.total_steps;
     // Looking at a GPU's figures makes it wait for the host, so that is done only when they are needed.
     if (logs || saves || is_last || window_loss_.device() == Device::cpu) refresh_progress();
@@ -73,10 +87,11 @@ class RunLoop {
     listener_.on_step(progress_);
 
     if (logs) log_training();
-    std::optional<Metrics> metrics;
-    if (at_epoch_end()) metrics = evaluate(/*is_logged=*/true);
-    if (saves) save();
-    return metrics;
+    if (saves) {
+      save();
+      throw_if_interrupted();
+    }
+    return at_epoch_end() ? std::optional(evaluate()) : std::nullopt;
   }
 
   /// The steps that have counted since the last line of metrics.
@@ -102,11 +117,11 @@ class RunLoop {
     window_start_ = trainer_.optimizer().updates();
   }
 
-  Metrics evaluate(bool is_logged) {
+  Metrics evaluate() {
     const amp::Autocast autocast = trainer_.autocast();
     const nn::EvalMode evaluating(trainer_.model());
     Metrics metrics = task_.evaluate();
-    if (is_logged) folder_.log(progress_, metrics);
+    folder_.log(progress_, metrics);
     listener_.on_evaluation(progress_, metrics);
     return metrics;
   }
@@ -119,7 +134,10 @@ class RunLoop {
             {"window_loss", window_loss_},        {"window_start", whole(window_start_)}};
   }
 
-  void save() const { save_checkpoint(folder_.checkpoint_path(), trainer_, options_.settings, position()); }
+  void save() const {
+    folder_.sync_log();
+    save_checkpoint(folder_.checkpoint_path(), trainer_, options_.settings, position(), options_.files);
+  }
 
   /// Gives the length of metrics.jsonl when the checkpoint was saved.
   int64_t resume() {

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <fstream>
+
 #include "report.h"
 
 #include "mantissa/core/file.h"
@@ -46,58 +48,65 @@ Curves read_curves(const fs::path& path) {
 
 }  // namespace
 
-RunFolder::RunFolder(const RunOptions& options)
-    : path_(options.folder),
-      settings_(options.settings),
-      files_(options.files),
-      reserved_files_(options.reserved_files),
-      overwrites_(options.earlier_run == EarlierRun::overwrite) {
-  if (options.earlier_run == EarlierRun::resume && !fs::exists(checkpoint_path())) {
+RunFolder::RunFolder(const RunOptions& options) : options_(options), path_(options.folder) {
+  if (options.earlier_run != EarlierRun::resume) create_folder(path_);
+  // The log is the lock. It is made only once the folder is accepted, which is then checked again under it.
+  const bool has_begun = fs::exists(metrics_path());
+  if (!has_begun) check_earlier_run(has_begun);
+  metrics_.emplace(metrics_path());
+  check_earlier_run(has_begun);
+}
+
+void RunFolder::check_earlier_run(bool has_begun) const {
+  const bool has_results = holds_results(path_, checkpoint_path());
+  if (options_.earlier_run == EarlierRun::resume && !fs::exists(checkpoint_path()) &&
+      (has_results || !has_begun)) {
     throw InputError("cannot resume: there is no ", checkpoint_path(),
                      "; name the run's folder with --out, or start without --resume");
   }
-  create_folder(path_);
-  if (options.earlier_run == EarlierRun::refuse && holds_results(path_, checkpoint_path())) {
+  if (options_.earlier_run != EarlierRun::refuse) return;
+  if (has_results) {
     throw InputError(
         path_,
         " already holds a run; go on with --resume, replace it with --overwrite, or choose another --out");
   }
-  if (options.earlier_run != EarlierRun::refuse) return;
-  std::vector<std::string> names = reserved_files_;
-  for (const auto& entry : files_) names.push_back(entry.first);
+  // An earlier try, which left nothing worth keeping, wrote its own.
+  if (has_begun) return;
+  std::vector<std::string> names = options_.reserved_files;
+  names.emplace_back(report_name);
+  for (const auto& entry : options_.files) names.push_back(entry.first);
   for (const std::string& name : names) {
     const fs::path file = path_ / name;
-    if (fs::exists(file) && !(files_.contains(name) && has_contents(file, files_.at(name))))
+    if (fs::exists(file) && !(options_.files.contains(name) && has_contents(file, options_.files.at(name))))
       throw InputError(file, " would be replaced; allow that with --overwrite, or choose another --out");
   }
 }
 
+bool RunFolder::has_checkpoint_to_resume() const {
+  return options_.earlier_run == EarlierRun::resume && fs::exists(checkpoint_path());
+}
+
 void RunFolder::begin(int64_t bytes) {
-  metrics_.open(metrics_path(), std::ios::app);
-  if (!metrics_) throw InputError("cannot write ", metrics_path(), "; choose another --out");
-  logged_bytes_ = std::clamp<int64_t>(bytes, 0, static_cast<int64_t>(fs::file_size(metrics_path())));
-  fs::resize_file(metrics_path(), logged_bytes_);
-  if (overwrites_) {
-    fs::remove(checkpoint_path());
-    for (const char* name : {weights_name, summary_name, report_name}) fs::remove(path_ / name);
-    for (const std::string& name : reserved_files_) fs::remove(path_ / name);
+  if (!has_checkpoint_to_resume()) {
+    for (const char* name : {summary_name, report_name, weights_name, checkpoint_file})
+      fs::remove(path_ / name);
+    for (const std::string& name : options_.reserved_files) fs::remove(path_ / name);
   }
-  for (const auto& [name, contents] : files_) write_text_file(path_ / name, contents);
+  for (const auto& [name, contents] : options_.files) write_text_file(path_ / name, contents);
+  metrics_->keep_first(bytes);
 }
 
 void RunFolder::log(const Progress& progress, const Metrics& metrics) {
   Json record{{"step", progress.steps}, {"epoch", progress.epoch}};
   for (const auto& [name, value] : metrics) record[name] = value;
   record["skipped_steps"] = progress.skipped_steps;
-  const std::string line = to_text(record, -1);
-  if (!(metrics_ << line << std::flush)) throw Error("cannot write ", metrics_path(), "; is the disk full?");
-  logged_bytes_ += std::ssize(line);
+  metrics_->append(to_text(record, -1));
 }
 
 void RunFolder::finish(const Trainer& trainer, const RunSummary& summary) const {
   nn::save_weights(trainer.model(), path_ / weights_name);
   write_text_file(path_ / report_name,
-                  render_report(summary, settings_, trainer.policy(), read_curves(metrics_path())));
+                  render_report(summary, options_.settings, trainer.policy(), read_curves(metrics_path())));
 
   Json json = summary.metrics;
   json["steps"] = summary.progress.steps;
@@ -108,7 +117,7 @@ void RunFolder::finish(const Trainer& trainer, const RunSummary& summary) const 
   if (const amp::RoundingState* rounding = trainer.rounding_state())
     json["saturated_values"] = rounding->saturations();
   json["policy"] = Json::parse(amp::to_json(trainer.policy()));
-  json["settings"] = settings_;
+  json["settings"] = options_.settings;
   write_text_file(path_ / summary_name, to_text(json, 2));
 }
 

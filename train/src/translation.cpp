@@ -2,6 +2,7 @@
 
 #include "mantissa/autograd/functions.h"
 #include "mantissa/autograd/tape.h"
+#include "mantissa/train/interruption.h"
 
 namespace mantissa::train {
 
@@ -28,6 +29,7 @@ Metrics TranslationTask::evaluate() {
   double correct = 0;
   double tokens = 0;
   for (int64_t index = 0; index < test_.batches_per_epoch(); ++index) {
+    throw_if_interrupted();
     const data::TextBatch batch = test_.batch(0, index);
     const Tensor logits = flatten(logits_(batch), 0, 1);
     const Tensor targets = flatten(batch.targets);

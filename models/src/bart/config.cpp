@@ -96,7 +96,10 @@ void BartConfig::check() const {
 }
 
 BartConfig load_bart_config(const std::filesystem::path& path) {
-  const std::string text = read_text_file(path, 1 << 20);
+  return parse_bart_config(path, read_text_file(path, 1 << 20));
+}
+
+BartConfig parse_bart_config(const std::filesystem::path& path, const std::string& text) {
   const auto shallow = [](int depth, Json::parse_event_t, const Json&) { return depth < 4; };
   try {
     return parse(Json::parse(text, shallow, /*allow_exceptions=*/true, /*ignore_comments=*/true));

@@ -5,7 +5,7 @@
 #include "mantissa/autograd/tape.h"
 #include "mantissa/core/view.h"
 #include "mantissa/nn/init.h"
-#include "mantissa/nn/safetensors.h"
+#include "mantissa/nn/state.h"
 #include "mantissa/ops/elementwise.h"
 
 namespace mantissa::models {
@@ -91,7 +91,7 @@ std::vector<std::vector<int64_t>> Bart::generate(const Tensor& source, const Ten
 void Bart::load_weights(const std::filesystem::path& path) {
   TensorMap values{{"final_logits_bias", zeros_like(final_logits_bias_)}};
   const TensorMap own = state_dict();
-  for (const auto& [name, tensor] : nn::load_safetensors(path).tensors)
+  for (const auto& [name, tensor] : nn::read_weights(path))
     values[own.contains("model." + name) ? "model." + name : name] = tensor;
   try {
     load_state_dict(values);

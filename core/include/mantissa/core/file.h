@@ -23,6 +23,7 @@ class InputFile {
   /// Reads exactly `bytes`.
   void read(void* destination, int64_t bytes);
   std::string read_text(int64_t bytes);
+  void skip(int64_t bytes);
 
  private:
   std::filesystem::path path_;

@@ -17,8 +17,8 @@ struct RemoteFile {
 /// Called now and then with the bytes received and expected. It must not throw.
 using DownloadProgress = std::function<void(int64_t received, int64_t total)>;
 
-/// Fetches a gzipped tar archive, checks it, and only then puts its regular files straight into `folder`,
-/// without their own folders. Each file appears whole or not at all.
+/// Fetches a gzipped tar archive, checks it, and only then puts its files with contents straight into
+/// `folder`, without their own folders. Each file appears whole or not at all.
 void download_and_unpack(const RemoteFile& archive, const std::filesystem::path& folder,
                          const DownloadProgress& progress = {});
 
@@ -31,7 +31,7 @@ inline constexpr const char* multi30k_url =
     "https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw";
 inline constexpr const char* cifar10_url = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz";
 
-/// Puts CIFAR-10 where load_cifar10(folder) looks, unless it is there already. `url` may be any copy of the
+/// Puts CIFAR-10 where load_images(folder) looks, unless it is there already. `url` may be any copy of the
 /// archive.
 void download_cifar10(const std::filesystem::path& folder, const std::string& url = cifar10_url,
                       const DownloadProgress& progress = {});

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "mantissa/core/tensor.h"
+#include "mantissa/ops/window.h"
 
 // Every reader checks all of its files before it returns. A fault is an InputError that names the file and
 // the cause.
@@ -19,24 +21,38 @@ struct ImageSet {
 };
 
 struct ImageData {
-  std::string format;  ///< "CIFAR-10" or "IDX".
+  std::string format;  ///< "CIFAR-10", "CIFAR-100", "IDX" or "class folders".
   std::filesystem::path folder;
   ImageSet train, test;
   int64_t classes = 0;
   std::vector<std::string> class_names;  ///< Empty if the format has none.
+  std::vector<std::string> notes;        ///< What was resized, held out or left out, for the user to read.
+};
+
+struct ImageDataOptions {
+  /// The format to take from a folder that holds several data sets.
+  std::string preferred_format = "CIFAR-10";
+  /// Takes a set of another format only if the path is that set's own folder.
+  bool only_preferred = false;
+  /// Resizes the images of any format.
+  std::optional<Size2d> size;
+  /// Otherwise, that for class folders alone. By default the median size, shrunk to at most 128 pixels a
+  /// side.
+  std::optional<Size2d> file_size;
+  /// For class folders: 3, or 1 for grey.
+  int64_t file_channels = 3;
 };
 
 /// $MANTISSA_DATA, or else ~/.cache/mantissa.
 std::filesystem::path default_data_folder();
 
-/// Reads CIFAR-10 or IDX files, whichever `folder` holds. For CIFAR-10 it may also be the parent.
-ImageData load_images(const std::filesystem::path& folder);
-
-/// The binary edition: data_batch_1.bin to data_batch_5.bin, and test_batch.bin.
-ImageData load_cifar10(const std::filesystem::path& folder);
-
-/// The four files of MNIST and its relatives, named as train-images-idx3-ubyte or train-images.idx3-ubyte,
-/// gzipped or not.
-ImageData load_idx(const std::filesystem::path& folder);
+/// `path` is a data set's folder, a folder above it, or an archive of either. The set is one of:
+/// - CIFAR-10 or CIFAR-100, in the binary edition;
+/// - the four IDX files of MNIST and its relatives, named as train-images-idx3-ubyte or
+///   train-images.idx3-ubyte, gzipped or not;
+/// - a folder of PNG, JPEG or BMP files for each class, perhaps under train/ and test/. Without a test
+/// folder,
+///   every tenth image of each class is held out.
+ImageData load_images(const std::filesystem::path& path, const ImageDataOptions& options = {});
 
 }  // namespace mantissa::data

@@ -3,11 +3,10 @@
 #include <filesystem>
 
 #include "mantissa/core/tensor.h"
+#include "mantissa/data/limits.h"
 #include "mantissa/ops/window.h"
 
 namespace mantissa::data {
-
-inline constexpr int64_t max_image_side = 16384;
 
 /// Decodes a PNG, JPEG or BMP file to u8 [channels, height, width], with 1 channel (grey) or 3. Transparency
 /// and EXIF rotation are ignored. An image of another size is stretched to `size`, by averaging over areas.

@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "mantissa/data/limits.h"
+
 // A fault is an InputError that names the file and the cause.
 
 namespace mantissa::data {
-
-inline constexpr int64_t max_line_bytes = 1 << 20;
 
 /// The lines of a UTF-8 file, gzipped or not, without their ends (LF or CRLF) or a byte-order mark.
 std::vector<std::string> read_lines(const std::filesystem::path& path);
@@ -23,19 +23,25 @@ struct FilePair {
   std::filesystem::path source, target;
 };
 
-/// Finds STEM.SOURCE and STEM.TARGET, each with or without .gz, for the first such stem that starts with
-/// `prefix`. If there are only halves of pairs, it throws.
-std::optional<FilePair> find_parallel_files(const std::filesystem::path& folder, const std::string& prefix,
-                                            const std::string& source_language,
-                                            const std::string& target_language);
-
 struct ParallelText {
   std::vector<std::string> sources, targets;
+  FilePair files = {};  ///< Where it came from.
 
   int64_t size() const { return std::ssize(sources); }
 };
 
 ParallelText load_parallel_text(const FilePair& files);
+
+struct Corpus {
+  ParallelText train;
+  std::optional<ParallelText> test;
+};
+
+/// `path` is a folder, a folder above it, or an archive of either. A pair is STEM.SOURCE and STEM.TARGET,
+/// gzipped or not, where the first stem that starts with train is trained on, and that with test, val or dev
+/// tested on.
+Corpus load_corpus(const std::filesystem::path& path, const std::string& source_language,
+                   const std::string& target_language);
 
 /// Moves every 20th pair, or fewer if that is over 1,000, out of `text`.
 ParallelText hold_out(ParallelText& text);

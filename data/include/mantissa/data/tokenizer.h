@@ -37,5 +37,7 @@ std::unique_ptr<Tokenizer> train_tokenizer(const ParallelText& text, int64_t siz
 /// Reads the folder's SentencePiece model, or else the byte-level BPE that a published BART has. Null if it
 /// has neither file.
 std::unique_ptr<Tokenizer> load_tokenizer(const std::filesystem::path& folder);
+/// The same from the contents of one of the two files.
+std::unique_ptr<Tokenizer> parse_tokenizer(const std::filesystem::path& path, std::string contents);
 
 }  // namespace mantissa::data

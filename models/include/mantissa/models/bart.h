@@ -30,6 +30,8 @@ struct BartConfig {
 
 /// A missing key has Hugging Face's default, which is that of bart-large.
 BartConfig load_bart_config(const std::filesystem::path& path);
+/// The same from the file's text.
+BartConfig parse_bart_config(const std::filesystem::path& path, const std::string& text);
 std::string to_json(const BartConfig& config);
 
 /// For Multi30k, and other sets of about its size.

@@ -41,6 +41,11 @@ class Optimizer {
   double lr(size_t group = 0) const;
   /// Changes the rate that the schedule multiplies.
   void set_lr(double lr, size_t group = 0);
+  /// Each group's rate without the schedule's factor.
+  std::vector<double> base_rates() const;
+  const Tensor& schedule_factors() const { return rate_factors_; }
+  /// The rule of each group, but for its rate.
+  std::string describe() const;
   /// That of its parameters when it was made.
   Device device() const { return device_; }
   /// How many steps have counted.

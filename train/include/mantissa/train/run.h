@@ -4,9 +4,12 @@
 #include <optional>
 
 #include "mantissa/train/checkpoint.h"
+#include "mantissa/train/interruption.h"
 #include "mantissa/train/task.h"
 
 namespace mantissa::train {
+
+inline constexpr const char* checkpoint_file = "checkpoint.safetensors";
 
 /// What to do about a run that is already in the folder.
 enum class EarlierRun : uint8_t { refuse, resume, overwrite };
@@ -19,10 +22,11 @@ struct RunOptions {
   int64_t log_every = 100;           ///< Steps to a line of metrics.jsonl.
   EarlierRun earlier_run = EarlierRun::refuse;
   Settings settings;  ///< Shown in the summary and the report, and required to match on resuming.
-  /// More files for the folder, by name, such as those that say how to build the model again.
-  std::map<std::string, std::string> files;
+  /// More files for the folder and the checkpoint, such as those that say how to build the model again.
+  Files files;
   /// Other names that belong to such a run. Like its results, they are refused, or deleted on overwriting.
   std::vector<std::string> reserved_files;
+  bool stops_on_signals = true;  ///< Runs under an InterruptionGuard.
 };
 
 /// On a GPU, the epoch, the skipped steps, the loss and the scale are as of the last line of metrics.
@@ -37,21 +41,24 @@ struct Progress {
   double seconds = 0;  ///< Before a resume too.
 };
 
+struct RunSummary {
+  Progress progress;
+  Metrics metrics;
+};
+
 class RunListener {
  public:
   virtual ~RunListener() = default;
   virtual void on_start(const Progress& /*progress*/) {}
   virtual void on_step(const Progress& /*progress*/) {}
   virtual void on_evaluation(const Progress& /*progress*/, const Metrics& /*metrics*/) {}
-};
-
-struct RunSummary {
-  Progress progress;
-  Metrics metrics;
+  /// The results are written, and the folder is still this run's alone.
+  virtual void on_finish(const RunSummary& /*summary*/) {}
 };
 
 /// Trains, evaluating after each epoch and at the end. The folder receives model.safetensors, summary.json,
-/// metrics.jsonl, checkpoint.safetensors and report.html.
+/// metrics.jsonl, checkpoint.safetensors and report.html. A folder that another run is using is an
+/// InputError.
 RunSummary run(Trainer& trainer, Task& task, const RunOptions& options, RunListener* listener = nullptr);
 
 }  // namespace mantissa::train

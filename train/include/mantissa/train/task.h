@@ -20,7 +20,7 @@ class Task {
   virtual int64_t select_batch(int64_t epoch, int64_t index) = 0;
   /// The mean loss of the current batch.
   virtual Tensor loss() = 0;
-  /// A run calls it with the model in eval().
+  /// A run calls it with the model in eval(). A long one should call throw_if_interrupted() now and then.
   virtual Metrics evaluate() = 0;
 };
 

@@ -36,6 +36,7 @@ class Trainer {
 
   const amp::Policy& policy() const { return policy_.policy(); }
   const amp::LossScaler& scaler() const { return scaler_; }
+  const StepOptions& step_options() const { return step_options_; }
   /// Null without a recipe.
   amp::RoundingState* rounding_state() const { return policy_.rounding_state(); }
   nn::ModuleBase& model() const { return model_; }
