@@ -8,7 +8,7 @@ target_link_libraries(mantissa_app_support PUBLIC mantissa::mantissa fmt::fmt CL
 target_compile_definitions(mantissa_app_support PUBLIC MANTISSA_VERSION="${PROJECT_VERSION}")
 
 add_library(mantissa_trainers STATIC
-  config_file.cpp plan_table.cpp progress_display.cpp starting_point.cpp train_flags.cpp train_images.cpp train_text.cpp
+  config_file.cpp progress_display.cpp starting_point.cpp train_flags.cpp train_images.cpp train_text.cpp
   training.cpp)
 target_link_libraries(mantissa_trainers PUBLIC mantissa_app_support PRIVATE tomlplusplus::tomlplusplus)
 
@@ -17,8 +17,8 @@ foreach(program train_cifar train_mnist train_bart)
   target_link_libraries(${program} PRIVATE mantissa_trainers)
 endforeach()
 
-add_executable(mantissa_cli bench.cpp export.cpp formats.cpp mantissa.cpp predict.cpp quantize_file.cpp)
-target_link_libraries(mantissa_cli PRIVATE mantissa_app_support)
+add_executable(mantissa_cli bench.cpp export.cpp formats.cpp mantissa.cpp predict.cpp quantize_file.cpp studies.cpp)
+target_link_libraries(mantissa_cli PRIVATE mantissa_trainers)
 set_target_properties(mantissa_cli PROPERTIES OUTPUT_NAME mantissa)
 # This loads SentencePiece, which the image trainers do without.
 set_source_files_properties(train_text.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

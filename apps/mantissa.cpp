@@ -5,7 +5,11 @@
 #include "formats.h"
 #include "predict.h"
 #include "quantize_file.h"
+#include "studies.h"
 #include "terminal.h"
+
+#include "mantissa/core/file.h"
+#include "mantissa/train/report.h"
 
 namespace mantissa::apps {
 namespace {
@@ -68,6 +72,15 @@ CLI::App* add_export_command(CLI::App& app, ExportFlags& flags) {
   return command;
 }
 
+/// It replaces an earlier report, but no other file.
+void report(const std::vector<std::string>& runs, const std::filesystem::path& page) {
+  if (std::filesystem::exists(page) &&
+      read_text_file(page, int64_t{1} << 30).find("<title>mantissa: ") == std::string::npos)
+    throw InputError(page, " is there already, and is no report of mantissa's; choose another --out");
+  train::write_report({runs.begin(), runs.end()}, page);
+  print_line("wrote " + printable(page));
+}
+
 void run_command(int argc, char** argv) {
   CLI::App app("Tools for training in mixed precision.", "mantissa");
   set_up(app);
@@ -98,22 +111,39 @@ void run_command(int argc, char** argv) {
       app.add_subcommand("policy", "Print a policy as JSON, to edit and give to --policy");
   add_precision_flags(*policy_command, flags.precision);
 
+  std::vector<std::string> runs;
+  std::string page = "report.html";
+  CLI::App* report_command = app.add_subcommand("report", "Write one page on several runs");
+  report_command->add_option("runs", runs, "Their folders")->type_name("DIR")->take_all()->required();
+  report_command->add_option("--out", page, "The page; by default report.html")
+      ->type_name("FILE")
+      ->check(not_empty());
+  // These two are only listed here: they have a trainer's flags, and main() hands them over.
+  app.add_subcommand("compare", "Train in several precisions, and give each one's difference from fp32");
+  app.add_subcommand("tune", "Find the layers to exempt from a narrow precision");
+
   if (!parse(app, argc, argv)) return;
   if (bench_command->parsed()) return bench(flags);
   if (ops_command->parsed()) return list_ops();
   if (formats_command->parsed()) return format ? list_values(NumberFormat::parse(*format)) : list_formats();
   if (quantize_command->parsed()) return quantize_file(quantize_flags);
   if (predict_command->parsed()) return predict(predict_flags);
+  if (report_command->parsed()) return report(runs, page);
   if (export_command->parsed()) return export_run(export_flags);
   if (policy_command->parsed())
     return print_line(to_json(choose_policy(flags.precision, choose_device(flags.precision), false), 2));
   throw InputError(
-      "name a command: bench, export, formats, ops, policy, predict or quantize; see mantissa --help");
+      "name a command: bench, compare, export, formats, ops, policy, predict, quantize, report or tune; see "
+      "mantissa --help");
 }
 
 }  // namespace
 }  // namespace mantissa::apps
 
 int main(int argc, char** argv) {
-  return mantissa::apps::exit_status_of("mantissa", [&] { mantissa::apps::run_command(argc, argv); });
+  using namespace mantissa::apps;
+  const std::string_view command = argc > 1 ? argv[1] : "";
+  if (command == "compare") return run_trainer(Program::compare, argc - 1, argv + 1, compare);
+  if (command == "tune") return run_trainer(Program::tune, argc - 1, argv + 1, tune);
+  return exit_status_of("mantissa", [&] { run_command(argc, argv); });
 }

@@ -146,7 +146,8 @@ std::string describe_precision(const train::Trainer& trainer, Device device) {
   for (const OpDef* op : policy.allowed()) parts.push_back(concat(op->name(), " allowed"));
   for (const OpDef* op : policy.denied()) parts.push_back(concat(op->name(), " denied"));
   for (const amp::LayerRule& rule : policy.layer_rules())
-    parts.push_back(rule.pattern + (rule.dtype ? " in " + amp::precision_name(*rule.dtype) : " exempt"));
+    parts.push_back(rule.pattern + (rule.dtype ? " in " + amp::precision_name(*rule.dtype)
+                                               : (rule.lowers ? " lowered" : " exempt")));
   for (const std::string& layers : policy.output_fused_layers()) parts.push_back(layers + " output-fused");
   return join(parts);
 }

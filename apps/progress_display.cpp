@@ -46,6 +46,28 @@ void ProgressDisplay::on_evaluation(const train::Progress& progress, const train
                          100 * metrics.at(counts_tokens ? "test_token_accuracy" : "test_accuracy")));
 }
 
+void ProgressDisplay::on_fault(const train::Progress& progress, const train::Diagnosis& diagnosis) {
+  bar_.clear();
+  print_line(concat("warning: step ", progress.steps, " was not finite, and was skipped. ",
+                    printable(to_string(diagnosis))));
+}
+
+void ProgressDisplay::on_finish(const train::RunSummary& summary) {
+  constexpr size_t most_rows = 25;
+  if (summary.profile) {
+    Table rows = profile_table(*summary.profile);
+    rows.resize(std::min(rows.size(), most_rows + 1));
+    print_line(concat("\n", aligned_table(rows), "\n\n", join(profile_findings(*summary.profile), "\n"),
+                      "\nAll the ops are in report.html, and ", printable(folder_ / "trace.json"),
+                      " opens in Perfetto.\n"));
+  }
+  for (const amp::Finding& finding : summary.findings) print_line("note: " + printable(finding.text));
+  const train::Progress& progress = summary.progress;
+  print_line(fmt::format("{} steps ({} skipped) in {:.1f} s; saved in {}", progress.steps,
+                         progress.skipped_steps, progress.seconds, printable(folder_)));
+  finish_(summary.metrics);
+}
+
 std::string ProgressDisplay::status(const train::Progress& progress) const {
   const double elapsed = progress.seconds - start_.seconds;
   const double seconds_per_step = elapsed / static_cast<double>(progress.steps - start_.steps);

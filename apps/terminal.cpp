@@ -19,7 +19,7 @@ int terminal_columns() {
 
 }  // namespace
 
-std::string aligned_table(const std::vector<std::vector<std::string>>& rows) {
+std::string aligned_table(const Table& rows) {
   std::vector<size_t> widths(rows.front().size());
   for (const auto& row : rows) {
     for (size_t column = 0; column < row.size(); ++column)
@@ -29,7 +29,7 @@ std::string aligned_table(const std::vector<std::vector<std::string>>& rows) {
   for (const auto& row : rows) {
     if (!table.empty()) table += '\n';
     for (size_t column = 0; column < row.size(); ++column)
-      table += fmt::format("{:{}}  ", row[column], widths[column]);
+      table += fmt::format("{:{}}  ", printable(row[column]), widths[column]);
     table.erase(table.find_last_not_of(' ') + 1);
   }
   return table;

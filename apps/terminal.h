@@ -2,11 +2,12 @@
 
 #include <chrono>
 #include <string>
-#include <vector>
+
+#include "mantissa/core/text.h"
 
 namespace mantissa::apps {
 
-std::string aligned_table(const std::vector<std::vector<std::string>>& rows);
+std::string aligned_table(const Table& rows);
 
 /// With a question mark for each control character, which a terminal would obey.
 std::string printable(std::string text);

@@ -6,7 +6,6 @@
 #include "exit_status.h"
 
 #include "mantissa/core/file.h"
-#include "mantissa/data/download.h"
 #include "mantissa/train/run.h"
 
 namespace mantissa::apps {
@@ -15,25 +14,34 @@ namespace {
 constexpr int64_t most_epochs = 1'000'000;
 
 struct ProgramText {
-  const char *name, *purpose, *model, *models, *data, *data_set, *url;
+  const char *name, *purpose, *model, *models, *data, *data_set;
 };
 
 constexpr const char* image_models = "lenet, mnist-cnn or resnet9";
-constexpr std::array<ProgramText, 3> programs{{
+constexpr const char* all_models = "lenet, mnist-cnn, resnet9 or bart";
+constexpr const char* any_data =
+    "The data set's folder, its parent or its archive; by default the model's usual one";
+constexpr std::array<ProgramText, 5> programs{{
     {"train_cifar", "Trains an image classifier on CIFAR-10, CIFAR-100, IDX files or folders of images.",
      "lenet", image_models,
      "The data set's folder, its parent or its archive; by default $MANTISSA_DATA or ~/.cache/mantissa",
-     "CIFAR-10 (170 MB)", data::cifar10_url},
+     "CIFAR-10 (170 MB)"},
     {"train_mnist", "Trains an image classifier on MNIST, or on other IDX files.", "mnist-cnn", image_models,
      "The data set's folder, its parent or its archive; by default mnist in $MANTISSA_DATA or "
      "~/.cache/mantissa",
-     "MNIST (12 MB)", data::mnist_url},
+     "MNIST (12 MB)"},
     {"train_bart", "Trains BART to translate, on Multi30k or on any pair of parallel text files.", "bart",
      "bart",
      "Folder or archive with train.de, train.en and test*.de, test*.en; by default multi30k in "
      "$MANTISSA_DATA or "
      "~/.cache/mantissa",
-     "Multi30k (1 MB)", data::multi30k_url},
+     "Multi30k (1 MB)"},
+    {"mantissa compare",
+     "Trains in several precisions from the same seeds, and gives each one's difference from fp32.", "lenet",
+     all_models, any_data, "the model's usual data set"},
+    {"mantissa tune",
+     "Finds the layers to exempt so that the most arithmetic stays narrow within an error budget.", "lenet",
+     all_models, any_data, "the model's usual data set"},
 }};
 
 template <class Value>
@@ -117,20 +125,67 @@ void inherit_flags(CLI::App& app, const std::filesystem::path& folder) {
   } else if (std::filesystem::exists(checkpoint)) {
     text = train::inspect_checkpoint(checkpoint).files[flags_file];
   }
-  apply_config(app, file, text, {"max-steps", "out"});
+  // A comparison's limit is part of what it compares.
+  apply_config(app, file, text, {"out", app.get_option_no_throw("--seeds") == nullptr ? "max-steps" : ""});
+}
+
+/// The commands that take any model have the flags of both kinds.
+void refuse_other_kinds_flags(const CLI::App& app, const TrainFlags& flags) {
+  const std::vector<const char*> image_flags{"--image-size", "--flip", "--crop"};
+  const std::vector<const char*> text_flags{"--source-lang", "--target-lang",  "--train",  "--test",
+                                            "--vocab-size",  "--model-config", "--dropout"};
+  for (const char* flag : flags.usual_data() == Program::bart ? image_flags : text_flags) {
+    const CLI::Option* option = app.get_option_no_throw(flag);
+    if (option != nullptr && option->count() > 0)
+      throw InputError(flag, " does not apply to the model ", in_quotes(flags.model));
+  }
 }
 
 void complete_flags(CLI::App& app, TrainFlags& flags) {
   if (flags.config) apply_config(app, *flags.config, read_text_file(*flags.config, max_config_bytes));
-  if (app.count("--download-url") > 0 && !flags.download) throw InputError("--download-url needs --download");
+  if (flags.download_url && !flags.download) throw InputError("--download-url needs --download");
   if (flags.resume && !flags.out) throw InputError("--resume needs the run's folder, as --out");
   if (flags.resume) inherit_flags(app, *flags.out);
+  refuse_other_kinds_flags(app, flags);
   flags.entries = entries_of(app);
+}
+
+void add_insight_flags(CLI::App& app, TrainFlags& flags) {
+  app.option_defaults()->group("Seeing what the precision does");
+  add_value(app, "--stats-every", flags.stats_every, "N",
+            "Measure each layer's tensors against their formats every N steps")
+      ->transform(whole_number(0));
+  app.add_flag("--retry-overflow", flags.retry_overflow,
+               "Repeat a batch that overflowed at the lower loss scale");
+  if (flags.program == Program::compare) return;
+  app.add_flag("--profile", flags.profile, "Time each op of the first steps, beside the same in fp32");
+  app.add_flag("--plan", flags.plan, "Print the precision and kernel of each op, and exit");
+}
+
+void add_compare_flags(CLI::App& app, TrainFlags& flags) {
+  app.option_defaults()->group("Comparison");
+  for (const char* single : {"--precision", "--policy"}) app.remove_option(app.get_option(single));
+  add_value(app, "precisions,--precisions,--precision,--policy", flags.candidates, "NAME|FILE",
+            "Precisions and policy files to compare with fp32")
+      ->delimiter(',')
+      ->take_all();
+  add_value(app, "--seeds", flags.seeds, "N", "How many seeds, from --seed on; by default 3")
+      ->transform(whole_number(1, 1000));
+  app.add_flag("--json", flags.json, "Print one JSON object");
+}
+
+void add_tune_flags(CLI::App& app, TrainFlags& flags) {
+  app.option_defaults()->group("Tuning");
+  add_value(app, "--budget", flags.budget, "X",
+            concat("The most relative error of the gradients; by default ", flags.budget));
+  add_value(app, "--batches", flags.batches, "N", concat("Batches to measure on; by default ", flags.batches))
+      ->transform(whole_number(1, 1000));
+  add_value(app, "--out", flags.out, "FILE", "The policy file to write; by default tuned.json");
+  app.add_flag("--overwrite", flags.overwrite, "Replace that file");
 }
 
 void add_output_flags(CLI::App& app, TrainFlags& flags) {
   app.option_defaults()->group("Output");
-  app.add_flag("--plan", flags.plan, "Print the precision and kernel of each op, and exit");
   add_value(app, "--out", flags.out, "DIR", "The run's folder; by default a new one under runs/");
   CLI::Option* resume =
       app.add_flag("--resume", flags.resume, "Go on from that folder's checkpoint, with that run's flags");
@@ -150,16 +205,18 @@ int run_trainer(Program program, int argc, char** argv, void (*train)(const Trai
     CLI::App app(text.purpose, text.name);
     set_up(app);
     app.footer("Exit status: 0 done, 2 bad input or usage, 3 diverged, 1 anything else.");
-    TrainFlags flags{
-        .program = program, .program_name = text.name, .download_url = text.url, .model = text.model};
+    TrainFlags flags{.program = program, .program_name = text.name, .model = text.model};
     add_value(app, "--config", flags.config, "FILE",
               "Take flags from this TOML file, such as a run's run.toml")
         ->configurable(false);
     add_data_flags(app, text, flags);
-    (program == Program::bart ? add_text_flags : add_image_flags)(app, flags);
+    if (program != Program::bart) add_image_flags(app, flags);
+    if (program >= Program::bart) add_text_flags(app, flags);
     add_recipe_flags(app, text, flags);
     add_precision_flags(app, flags.precision);
-    add_output_flags(app, flags);
+    if (program == Program::compare) add_compare_flags(app, flags);
+    if (program != Program::tune) add_insight_flags(app, flags);
+    (program == Program::tune ? add_tune_flags : add_output_flags)(app, flags);
     if (!parse(app, argc, argv)) return;
     complete_flags(app, flags);
     // A closed terminal or pipe must not end the run, and a limit on file sizes is reported as a full disk

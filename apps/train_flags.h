@@ -7,9 +7,12 @@
 #include "config_file.h"
 #include "precision.h"
 
+#include "mantissa/train/tuning.h"
+
 namespace mantissa::apps {
 
-enum class Program : uint8_t { cifar, mnist, bart };
+/// The last two are commands of `mantissa`, and take any model.
+enum class Program : uint8_t { cifar, mnist, bart, compare, tune };
 
 /// What is unset follows the model's recipe.
 struct TrainFlags {
@@ -21,7 +24,7 @@ struct TrainFlags {
 
   std::optional<std::string> data;
   bool download = false;
-  std::string download_url;
+  std::optional<std::string> download_url;
   bool no_shuffle = false;
 
   std::optional<std::string> image_size;
@@ -48,6 +51,23 @@ struct TrainFlags {
   bool overwrite = false;
   int64_t checkpoint_every = 0;
   int64_t log_every = 100;
+
+  int64_t stats_every = 0;
+  bool profile = false;
+  bool retry_overflow = false;
+
+  std::vector<std::string> candidates;
+  int64_t seeds = 3;
+  double budget = train::TuningOptions().budget;
+  int64_t batches = train::TuningOptions().batches;
+  bool json = false;
+
+  /// The data set that it takes by default.
+  Program usual_data() const {
+    if (program <= Program::bart) return program;
+    if (model == "bart") return Program::bart;
+    return model == "mnist-cnn" ? Program::mnist : Program::cifar;
+  }
 };
 
 /// A trainer's main(): reads the flags, and gives them to `train` unless they only ask for the help or the

@@ -39,7 +39,7 @@ std::optional<ClassifierConfig> initial_config(const StartingPoint& start) try {
 
 data::ImageData load_data(const TrainFlags& flags, const std::filesystem::path& folder,
                           const std::optional<ClassifierConfig>& initial) {
-  const bool is_mnist = flags.program == Program::mnist;
+  const bool is_mnist = flags.usual_data() == Program::mnist;
   data::ImageDataOptions options{.preferred_format = is_mnist ? "IDX" : "CIFAR-10",
                                  .only_preferred = !flags.data};
   if (flags.image_size) options.size = parse_image_size(*flags.image_size);
@@ -47,7 +47,7 @@ data::ImageData load_data(const TrainFlags& flags, const std::filesystem::path& 
     options.file_size = initial->size;
     options.file_channels = initial->channels;
   }
-  download_if_asked(flags, is_mnist ? data::download_mnist : data::download_cifar10, folder);
+  download_if_asked(flags, folder);
   return data::load_images(folder, options);
 }
 
@@ -66,13 +66,13 @@ ClassifierConfig config_for(const TrainFlags& flags, const models::Recipe& recip
 
 }  // namespace
 
-void train_images(const TrainFlags& flags) {
+void with_image_job(const TrainFlags& flags, const JobUse& use) {
   const models::CatalogEntry& entry = models::find_model(flags.model);
   const Training training(flags, entry.recipe, entry.gains_from_cpu_bf16);
   const models::Recipe& recipe = training.recipe();
   const std::optional<ClassifierConfig> initial = initial_config(training.start());
   data::ImageData data =
-      load_data(flags, data_folder(flags, flags.program == Program::mnist ? "mnist" : ""), initial);
+      load_data(flags, data_folder(flags, flags.usual_data() == Program::mnist ? "mnist" : ""), initial);
   const ClassifierConfig config = config_for(flags, recipe, data);
   const auto model = config.make_model();
   if (const auto& weights = training.start().weights()) {
@@ -103,10 +103,13 @@ void train_images(const TrainFlags& flags) {
                              {"flip", recipe.flip ? "yes" : "no"},
                              {"crop", concat(recipe.crop_padding)}},
                 .files = {{config_file, to_json(config)}},
-                .notes = data.notes};
-  training.run(job, [](const std::filesystem::path&, const train::Metrics& metrics) {
-    print_line(fmt::format("test accuracy {:.2f}%", 100 * metrics.at("test_accuracy")));
-  });
+                .notes = data.notes,
+                .finish = [](const std::filesystem::path&, const train::Metrics& metrics) {
+                  print_line(fmt::format("test accuracy {:.2f}%", 100 * metrics.at("test_accuracy")));
+                }};
+  use(training, job);
 }
+
+void train_images(const TrainFlags& flags) { with_image_job(flags, &Training::run); }
 
 }  // namespace mantissa::apps

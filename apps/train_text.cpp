@@ -30,7 +30,7 @@ Corpus load_corpus(const TrainFlags& flags) {
   data::Corpus found;
   if (flags.train_files.empty()) {
     const fs::path folder = data_folder(flags, "multi30k");
-    download_if_asked(flags, data::download_multi30k, folder);
+    download_if_asked(flags, folder);
     found = data::load_corpus(folder, flags.source_language, flags.target_language);
   } else {
     found.train = data::load_parallel_text({flags.train_files[0], flags.train_files[1]});
@@ -107,14 +107,17 @@ train::Settings settings_for(const TrainFlags& flags, const Corpus& corpus, mode
           {"model_config", checksum({to_json(config)})}};
 }
 
-void note_unusable_pairs(const data::TextLoader& train, const data::TextLoader& test, int64_t max_tokens) {
+std::vector<std::string> unusable_pairs(const data::TextLoader& train, const data::TextLoader& test,
+                                        int64_t max_tokens) {
+  std::vector<std::string> notes;
   if (train.empty_pairs() > 0)
-    print_line(concat("note: left out ", train.empty_pairs(), " training pairs with an empty side"));
+    notes.push_back(concat("left out ", train.empty_pairs(), " training pairs with an empty side"));
   if (train.long_pairs() > 0)
-    print_line(
-        concat("note: left out ", train.long_pairs(), " training pairs of over ", max_tokens, " tokens"));
+    notes.push_back(
+        concat("left out ", train.long_pairs(), " training pairs of over ", max_tokens, " tokens"));
   if (test.long_pairs() > 0)
-    print_line(concat("note: cut ", test.long_pairs(), " test pairs to ", max_tokens, " tokens"));
+    notes.push_back(concat("cut ", test.long_pairs(), " test pairs to ", max_tokens, " tokens"));
+  return notes;
 }
 
 void write_translations(const Translator& translator, const data::ParallelText& test,
@@ -134,7 +137,7 @@ void write_translations(const Translator& translator, const data::ParallelText& 
 
 }  // namespace
 
-void train_text(const TrainFlags& flags) {
+void with_text_job(const TrainFlags& flags, const JobUse& use) {
   if (flags.model != "bart")
     throw InputError("there is no text model named ", in_quotes(flags.model), "; this version has: bart");
   const Training training(flags, models::bart_recipe, /*gains_from_cpu_bf16=*/true);
@@ -153,7 +156,7 @@ void train_text(const TrainFlags& flags) {
   options.keeps_all = options.shuffle = true;
   options.seed = 0;
   data::TextLoader test(corpus.test, tokenizer, options);
-  note_unusable_pairs(train, test, options.max_tokens);
+  const std::vector<std::string> notes = unusable_pairs(train, test, options.max_tokens);
   train::TranslationTask task(
       [&](const data::TextBatch& batch) {
         return model(batch.source, batch.source_mask, batch.decoder_inputs);
@@ -168,10 +171,14 @@ void train_text(const TrainFlags& flags) {
       .samples = "pairs",
       .settings = settings_for(flags, corpus, model.config()),
       .files = {{config_file, to_json(model.config())}, {tokenizer.file_name(), tokenizer.file_contents()}},
-      .reserved_files = {translations_file, references_file, data::sentencepiece_file, data::byte_pair_file}};
-  training.run(job, [&](const fs::path& folder, const train::Metrics&) {
-    write_translations(translator, corpus.test, folder);
-  });
+      .reserved_files = {translations_file, references_file, data::sentencepiece_file, data::byte_pair_file},
+      .notes = notes,
+      .finish = [&](const fs::path& folder, const train::Metrics&) {
+        write_translations(translator, corpus.test, folder);
+      }};
+  use(training, job);
 }
+
+void train_text(const TrainFlags& flags) { with_text_job(flags, &Training::run); }
 
 }  // namespace mantissa::apps

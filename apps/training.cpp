@@ -2,12 +2,13 @@
 
 #include <fmt/chrono.h>
 
-#include "plan_table.h"
 #include "progress_display.h"
 #include "saved_run.h"
 
+#include "mantissa/amp/plan.h"
 #include "mantissa/core/file.h"
 #include "mantissa/core/random.h"
+#include "mantissa/data/download.h"
 #include "mantissa/data/image_data.h"
 #include "mantissa/ops/runtime.h"
 
@@ -37,10 +38,20 @@ models::Recipe with_overrides(models::Recipe recipe, const TrainFlags& flags) {
   return recipe;
 }
 
+void print_plan(const train::Trainer& trainer, train::Task& task) {
+  task.select_batch(0, 0);
+  const amp::Autocast autocast = trainer.autocast();
+  const std::vector<amp::PlannedOp> plan = amp::trace_plan([&] { task.loss(); });
+  print_line("\n" + aligned_table(amp::plan_table(plan)));
+  if (const std::string note = amp::fast_path_note(plan); !note.empty()) print_line("\nnote: " + note);
+}
+
+}  // namespace
+
 /// Creates it, so that two runs that start in the same second get different ones.
-fs::path new_run_folder(std::string_view model) {
+fs::path new_run_folder(std::string_view name) {
   create_folder("runs");
-  const std::string stem = fmt::format("runs/{}-{:%Y%m%d-%H%M%S}", model, fmt::localtime(std::time(nullptr)));
+  const std::string stem = fmt::format("runs/{}-{:%Y%m%d-%H%M%S}", name, fmt::localtime(std::time(nullptr)));
   fs::path folder = stem;
   for (int attempt = 2; !fs::create_directory(folder); ++attempt) folder = concat(stem, "-", attempt);
   return folder;
@@ -51,25 +62,9 @@ train::EarlierRun earlier_run(const TrainFlags& flags) {
   return flags.overwrite ? train::EarlierRun::overwrite : train::EarlierRun::refuse;
 }
 
-class FinishingDisplay final : public ProgressDisplay {
- public:
-  FinishingDisplay(int64_t epochs, const std::string& samples,
-                   std::function<void(const train::RunSummary&)> finish)
-      : ProgressDisplay(epochs, samples), finish_(std::move(finish)) {}
-
-  void on_finish(const train::RunSummary& summary) override { finish_(summary); }
-
- private:
-  std::function<void(const train::RunSummary&)> finish_;
-};
-
-void print_plan(const train::Trainer& trainer, train::Task& task) {
-  task.select_batch(0, 0);
-  const amp::Autocast autocast = trainer.autocast();
-  print_line("\n" + plan_table(amp::trace_plan([&] { task.loss(); })));
+std::string resume_advice(const std::string& program, const fs::path& folder) {
+  return concat("; go on with: ", program, " --out ", shell_word(folder), " --resume");
 }
-
-}  // namespace
 
 fs::path data_folder(const TrainFlags& flags, const std::string& name) {
   if (!flags.data) return name.empty() ? data::default_data_folder() : data::default_data_folder() / name;
@@ -78,12 +73,17 @@ fs::path data_folder(const TrainFlags& flags, const std::string& name) {
   return !name.empty() && fs::is_directory(given / name, ignored) ? given / name : given;
 }
 
-void download_if_asked(const TrainFlags& flags, Download download, const fs::path& folder) {
+void download_if_asked(const TrainFlags& flags, const fs::path& folder) {
   if (!flags.download || fs::is_regular_file(folder)) return;
+  const auto set = static_cast<size_t>(flags.usual_data());
+  const auto download =
+      std::array{data::download_cifar10, data::download_mnist, data::download_multi30k}.at(set);
+  const std::string url =
+      flags.download_url.value_or(std::array{data::cifar10_url, data::mnist_url, data::multi30k_url}.at(set));
   ProgressBar bar;
   bool announced = false;
-  download(folder, flags.download_url, [&](int64_t received, int64_t total) {
-    if (!std::exchange(announced, true)) print_line(concat("downloading ", flags.download_url));
+  download(folder, url, [&](int64_t received, int64_t total) {
+    if (!std::exchange(announced, true)) print_line(concat("downloading ", url));
     if (bar.is_due())
       bar.draw(static_cast<double>(received) / static_cast<double>(total),
                concat(received / 1'000'000, " MB"));
@@ -98,6 +98,7 @@ Training::Training(const TrainFlags& flags, const models::Recipe& usual, bool ga
       recipe_(with_overrides(usual, flags)),
       start_(flags) {
   if (recipe_.clip_norm) trainer_options_.max_grad_norm = *recipe_.clip_norm;
+  trainer_options_.retry_overflow = flags.retry_overflow;
   manual_seed(flags.seed);
 }
 
@@ -179,7 +180,7 @@ void Training::print_banner(const Job& job, const train::Trainer& trainer) const
   for (const std::string& note : job.notes) print_line("note: " + printable(note));
 }
 
-void Training::run(const Job& job, const Finish& finish) const {
+void Training::with_trainer(const Job& job, const Use& use) const {
   job.model.set_device(device_);
   const int64_t steps = recipe_.epochs * job.task.batches_per_epoch();
   // A recipe's warm-up is for its usual data, and must leave a shorter run's rate time to fall.
@@ -188,32 +189,46 @@ void Training::run(const Job& job, const Finish& finish) const {
   const int64_t warmup = flags_.warmup.value_or(usual_warmup);
   const auto optimizer = make_optimizer(job.model, make_schedule(steps, steps > 0 ? warmup : 0));
   train::Trainer trainer(job.model, *optimizer, policy_, trainer_options_);
-  print_banner(job, trainer);
-  if (flags_.plan) return print_plan(trainer, job.task);
-
-  train::RunOptions options{.folder = flags_.out ? fs::path(*flags_.out) : new_run_folder(flags_.model),
+  train::RunOptions options{.folder = flags_.out.value_or(""),
                             .epochs = recipe_.epochs,
                             .max_steps = flags_.max_steps,
                             .checkpoint_every = flags_.checkpoint_every,
                             .log_every = flags_.log_every,
+                            .stats_every = flags_.stats_every,
+                            .profile = flags_.profile,
                             .earlier_run = earlier_run(flags_),
                             .settings = settings_of(job, trainer, warmup),
                             .files = job.files,
                             .reserved_files = job.reserved_files};
   options.files[flags_file] = flags_to_repeat(job);
-  FinishingDisplay display(recipe_.epochs, job.samples, [&](const train::RunSummary& summary) {
-    const train::Progress& progress = summary.progress;
-    print_line(fmt::format("{} steps ({} skipped) in {:.1f} s; saved in {}", progress.steps,
-                           progress.skipped_steps, progress.seconds, printable(options.folder)));
-    const amp::Autocast autocast = trainer.autocast();
-    finish(options.folder, summary.metrics);
+  use(trainer, options);
+}
+
+void Training::run(const Job& job) const {
+  with_trainer(job, [&](train::Trainer& trainer, train::RunOptions& options) {
+    print_banner(job, trainer);
+    if (flags_.plan) return print_plan(trainer, job.task);
+    if (!flags_.out) options.folder = new_run_folder(flags_.model);
+    ProgressDisplay display(recipe_.epochs, job.samples, options.folder, [&](const train::Metrics& metrics) {
+      const amp::Autocast autocast = trainer.autocast();
+      job.finish(options.folder, metrics);
+    });
+    try {
+      train::run(trainer, job.task, options, &display);
+    } catch (const train::Interrupted& error) {
+      throw train::Interrupted(error.what(), resume_advice(flags_.program_name, options.folder));
+    } catch (const DivergenceError& error) {
+      throw DivergenceError(error.what(), " See ", options.folder / "report.html");
+    }
   });
-  try {
-    train::run(trainer, job.task, options, &display);
-  } catch (const train::Interrupted& error) {
-    throw train::Interrupted(error.what(), "; go on with: ", flags_.program_name, " --out ",
-                             shell_word(options.folder), " --resume");
-  }
+}
+
+train::RunSummary Training::run_quietly(const Job& job, train::RunListener& listener) const {
+  train::RunSummary summary;
+  with_trainer(job, [&](train::Trainer& trainer, train::RunOptions& options) {
+    summary = train::run(trainer, job.task, options, &listener);
+  });
+  return summary;
 }
 
 }  // namespace mantissa::apps

@@ -5,7 +5,6 @@
 #include "starting_point.h"
 #include "train_flags.h"
 
-#include "mantissa/data/download.h"
 #include "mantissa/models/recipe.h"
 #include "mantissa/train/run.h"
 
@@ -15,9 +14,7 @@ namespace mantissa::apps {
 /// folder.
 std::filesystem::path data_folder(const TrainFlags& flags, const std::string& name = "");
 
-using Download = void (&)(const std::filesystem::path&, const std::string& url,
-                          const data::DownloadProgress&);
-void download_if_asked(const TrainFlags& flags, Download download, const std::filesystem::path& folder);
+void download_if_asked(const TrainFlags& flags, const std::filesystem::path& folder);
 
 /// What a program adds to the run that they all share.
 struct Job {
@@ -30,6 +27,8 @@ struct Job {
   train::Files files;
   std::vector<std::string> reserved_files;
   std::vector<std::string> notes;  ///< Printed after the banner.
+  /// Follows a run of a trainer, in its precision.
+  std::function<void(const std::filesystem::path& folder, const train::Metrics& metrics)> finish;
 };
 
 /// What the three trainers share. Make it before reading any data, so that a slip does not wait for a
@@ -42,11 +41,17 @@ class Training {
   const models::Recipe& recipe() const { return recipe_; }
   const StartingPoint& start() const { return start_; }
 
-  using Finish = std::function<void(const std::filesystem::path& folder, const train::Metrics& metrics)>;
-  /// Prints the banner, and then the plan or else trains. `finish` follows a run, in its precision.
-  void run(const Job& job, const Finish& finish) const;
+  const amp::Policy& policy() const { return policy_; }
+
+  /// Prints the banner, and then the plan or else trains, showing its progress and its results.
+  void run(const Job& job) const;
+  /// Only trains, into the folder of --out.
+  train::RunSummary run_quietly(const Job& job, train::RunListener& listener) const;
 
  private:
+  using Use = std::function<void(train::Trainer& trainer, train::RunOptions& options)>;
+
+  void with_trainer(const Job& job, const Use& use) const;
   train::Schedule make_schedule(int64_t steps, int64_t warmup) const;
   std::unique_ptr<train::Optimizer> make_optimizer(const nn::ModuleBase& model,
                                                    const train::Schedule& schedule) const;
@@ -61,5 +66,13 @@ class Training {
   models::Recipe recipe_;
   StartingPoint start_;
 };
+
+using JobUse = std::function<void(const Training& training, const Job& job)>;
+
+/// Creates a folder under runs/ with a name of its own.
+std::filesystem::path new_run_folder(std::string_view name);
+/// The end of the message for a run that was stopped.
+std::string resume_advice(const std::string& program, const std::filesystem::path& folder);
+train::EarlierRun earlier_run(const TrainFlags& flags);
 
 }  // namespace mantissa::apps

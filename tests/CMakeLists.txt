@@ -72,7 +72,7 @@ function(mantissa_program_test name)
     ENVIRONMENT "MANTISSA_BUILD=${PROJECT_BINARY_DIR};FASHION_MNIST=${MANTISSA_FASHION_MNIST}")
 endfunction()
 
-foreach(name train_cifar train_mnist train_bart data_layouts resume config bad_input tools quantize example)
+foreach(name train_cifar train_mnist train_bart data_layouts resume config explain bad_input tools quantize example)
   mantissa_program_test(${name})
 endforeach()
 set_tests_properties(example PROPERTIES LABELS long)

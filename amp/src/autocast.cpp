@@ -109,7 +109,9 @@ void ResolvedPolicy::prepare_recipe() {
 
 const LayerRule* ResolvedPolicy::rule_for(const Scope* layer) const {
   const auto found = layer != nullptr ? rule_by_scope_.find(layer->id()) : rule_by_scope_.end();
-  return found != rule_by_scope_.end() ? &policy_.layer_rules()[found->second] : nullptr;
+  if (found == rule_by_scope_.end()) return nullptr;
+  const LayerRule& rule = policy_.layer_rules()[found->second];
+  return rule.lowers ? nullptr : &rule;
 }
 
 std::optional<DType> ResolvedPolicy::ruled_dtype(const Scope* layer) const {

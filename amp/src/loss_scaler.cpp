@@ -61,6 +61,17 @@ int64_t LossScaler::counter(int index) const { return counters_.as_strided({}, {
 
 int64_t LossScaler::skipped_steps() const { return counter(ScalerCounter::skipped); }
 
+int64_t LossScaler::retried_steps() const { return counter(ScalerCounter::retried); }
+
+int64_t LossScaler::futile_skips() const { return counter(ScalerCounter::futile_streak); }
+
+void LossScaler::count_as_retry() {
+  std::vector<int64_t> change(ScalerCounter::count);
+  change[ScalerCounter::skipped] = -1;
+  change[ScalerCounter::retried] = 1;
+  ops::map_into(Formula::add, counters_, counters_, Tensor::from(change).on(counters_.device()));
+}
+
 void LossScaler::update(const Tensor& gradient_norm) {
   const ops::ScalerRule rule{.min_scale = static_cast<float>(scaling_.min_scale),
                              .max_scale = static_cast<float>(scaling_.max_scale),
@@ -76,20 +87,24 @@ void LossScaler::check_progress_so_far() {
   if (std::exchange(futile_skips_seen_, futile_skips) != futile_skips) check_progress();
 }
 
-void LossScaler::check_progress() const {
-  if (counter(ScalerCounter::futile_streak) < scaling_.max_futile_skips) return;
+bool LossScaler::last_loss_was_finite() const {
+  return !last_loss_.defined() || std::isfinite(last_loss_.item());
+}
+
+std::string LossScaler::describe_skips() const {
   const bool is_dynamic = scaling_.min_scale < scaling_.max_scale;
-  const std::string start =
-      concat("training diverged: ", counter(ScalerCounter::futile_streak), " steps in a row were skipped",
-             is_dynamic ? concat(" with the loss scale at its floor of ", scale()) : "");
-  if (last_loss_.defined() && !std::isfinite(last_loss_.item())) {
-    throw DivergenceError(
-        start, "; the loss itself is ", std::isnan(last_loss_.item()) ? "NaN" : "infinite",
-        ", and scaling cannot cure a forward NaN or overflow: lower the learning rate, check the data, "
-        "or widen the precision");
-  }
-  throw DivergenceError(start, "; the gradients are not finite: ",
-                        !is_dynamic && scale() > 1
+  return concat("training diverged: ", futile_skips(), " steps in a row were skipped",
+                is_dynamic ? concat(" with the loss scale at its floor of ", scale()) : "",
+                last_loss_was_finite()
+                    ? "; the gradients are not finite"
+                    : concat("; the loss itself is ", std::isnan(last_loss_.item()) ? "NaN" : "infinite",
+                             ", and scaling cannot cure a forward NaN or overflow"));
+}
+
+void LossScaler::check_progress() const {
+  if (futile_skips() < scaling_.max_futile_skips) return;
+  throw DivergenceError(describe_skips(), ": ",
+                        last_loss_was_finite() && scaling_.min_scale == scaling_.max_scale && scale() > 1
                             ? concat("lower the fixed loss scale of ", scale(), " or make it dynamic")
                             : "lower the learning rate, check the data, or widen the precision");
 }

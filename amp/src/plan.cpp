@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "mantissa/autograd/observer.h"
 #include "mantissa/autograd/tape.h"
 
 namespace mantissa::amp {
@@ -18,34 +17,51 @@ std::vector<int64_t> awkward_sizes(const OpEvent& event) {
   return sizes;
 }
 
+double multiplications(const OpEvent& event) {
+  const auto outputs = static_cast<double>(event.output.numel());
+  if (!event.op.uses_rounder() || outputs == 0 || event.inputs.size() < 2 || event.inputs[0].rank() == 0)
+    return 0;
+  const Tensor& second = event.inputs[1];
+  const auto summed = static_cast<double>(event.inputs[0].size(-1));
+  if (event.op.role(1) == Role::weight)
+    return outputs * static_cast<double>(element_count(second.shape().slice(1, second.rank())));
+  if (event.op.name() != "attention") return outputs * summed;
+  return outputs * static_cast<double>(second.size(-2)) *
+         (1 + summed / static_cast<double>(event.output.size(-1)));
+}
+
 struct PlanObserver final : Observer {
-  void after_forward(const OpEvent& event) override {
-    PlannedOp& op = plan.emplace_back();
-    op.layer = event.scope != nullptr ? event.scope->path() : "";
-    op.op = event.op.name();
-    for (const Tensor& input : event.inputs) {
-      if (input.defined()) op.input_dtypes.push_back(input.dtype());
-    }
-    op.output_dtype = event.output.dtype();
-    op.output_shape = event.output.shape();
-    op.kernel = event.kernel.name;
-    op.tf32 = event.kernel.tf32 && op.output_dtype == DType::f32;
-    op.awkward_sizes = awkward_sizes(event);
-    op.is_product = event.op.uses_rounder();
-    if (event.rounding != nullptr) {
-      op.rounding = *event.rounding;
-      op.emulated = !is_8_bit(event.kernel.operands);
-    } else if (op.tf32) {
-      op.emulated = !has_native_tf32(event.output.device());
-    } else {
-      op.emulated = !op.kernel.empty() && event.kernel.operands != op.output_dtype;
-    }
-  }
+  void after_forward(const OpEvent& event) override { plan.push_back(describe(event)); }
 
   std::vector<PlannedOp> plan;
 };
 
 }  // namespace
+
+PlannedOp describe(const OpEvent& event) {
+  PlannedOp op;
+  op.layer = event.scope != nullptr ? event.scope->path() : "";
+  op.op = event.op.name();
+  for (const Tensor& input : event.inputs) {
+    if (input.defined()) op.input_dtypes.push_back(input.dtype());
+  }
+  op.output_dtype = event.output.dtype();
+  op.output_shape = event.output.shape();
+  op.kernel = event.kernel.name;
+  op.tf32 = event.kernel.tf32 && op.output_dtype == DType::f32;
+  op.awkward_sizes = awkward_sizes(event);
+  op.is_product = event.op.uses_rounder();
+  op.multiplications = multiplications(event);
+  if (event.rounding != nullptr) {
+    op.rounding = *event.rounding;
+    op.emulated = !is_8_bit(event.kernel.operands);
+  } else if (op.tf32) {
+    op.emulated = !has_native_tf32(event.output.device());
+  } else {
+    op.emulated = !op.kernel.empty() && event.kernel.operands != op.output_dtype;
+  }
+  return op;
+}
 
 std::vector<PlannedOp> trace_plan(const std::function<void()>& forward) {
   PlanObserver observer;

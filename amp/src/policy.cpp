@@ -60,6 +60,13 @@ std::vector<std::string> precision_names() {
   return names;
 }
 
+std::string layer_pattern(std::string_view path) {
+  std::string pattern;
+  for (const char letter : path)
+    pattern += concat(std::string_view("*?[\\").find(letter) != std::string_view::npos ? "\\" : "", letter);
+  return pattern.empty() ? "*" : pattern;
+}
+
 Policy::Policy(DType dtype, OptLevel level)
     : dtype_(level == OptLevel::O0 ? DType::f32 : floating(dtype)),
       level_(dtype == DType::f32 ? OptLevel::O0 : level) {}
@@ -85,6 +92,12 @@ Policy Policy::with_layers(std::string_view layers, DType dtype) const {
 Policy Policy::exempt(std::string_view layers) const {
   Policy edited = *this;
   edited.layer_rules_.push_back({pattern_of(layers)});
+  return edited;
+}
+
+Policy Policy::lower(std::string_view layers) const {
+  Policy edited = *this;
+  edited.layer_rules_.push_back({.pattern = pattern_of(layers), .lowers = true});
   return edited;
 }
 

@@ -10,6 +10,7 @@ namespace {
 
 constexpr int64_t most_bytes = int64_t{1} << 18;
 constexpr const char* exempt_word = "exempt";
+constexpr const char* lower_word = "lower";
 
 Json parse(const std::string& text) {
   constexpr int most_depth = 6;
@@ -41,8 +42,12 @@ Policy with_list(Policy policy, const Json& names, bool allow) {
 
 Policy with_layer_rules(Policy policy, const Json& rules) {
   read_members(rules, [&](const std::string& layers, const Json& value) {
-    policy = as_text(value) == exempt_word ? policy.exempt(layers)
-                                           : policy.with_layers(layers, parse_precision(as_text(value)));
+    const std::string word = as_text(value);
+    if (word == exempt_word || word == lower_word) {
+      policy = word == exempt_word ? policy.exempt(layers) : policy.lower(layers);
+    } else {
+      policy = policy.with_layers(layers, parse_precision(word));
+    }
   });
   return policy;
 }
@@ -83,7 +88,8 @@ std::string to_json(const Policy& policy, int indent) {
   Json layers = Json::object();
   for (const LayerRule& rule : policy.layer_rules()) {
     layers.erase(rule.pattern);
-    layers[rule.pattern] = rule.dtype ? precision_name(*rule.dtype) : exempt_word;
+    layers[rule.pattern] =
+        rule.dtype ? precision_name(*rule.dtype) : (rule.lowers ? lower_word : exempt_word);
   }
   Json file{{"precision", policy.uses_tf32() ? policy.precision() : precision_name(policy.dtype())},
             {"opt_level", to_string(policy.level())},

@@ -110,6 +110,7 @@ Tensor dispatch(std::unique_ptr<Op> op, Inputs inputs) {
                                                       : ops::tf32_allowed());
   const detail::Context guards = context;
   const detail::BareContext bare;
+  if (guards.observers != nullptr) guards.observers->notify(&Observer::before_op, def);
   const std::vector<Tensor> cast = cast_inputs(def, inputs, dtype, rounder);
   if (guards.observers != nullptr) ops::take_kernel_note();
   Forward call(cast.empty() ? inputs : cast, dtype, rounder, entry ? &*entry : nullptr);
@@ -144,5 +145,9 @@ ObserverGuard::ObserverGuard(Observer& observer)
     : observer_(observer), outer_(std::exchange(context.observers, this)) {}
 
 ObserverGuard::~ObserverGuard() { context.observers = outer_; }
+
+Unobserved::Unobserved() : outer_(std::exchange(context.observers, nullptr)) {}
+
+Unobserved::~Unobserved() { context.observers = outer_; }
 
 }  // namespace mantissa

@@ -72,6 +72,13 @@ Tensor Parameter::grad() const {
   return unscaled(own_state().grad);
 }
 
+Tensor scaled_gradient_of(const Tensor& parameter) {
+  const std::shared_ptr<detail::ParameterState>& state = parameter.state().lineage.parameter;
+  if (!state) return {};
+  const std::lock_guard lock(state->mutex);
+  return state->grad.values;
+}
+
 void Parameter::set_grad(const Tensor& gradient) {
   require_shape("set_grad", *this, gradient);
   Tensor values = empty_like(*this, DType::f32);

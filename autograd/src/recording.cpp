@@ -96,10 +96,15 @@ void Recording::backward(const Tensor& output, const Tensor& grad, const Tensor&
     if (!entry.grad.defined()) continue;
     gradients.assign(entry.sources.size(), {});
     entry.rounder.report_to(observers);
+    if (observers != nullptr) {
+      observers->notify(&Observer::before_op, entry.op->def());
+      ops::take_kernel_note();
+    }
     run_backward(entry, gradients);
     if (observers != nullptr)
       observers->notify(&Observer::after_backward,
-                        BackwardEvent{entry.op->def(), entry.scope, entry.grad, gradients, scale});
+                        BackwardEvent{entry.op->def(), entry.scope, entry.grad, gradients, scale, *entry.op,
+                                      ops::take_kernel_note()});
     for (size_t i = 0; i < gradients.size(); ++i) {
       if (gradients[i].defined()) deliver(entry.sources[i], std::move(gradients[i]));
     }

@@ -54,10 +54,12 @@ ops::Quantized Rounder::round(Site site, const Tensor& tensor, ops::QuantizeOpti
   const size_t place = product_ * plan_.rounding->sites.size() + static_cast<size_t>(site);
   if (plan_.delay) options.delay = [&](const Tensor& amax) { return plan_.delay(place, amax); };
   options.saturations = plan_.saturations;
+  ops::AppliedScales scales;
+  if (observers_ != nullptr) options.scales = &scales;
   ops::Quantized rounded = ops::quantize(tensor, *quantizer, options);
   if (observers_ != nullptr)
     observers_->notify(&Observer::after_rounding,
-                       RoundingEvent{*op_, scope_, site, *quantizer, tensor, rounded});
+                       RoundingEvent{*op_, scope_, site, *quantizer, tensor, rounded, scales});
   return rounded;
 }
 

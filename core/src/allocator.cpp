@@ -84,6 +84,7 @@ class CachingAllocator {
     ++stats_.allocations;
     stats_.live_bytes += size;
     stats_.peak_bytes = std::max(stats_.peak_bytes, stats_.live_bytes);
+    highest_peak_ = std::max(highest_peak_, stats_.live_bytes);
     Memory::mark_usable(block, size, bytes);
     return block;
   }
@@ -123,7 +124,7 @@ class CachingAllocator {
   std::byte* allocate_from_system(int64_t size) {
     // Shapes that keep changing would otherwise grow the cache without bound.
     constexpr int64_t always_allowed = int64_t{256} << 20;
-    if (stats_.cached_bytes > std::max(always_allowed, 4 * stats_.peak_bytes)) free_cached_blocks();
+    if (stats_.cached_bytes > std::max(always_allowed, 4 * highest_peak_)) free_cached_blocks();
     std::byte* block = Memory::allocate(size);
     if (block == nullptr) {
       free_cached_blocks();
@@ -145,6 +146,7 @@ class CachingAllocator {
   Memory memory_;
   std::unordered_map<int64_t, Blocks> free_blocks_;
   MemoryStats stats_;
+  int64_t highest_peak_ = 0;  ///< Never reset, so that measuring does not empty the cache.
 };
 
 template <class Memory>

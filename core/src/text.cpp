@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <numeric>
 
 namespace mantissa {
@@ -35,6 +36,17 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 
 std::string to_string(float value) { return shortest_decimal(value); }
 std::string to_string(double value) { return shortest_decimal(value); }
+
+std::string brief(double value) {
+  if (std::abs(value) >= 999 && std::abs(value) < 1e7) return std::to_string(std::llround(value));
+  std::array<char, 32> digits{};
+  return {digits.begin(),
+          std::to_chars(digits.begin(), digits.end(), value, std::chars_format::general, 3).ptr};
+}
+
+std::string percent(double share) {
+  return share > 0 && share < 1e-4 ? "under 0.01%" : brief(100 * share) + "%";
+}
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
   std::string text;

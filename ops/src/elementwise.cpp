@@ -6,6 +6,7 @@
 
 #include "mantissa/core/error.h"
 #include "mantissa/core/view.h"
+#include "mantissa/ops/conversion_clock.h"
 
 namespace mantissa::ops {
 namespace {
@@ -16,6 +17,14 @@ Operands operands_of(const Tensor& result, const Tensor& a, const Tensor& b, con
       throw Error("map: the tensors are on different devices, ", operand->device(), " and ", result.device());
   }
   return {&a, b.defined() ? &b : nullptr, c.defined() ? &c : nullptr};
+}
+
+void run_map(Formula formula, const Operands& operands, Tensor& result) {
+  const DType source = operands[0]->dtype();
+  const bool is_cast = formula == Formula::identity && source != result.dtype() && is_floating(source);
+  const ConversionClock::Lap lap(result.device(), is_cast || formula == Formula::to_tf32);
+  backend(result).map(formula, operands, result);
+  lap.finish();
 }
 
 template <class T>
@@ -48,7 +57,7 @@ Tensor map(Formula formula, DType dtype, const Tensor& a, const Tensor& b, const
   }
   Tensor result = largest->shape() == shape ? Tensor::empty_like(*largest, dtype)
                                             : Tensor::empty(shape, {dtype, a.device()});
-  if (result.numel() > 0) backend(result).map(formula, operands_of(result, a, b, c), result);
+  if (result.numel() > 0) run_map(formula, operands_of(result, a, b, c), result);
   return result;
 }
 
@@ -61,7 +70,7 @@ void map_into(Formula formula, const Tensor& result, const Tensor& a, const Tens
     }
   }
   Tensor writable = result;
-  backend(result).map(formula, operands_of(result, a, b, c), writable);
+  run_map(formula, operands_of(result, a, b, c), writable);
 }
 
 void copy(const Tensor& source, const Tensor& destination) {

@@ -9,6 +9,7 @@
 
 #include "mantissa/core/random.h"
 #include "mantissa/core/view.h"
+#include "mantissa/ops/conversion_clock.h"
 #include "mantissa/ops/creation.h"
 #include "mantissa/ops/runtime.h"
 
@@ -110,6 +111,17 @@ Tensor amax_of(const Tensor& input) {
   return reduce(Reducer::absolute_max, input, Axes::iota(input.rank()), DType::f32).as_strided({}, {}, 0);
 }
 
+std::vector<float> multipliers_of(const RoundingJob& job, int64_t stride, int64_t count) {
+  std::vector<float> multipliers(count, job.amax.defined() ? job.rule.scale(job.amax.item()).multiplier : 1);
+  if (!job.block_amax.defined()) return multipliers;
+  const Tensor block_amax = job.block_amax.on(Device::cpu);
+  for (int64_t i = 0; i < count; ++i) {
+    const float amax = block_amax.data<float>()[job.blocks.block_of(i * stride)];
+    multipliers[i] = job.rule.scale.of_block(amax, multipliers[i]).multiplier;
+  }
+  return multipliers;
+}
+
 Tensor hadamard_matrix(Device device) {
   const auto make = [](Device where) {
     std::vector<float> values(256);
@@ -141,6 +153,7 @@ Quantized quantize(const Tensor& input, const Quantizer& quantizer, const Quanti
   Quantized result{Tensor::empty_like(input, options.dtype)};
   if (input.numel() == 0) return result;
 
+  const ConversionClock::Lap lap(input.device());
   RoundingJob job{.input = packed(input, input.memory_order(), input.dtype()),
                   .rule = rule_for(quantizer, input.numel()),
                   .saturations = options.saturations};
@@ -155,6 +168,9 @@ Quantized quantize(const Tensor& input, const Quantizer& quantizer, const Quanti
     if (options.keep_scale_apart) result.scale = Tensor::empty({}, {DType::f32, input.device()});
   }
   backend(input).round_to_format(job, result);
+  lap.finish();
+  if (options.scales != nullptr)
+    *options.scales = [job](int64_t stride, int64_t count) { return multipliers_of(job, stride, count); };
   return result;
 }
 

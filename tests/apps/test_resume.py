@@ -10,7 +10,8 @@ from programs import BUILD, ProgramTest
 
 STEPS = 1200
 FLAGS = f"--model mnist-cnn --image-size 8 --precision fp8-delayed --loss-scale dynamic --flip --crop 1 \
-          --optimizer adamw --schedule cosine --epochs {STEPS // 10} --log-every 3 --threads 1".split()
+          --optimizer adamw --schedule cosine --epochs {STEPS // 10} \
+          --log-every 3 --stats-every 50 --threads 1".split()
 
 
 def tensors_in(contents):
@@ -37,7 +38,7 @@ class Resume(ProgramTest):
             time.sleep(0.001)
 
     def assert_same_results(self):
-        for name in ("model.safetensors", "metrics.jsonl", "run.toml"):
+        for name in ("model.safetensors", "metrics.jsonl", "statistics.jsonl", "run.toml"):
             self.assertEqual(self.read(f"run/{name}"), self.read(f"whole/{name}"), name)
         ours, theirs = (tensors_in(self.read(f"{run}/checkpoint.safetensors")) for run in ("run", "whole"))
         self.assertLessEqual(

@@ -73,6 +73,15 @@ class TrainBart(ProgramTest):
         self.assertEqual(self.read("run/model.safetensors"), expected)
         self.assertEqual(self.read("run/translations.txt"), self.read("whole/translations.txt"))
 
+    def test_it_can_be_tuned_and_compared(self):
+        model = ["--model", "bart", *FLAGS]
+        output = self.run_program("bin/mantissa", "tune", *model, "--precision", "fp8", "--batches", 1).stdout
+        self.assertRegex(output, r"model.decoder.layers.0.self_attn +[\d.]+% +[\d.]+ +(fp8|exempt)")
+        flags = ["tuned.json", "--epochs", 1, "--seeds", 1, "--stats-every", 5]
+        self.assertIn(
+            "mean test_token_accuracy", self.run_program("bin/mantissa", "compare", *model, *flags).stdout
+        )
+
     def test_without_test_files_pairs_are_held_out(self):
         files = ["--train", "data/multi30k/train.en", "data/multi30k/train.de"]
         self.assertRegex(self.train(*FLAGS, *files, "--max-steps", 1), "95 pairs .* 5 more held out")

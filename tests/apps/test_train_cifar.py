@@ -25,8 +25,10 @@ class TrainCifar(ProgramTest):
                 "config.json",
                 "metrics.jsonl",
                 "model.safetensors",
+                "plan.json",
                 "report.html",
                 "run.toml",
+                "statistics.jsonl",
                 "summary.json",
             ],
         )

@@ -1,8 +1,11 @@
 #include "mantissa/train/run.h"
 
+#include <algorithm>
 #include <chrono>
+#include <cmath>
 
-#include "run_folder.h"
+#include "diagnoser.h"
+#include "watched_steps.h"
 
 #include "mantissa/ops/creation.h"
 #include "mantissa/ops/elementwise.h"
@@ -17,9 +20,10 @@ int64_t total_steps(const Task& task, const RunOptions& options) {
   if (options.epochs < 0 || __builtin_mul_overflow(options.epochs, task.batches_per_epoch(), &steps)) {
     throw InputError("cannot train for ", options.epochs, " epochs");
   }
-  if (options.max_steps.value_or(0) < 0 || options.checkpoint_every < 0 || options.log_every < 1) {
+  if (options.max_steps.value_or(0) < 0 || options.checkpoint_every < 0 || options.stats_every < 0 ||
+      options.log_every < 1) {
     throw InputError(
-        "the step limit and the checkpoint interval cannot be negative, and the log interval must be "
+        "the step limit and the intervals cannot be negative, and the log interval must be "
         "positive");
   }
   return std::min(steps, options.max_steps.value_or(steps));
@@ -38,17 +42,21 @@ class RunLoop {
   RunSummary run() {
     std::optional<InterruptionGuard> guard;
     if (options_.stops_on_signals) guard.emplace();
-    folder_.begin(folder_.has_checkpoint_to_resume() ? resume() : 0);
+    folder_.has_checkpoint_to_resume() ? resume() : folder_.begin(0, 0);
     refresh_progress();
     listener_.on_start(progress_);
     RunSummary summary;
     try {
       summary.metrics = train_and_evaluate();
     } catch (const Interrupted& error) {
-      throw Interrupted(error.what(), " after step ", progress_.steps, ", which is saved");
+      throw Interrupted(error.what(), " after step ", progress_.steps,
+                        saved_step_ == progress_.steps ? ", which is saved" : "");
+    } catch (const DivergenceError& error) {
+      report_divergence(error);
     }
     refresh_progress();
     summary.progress = progress_;
+    steps_.finish(summary);
     folder_.finish(trainer_, summary);
     guard.reset();
     listener_.on_finish(summary);
@@ -63,7 +71,10 @@ class RunLoop {
     if (progress_.steps > 0 && at_epoch_end()) metrics = evaluate();
     while (progress_.steps < progress_.total_steps) metrics = advance();
     if (metrics) return *metrics;
-    save();
+    if (saved_step_ != progress_.steps) {
+      if (progress_.steps > 0) check_weights();
+      save();
+    }
     if (window_steps() > 0) log_training();
     return evaluate();
   }
@@ -74,24 +85,69 @@ class RunLoop {
   std::optional<Metrics> advance() {
     const int64_t per_epoch = task_.batches_per_epoch();
     progress_.samples += task_.select_batch(progress_.steps / per_epoch, progress_.steps % per_epoch);
-    const StepResult step = trainer_.step([&] { return task_.loss(); });
     ++progress_.steps;
+    const StepResult step = steps_.step(progress_, loss_);
     step.add_loss_to(window_loss_);
     const bool logs = at_epoch_end() || progress_.steps % options_.log_every == 0;
-    const bool saves = at_epoch_end() || is_interrupted() ||
-                       (options_.checkpoint_every > 0 && progress_.steps % options_.checkpoint_every == 0);
+    const bool is_stopping = is_interrupted();
+    owes_checkpoint_ |=
+        at_epoch_end() || (options_.checkpoint_every > 0 && progress_.steps % options_.checkpoint_every == 0);
     const bool is_last = progress_.steps == progress_.total_steps;
     // Looking at a GPU's figures makes it wait for the host, so that is done only when they are needed.
-    if (logs || saves || is_last || window_loss_.device() == Device::cpu) refresh_progress();
+    if (logs || owes_checkpoint_ || is_stopping || is_last || window_loss_.device() == Device::cpu) {
+      refresh_progress();
+      judge(step, is_last);
+    }
     progress_.seconds = seconds_so_far();
     listener_.on_step(progress_);
 
     if (logs) log_training();
-    if (saves) {
+    // The weights of a run that is failing must not replace the last good ones.
+    if (is_stopping || (owes_checkpoint_ && (incurable_streak_ == 0 || is_last))) {
+      check_weights();
       save();
       throw_if_interrupted();
     }
     return at_epoch_end() ? std::optional(evaluate()) : std::nullopt;
+  }
+
+  void judge(const StepResult& step, bool is_last) {
+    // A run that ends in so many would have failed had it been longer.
+    constexpr int64_t fatal_last_streak = 5;
+    const amp::LossScaler& scaler = trainer_.scaler();
+    const bool is_incurable = step.skipped() && (!std::isfinite(step.loss()) || scaler.futile_skips() > 0);
+    incurable_streak_ = is_incurable ? std::max(incurable_streak_ + 1, scaler.futile_skips()) : 0;
+    scaler.check_progress();
+    if (!is_incurable) return;
+    if (!first_diagnosis_) {
+      first_diagnosis_ = trainer_.diagnose(loss_);
+      folder_.write_diagnosis(progress_.steps, *first_diagnosis_);
+      listener_.on_fault(progress_, *first_diagnosis_);
+    }
+    if (is_last && (incurable_streak_ >= fatal_last_streak || trainer_.optimizer().updates() == 0))
+      throw DivergenceError("training diverged: the run ended with steps that no loss scale could save");
+  }
+
+  /// A step counts if its gradients are finite, but a huge rate can still take a weight past every format.
+  void check_weights() const {
+    for (const auto& [name, largest] : largest_weights(trainer_.model())) {
+      if (!std::isfinite(largest.item()))
+        throw DivergenceError("training diverged: ", name, " is not finite");
+    }
+  }
+
+  [[noreturn]] void report_divergence(const DivergenceError& error) {
+    const amp::LossScaler& scaler = trainer_.scaler();
+    const Diagnosis diagnosis = trainer_.diagnosis() ? *trainer_.diagnosis() : trainer_.diagnose(loss_);
+    const bool is_streak = scaler.futile_skips() >= scaler.scaling().max_futile_skips;
+    const std::string text =
+        concat(is_streak ? scaler.describe_skips() : error.what(), ". ", to_string(diagnosis));
+    if (logged_step_ < progress_.steps) log_training();
+    RunSummary summary{progress_};
+    steps_.finish(summary);
+    folder_.write_diagnosis(progress_.steps, diagnosis, text);
+    throw DivergenceError(text,
+                          saved_step_ ? concat(" The checkpoint is from step ", *saved_step_, ".") : "");
   }
 
   /// The steps that have counted since the last line of metrics.
@@ -101,7 +157,6 @@ class RunLoop {
   }
 
   void refresh_progress() {
-    trainer_.scaler().check_progress();
     progress_.epoch = progress_.steps > 0 ? (progress_.steps - 1) / task_.batches_per_epoch() + 1 : 0;
     progress_.skipped_steps = trainer_.scaler().skipped_steps();
     progress_.loss_scale = trainer_.scaler().scale();
@@ -115,6 +170,7 @@ class RunLoop {
         {{"loss", progress_.loss}, {"loss_scale", progress_.loss_scale}, {"lr", trainer_.optimizer().lr()}});
     ops::copy(ops::real_scalar(0, window_loss_.device()), window_loss_);
     window_start_ = trainer_.optimizer().updates();
+    logged_step_ = progress_.steps;
   }
 
   Metrics evaluate() {
@@ -129,25 +185,34 @@ class RunLoop {
   TensorMap position() const {
     const auto whole = [](int64_t value) { return Tensor::from<int64_t>({value}, {}); };
     const auto real = [](double value) { return Tensor::from<float>({static_cast<float>(value)}, {}); };
-    return {{"steps", whole(progress_.steps)},    {"samples", whole(progress_.samples)},
-            {"seconds", real(progress_.seconds)}, {"metrics_bytes", whole(folder_.logged_bytes())},
-            {"window_loss", window_loss_},        {"window_start", whole(window_start_)}};
+    return {{"steps", whole(progress_.steps)},
+            {"samples", whole(progress_.samples)},
+            {"seconds", real(progress_.seconds)},
+            {"metrics_bytes", whole(folder_.metrics_bytes())},
+            {"statistics_bytes", whole(folder_.statistics_bytes())},
+            {"window_loss", window_loss_},
+            {"window_start", whole(window_start_)}};
   }
 
-  void save() const {
-    folder_.sync_log();
+  void save() {
+    folder_.sync_logs();
     save_checkpoint(folder_.checkpoint_path(), trainer_, options_.settings, position(), options_.files);
+    saved_step_ = progress_.steps;
+    owes_checkpoint_ = false;
   }
 
-  /// Gives the length of metrics.jsonl when the checkpoint was saved.
-  int64_t resume() {
+  void resume() {
     const TensorMap saved = position();
     load_checkpoint(folder_.checkpoint_path(), trainer_, options_.settings, saved);
     progress_.steps = saved.at("steps").item<int64_t>();
     progress_.samples = saved.at("samples").item<int64_t>();
     earlier_seconds_ = saved.at("seconds").item();
     window_start_ = saved.at("window_start").item<int64_t>();
-    return saved.at("metrics_bytes").item<int64_t>();
+    saved_step_ = progress_.steps;
+    // With no step left to take, the last step's statistics would not be made again.
+    folder_.begin(
+        saved.at("metrics_bytes").item<int64_t>(),
+        progress_.steps < progress_.total_steps ? saved.at("statistics_bytes").item<int64_t>() : INT64_MAX);
   }
 
   Trainer& trainer_;
@@ -156,10 +221,17 @@ class RunLoop {
   RunListener& listener_;
   Progress progress_;
   RunFolder folder_;
+  WatchedSteps steps_{trainer_, options_, folder_};
+  std::function<Tensor()> loss_ = [this] { return task_.loss(); };
   Clock::time_point start_ = Clock::now();
   double earlier_seconds_ = 0;
   Tensor window_loss_ = zeros({}, {DType::f32, trainer_.optimizer().device()});
   int64_t window_start_ = trainer_.optimizer().updates();
+  int64_t logged_step_ = 0;
+  std::optional<int64_t> saved_step_;
+  bool owes_checkpoint_ = false;
+  int64_t incurable_streak_ = 0;  ///< Skips in a row that a lower loss scale would not have saved.
+  std::optional<Diagnosis> first_diagnosis_;
 };
 
 }  // namespace

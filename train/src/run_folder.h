@@ -1,7 +1,9 @@
 #pragma once
 
 #include "log_file.h"
+#include "run_files.h"
 
+#include "mantissa/amp/plan.h"
 #include "mantissa/train/run.h"
 
 namespace mantissa::train {
@@ -17,25 +19,31 @@ class RunFolder {
   /// A run that was killed before its first checkpoint resumes from its start.
   bool has_checkpoint_to_resume() const;
 
-  /// Keeps the first `bytes` of metrics.jsonl, removes the other files of a run that is being overwritten,
-  /// and writes those of the options.
-  void begin(int64_t bytes);
+  /// Cuts the logs back to where they were at the checkpoint, removes the other files of a run that is being
+  /// overwritten, and writes those of the options.
+  void begin(int64_t metrics_bytes, int64_t statistics_bytes);
   /// Appends a line to metrics.jsonl.
   void log(const Progress& progress, const Metrics& metrics);
-  int64_t logged_bytes() const { return metrics_->size(); }
-  /// So that after a power cut no checkpoint is ahead of the log.
-  void sync_log() const { metrics_->sync(); }
+  void log(const Progress& progress, const amp::Statistics& statistics);
+  int64_t metrics_bytes() const { return metrics_->size(); }
+  int64_t statistics_bytes() const { return statistics_ ? statistics_->size() : 0; }
+  /// So that after a power cut no checkpoint is ahead of the logs.
+  void sync_logs() const;
 
+  void write_plan(const amp::Policy& policy, const std::vector<amp::PlannedOp>& plan) const;
+  void write_profile(const Profiler& profiler) const;
+  /// With the `error` that ends the run, if one does, it also writes the report.
+  void write_diagnosis(int64_t step, const Diagnosis& diagnosis, const std::string& error = "") const;
   /// Writes the weights, the summary and the report.
   void finish(const Trainer& trainer, const RunSummary& summary) const;
 
  private:
-  std::filesystem::path metrics_path() const { return path_ / "metrics.jsonl"; }
+  std::filesystem::path metrics_path() const { return path_ / metrics_file; }
   void check_earlier_run(bool has_begun) const;
 
   const RunOptions& options_;
   std::filesystem::path path_;
-  std::optional<LogFile> metrics_;
+  std::optional<LogFile> metrics_, statistics_;
 };
 
 }  // namespace mantissa::train

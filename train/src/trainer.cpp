@@ -1,9 +1,11 @@
 #include "mantissa/train/trainer.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
-#include "mantissa/ops/elementwise.h"
+#include "diagnoser.h"
+#include "replay.h"
 
 namespace mantissa::train {
 namespace {
@@ -12,28 +14,6 @@ amp::LossScaling scaling_for(const amp::Policy& policy, const TrainerOptions& op
   return options.loss_scaling.value_or(policy.needs_loss_scaling() ? amp::LossScaling()
                                                                    : amp::LossScaling::none());
 }
-
-/// The model's buffers as they were before a step.
-class BufferSnapshot {
- public:
-  explicit BufferSnapshot(const nn::ModuleBase& model) : model_(model), before_(model.named_buffers()) {
-    for (auto& [name, buffer] : before_) buffer = ops::clone(buffer);
-  }
-
-  /// Asks the model again, as forward may have replaced a buffer instead of writing into it.
-  void restore_unless(const Tensor& keep) const {
-    for (const auto& [name, buffer] : model_.named_buffers())
-      ops::map_into(ops::Formula::where, buffer, keep, buffer, before_.at(name));
-  }
-
-  void restore() const {
-    for (const auto& [name, buffer] : model_.named_buffers()) ops::copy(before_.at(name), buffer);
-  }
-
- private:
-  const nn::ModuleBase& model_;
-  TensorMap before_;
-};
 
 void add_prefixed(TensorMap& all, const std::string& prefix, const TensorMap& part) {
   for (const auto& [name, tensor] : part) all[child_path(prefix, name)] = tensor;
@@ -50,42 +30,95 @@ Trainer::Trainer(nn::ModuleBase& model, Optimizer& optimizer, const amp::Policy&
       step_options_{options.max_grad_norm, policy.recipe() != nullptr && policy.recipe()->stochastic_master},
       parameters_(model.parameters()),
       has_buffers_(!model.named_buffers().empty()),
-      uses_graph_(options.graph) {
+      uses_graph_(options.graph),
+      retries_overflow_(options.retry_overflow) {
   step_options_.check();
   if (policy_.weight_dtype(model))
     model.set_dtype([&](const Scope& layer) { return policy_.weight_dtype(layer).value_or(DType::f32); });
 }
 
 StepResult Trainer::step(const std::function<Tensor()>& loss) {
-  return transact([&] { accumulate(loss, 1); });
+  const WeightedLoss whole{std::cref(loss)};
+  return take_step({&whole, 1});
 }
 
 StepResult Trainer::step(const std::vector<int64_t>& sizes, const std::function<Tensor(size_t)>& loss) {
   if (sizes.empty() || std::ranges::min(sizes) < 0)
     throw Error("step: needs at least one micro-batch, and no negative size");
   const double total = std::max(1.0, std::accumulate(sizes.begin(), sizes.end(), 0.0));
-  return transact([&] {
-    for (size_t i = 0; i < sizes.size(); ++i)
-      accumulate([&] { return loss(i); }, static_cast<double>(sizes[i]) / total);
-  });
+  std::vector<WeightedLoss> losses;
+  for (size_t i = 0; i < sizes.size(); ++i)
+    losses.push_back({[&loss, i] { return loss(i); }, static_cast<double>(sizes[i]) / total});
+  return take_step(losses);
 }
 
-void Trainer::accumulate(const std::function<Tensor()>& loss, double weight) {
-  Tape tape;
-  const amp::Autocast autocast(policy_);
-  scaler_.backward(tape, loss(), weight);
+StepResult Trainer::take_step(Losses losses) {
+  if (!first_amax_) first_amax_ = largest_weights(model_);
+  last_random_ = random_state();
+  std::optional<amp::StatisticsCollector> collector;
+  StepResult result = attempt(losses, collector);
+  while (retries_overflow_ && result.skipped() && std::isfinite(result.loss()) &&
+         scaler_.scale() < result.loss_scale()) {
+    scaler_.count_as_retry();
+    set_random_state(last_random_);
+    result = attempt(losses, collector);
+  }
+  if (std::exchange(next_measure_, {}))
+    statistics_ = collector->finish(policy(), result.loss_scale(), result.skipped());
+  // The error comes from the next step, whose batch may be a sound one. Asking a GPU would make it wait.
+  diagnosis_.reset();
+  if (optimizer_.device() == Device::cpu && result.skipped() &&
+      scaler_.futile_skips() == scaler_.scaling().max_futile_skips)
+    diagnosis_ = diagnose(losses);
+  return result;
 }
 
-StepResult Trainer::transact(const std::function<void()>& accumulate_all) {
+StepResult Trainer::attempt(Losses losses, std::optional<amp::StatisticsCollector>& collector) try {
+  std::optional<ObserverGuard> measuring;
+  if (next_measure_) {
+    collector.emplace();
+    const bool is_narrow = policy().dtype() != DType::f32 || !policy().layer_rules().empty();
+    if (next_measure_ == Measure::with_reference && is_narrow) {
+      replay(model_, [&] {
+        const ObserverGuard watching(collector->reference_observer());
+        for (const WeightedLoss& part : losses) run_reference(part.loss, part.weight);
+      });
+    }
+    measuring.emplace(collector->step_observer());
+  }
+  StepResult result = transact(losses);
+  if (optimizer_.device() == Device::cpu) last_scale_ = result.loss_scale();
+  return result;
+} catch (const DivergenceError&) {
+  if (!diagnosis_) diagnosis_ = diagnose(losses);
+  if (!diagnosis_->fault) throw;
+  throw DivergenceError(scaler_.describe_skips(), ". ", to_string(*diagnosis_));
+}
+
+Diagnosis Trainer::diagnose(const std::function<Tensor()>& loss) const {
+  const WeightedLoss whole{std::cref(loss)};
+  return diagnose(Losses(&whole, 1));
+}
+
+Diagnosis Trainer::diagnose(Losses losses) const {
+  return diagnose_step(*this, {losses, first_amax_ ? last_random_ : random_state(),
+                               last_scale_.value_or(scaler_.scale()), first_amax_.value_or(TensorMap())});
+}
+
+StepResult Trainer::transact(Losses losses) {
   optimizer_.zero_grad();
   for (Parameter& parameter : parameters_) parameter.zero_grad();
   scaler_.discard_pending();
   StepResult result({}, {}, {});
-  const auto attempt = [&] {
+  const auto work = [&] {
     std::optional<BufferSnapshot> buffers;
     if (has_buffers_) buffers.emplace(model_);
     try {
-      accumulate_all();
+      for (const WeightedLoss& part : losses) {
+        Tape tape;
+        const amp::Autocast autocast(policy_);
+        scaler_.backward(tape, part.loss(), part.weight);
+      }
       result = optimizer_.step(scaler_, step_options_);
       if (buffers) buffers->restore_unless(result.counted());
       if (rounding_state() != nullptr) rounding_state()->end_step(result.counted());
@@ -95,7 +128,7 @@ StepResult Trainer::transact(const std::function<void()>& accumulate_all) {
       throw;
     }
   };
-  uses_graph_ ? run_as_graph(optimizer_.device(), attempt) : attempt();
+  uses_graph_ ? run_as_graph(optimizer_.device(), work) : work();
   return result;
 }
 

@@ -40,6 +40,12 @@ class LossScaler {
   const LossScaling& scaling() const { return scaling_; }
   float scale() const { return scale_.item(); }
   int64_t skipped_steps() const;
+  /// Tries that overflowed and were repeated, which are not among the skipped steps.
+  int64_t retried_steps() const;
+  /// Skips in a row that found the scale at its floor.
+  int64_t futile_skips() const;
+  /// What that streak shows, as the start of a message.
+  std::string describe_skips() const;
   /// Throws the DivergenceError that is due, if one is.
   void check_progress() const;
   /// The scaler's own tensors, to save or to load into.
@@ -58,9 +64,12 @@ class LossScaler {
   void check_progress_so_far();
   /// Ends a step, which overflowed unless `gradient_norm` is finite.
   void update(const Tensor& gradient_norm);
+  /// Counts the step that was just skipped as a retry instead.
+  void count_as_retry();
 
  private:
   int64_t counter(int index) const;
+  bool last_loss_was_finite() const;
 
   LossScaling scaling_;
   Tensor scale_;

@@ -35,7 +35,11 @@ struct LayerRule {
   std::string pattern;  ///< A module path, or a shell-style pattern such as "encoder.layers.*.fc1".
   /// Unset for an exempt layer: the policy's own dtype under a recipe, and otherwise f32.
   std::optional<DType> dtype;
+  bool lowers = false;  ///< Instead undoes any other rule for them, so that they follow the policy.
 };
+
+/// The pattern that matches this path alone. The root has no path, and takes "*".
+std::string layer_pattern(std::string_view path);
 
 /// The precision of a run. It is immutable: each edit returns a new policy.
 ///
@@ -60,6 +64,8 @@ class Policy {
   /// Runs the matching layers one step wider: without the recipe if there is one, and otherwise in strict
   /// f32.
   [[nodiscard]] Policy exempt(std::string_view layers) const;
+  /// Gives the matching layers the policy's own precision again, inside a layer that another rule covers.
+  [[nodiscard]] Policy lower(std::string_view layers) const;
   /// The recipe leaves the output of the matching layers, and its gradient, unrounded.
   [[nodiscard]] Policy output_fused(std::string_view layers) const;
   /// Adds a LayerRule. Where several match one layer, the last wins; a rule for an inner layer beats its

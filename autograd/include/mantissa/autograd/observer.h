@@ -30,6 +30,8 @@ struct BackwardEvent {
   /// One for each input, and undefined for one that needs none, as a first layer's input does not.
   std::span<const Tensor> input_grads;
   const Tensor& loss_scale;  ///< What the gradients carry. Undefined for 1.
+  const Op& call;            ///< The same object as in the forward pass's event.
+  ops::KernelNote kernel;
 };
 
 /// A tensor that a recipe has just rounded, in either pass.
@@ -40,12 +42,15 @@ struct RoundingEvent {
   const Quantizer& quantizer;
   const Tensor& before;
   const ops::Quantized& after;
+  const ops::AppliedScales& scales;  ///< Good only during the call, as delayed scaling moves on.
 };
 
 /// Functions called from an observer are not cast, recorded or observed.
 class Observer {
  public:
   virtual ~Observer() = default;
+  /// Before either pass of an op, and before its casts.
+  virtual void before_op(const OpDef& /*op*/) {}
   virtual void after_forward(const OpEvent& /*event*/) {}
   virtual void after_backward(const BackwardEvent& /*event*/) {}
   virtual void after_rounding(const RoundingEvent& /*event*/) {}
@@ -67,6 +72,18 @@ class ObserverGuard {
 
  private:
   Observer& observer_;
+  const ObserverGuard* outer_;
+};
+
+/// Hides this thread's ops from the observers so far, for the guard's lifetime.
+class Unobserved {
+ public:
+  Unobserved();
+  ~Unobserved();
+  Unobserved(const Unobserved&) = delete;
+  Unobserved& operator=(const Unobserved&) = delete;
+
+ private:
   const ObserverGuard* outer_;
 };
 

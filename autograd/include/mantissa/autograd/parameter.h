@@ -59,4 +59,8 @@ class Parameter : public Tensor {
 /// Whether `tensor` is a handle to a Parameter, and not merely a view of one.
 inline bool is_parameter(const Tensor& tensor) { return tensor.state().lineage.parameter != nullptr; }
 
+/// For observers, which get plain handles: a parameter's gradient with its loss scale still in it, or
+/// undefined.
+Tensor scaled_gradient_of(const Tensor& parameter);
+
 }  // namespace mantissa

@@ -11,6 +11,14 @@ namespace mantissa {
 std::string to_string(float value);
 std::string to_string(double value);
 
+/// Three significant digits, or a whole number below ten million, for people to read.
+std::string brief(double value);
+/// A fraction as "12.3%".
+std::string percent(double share);
+
+/// Rows of text, the first of which names the columns.
+using Table = std::vector<std::vector<std::string>>;
+
 namespace detail {
 template <class Part>
 void append(std::string& text, const Part& part) {

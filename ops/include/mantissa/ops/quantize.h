@@ -62,6 +62,9 @@ struct BlockAxes {
   int64_t groups = 1;
 };
 
+/// Gives what the elements 0, `stride`, ... in memory order were multiplied by before they were rounded.
+using AppliedScales = std::function<std::vector<float>(int64_t stride, int64_t count)>;
+
 struct QuantizeOptions {
   BlockAxes axes;
   DType dtype = DType::f32;
@@ -71,6 +74,7 @@ struct QuantizeOptions {
   std::function<Tensor(const Tensor& amax)> delay;
   /// If defined, one i64 that gains the number of finite values that saturated.
   Tensor saturations;
+  AppliedScales* scales = nullptr;  ///< If given, is set, unless the input is empty.
 };
 
 /// Stochastic rounding draws from RandomStream::rounding, for the elements in memory order.

@@ -96,7 +96,8 @@ struct ScalerCounter {
   static constexpr int clean_streak = 0;
   static constexpr int futile_streak = 1;  ///< Skips in a row that found the scale at its floor.
   static constexpr int skipped = 2;
-  static constexpr int count = 3;
+  static constexpr int retried = 3;
+  static constexpr int count = 4;
 };
 
 struct ScalerRule {

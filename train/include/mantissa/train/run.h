@@ -5,6 +5,7 @@
 
 #include "mantissa/train/checkpoint.h"
 #include "mantissa/train/interruption.h"
+#include "mantissa/train/profile.h"
 #include "mantissa/train/task.h"
 
 namespace mantissa::train {
@@ -20,6 +21,9 @@ struct RunOptions {
   std::optional<int64_t> max_steps;  ///< Stops once this many batches have been seen in all.
   int64_t checkpoint_every = 0;      ///< In steps. There is always one after each epoch and at the end.
   int64_t log_every = 100;           ///< Steps to a line of metrics.jsonl.
+  /// Steps to a line of statistics.jsonl. With 0 only the last step is measured, without its fp32 reference.
+  int64_t stats_every = 0;
+  bool profile = false;  ///< Times the first steps, for profile.json and trace.json.
   EarlierRun earlier_run = EarlierRun::refuse;
   Settings settings;  ///< Shown in the summary and the report, and required to match on resuming.
   /// More files for the folder and the checkpoint, such as those that say how to build the model again.
@@ -44,6 +48,8 @@ struct Progress {
 struct RunSummary {
   Progress progress;
   Metrics metrics;
+  std::vector<amp::Finding> findings;  ///< Those of the last step that was measured.
+  std::optional<Profile> profile;
 };
 
 class RunListener {
@@ -52,13 +58,16 @@ class RunListener {
   virtual void on_start(const Progress& /*progress*/) {}
   virtual void on_step(const Progress& /*progress*/) {}
   virtual void on_evaluation(const Progress& /*progress*/, const Metrics& /*metrics*/) {}
+  /// The first step that was skipped for a cause that lowering the loss scale cannot cure.
+  virtual void on_fault(const Progress& /*progress*/, const Diagnosis& /*diagnosis*/) {}
   /// The results are written, and the folder is still this run's alone.
   virtual void on_finish(const RunSummary& /*summary*/) {}
 };
 
 /// Trains, evaluating after each epoch and at the end. The folder receives model.safetensors, summary.json,
-/// metrics.jsonl, checkpoint.safetensors and report.html. A folder that another run is using is an
-/// InputError.
+/// metrics.jsonl, statistics.jsonl, plan.json, checkpoint.safetensors and report.html. One that another run
+/// is using is an InputError. A run that diverges keeps its last good checkpoint, writes diagnosis.json and
+/// the report, and throws a DivergenceError.
 RunSummary run(Trainer& trainer, Task& task, const RunOptions& options, RunListener* listener = nullptr);
 
 }  // namespace mantissa::train

@@ -4,6 +4,9 @@
 #include <optional>
 
 #include "mantissa/amp/autocast.h"
+#include "mantissa/amp/statistics.h"
+#include "mantissa/core/random.h"
+#include "mantissa/train/diagnosis.h"
 #include "mantissa/train/optimizer.h"
 
 namespace mantissa::train {
@@ -14,10 +17,27 @@ struct TrainerOptions {
   double max_grad_norm = StepOptions().max_grad_norm;
   /// On a GPU, takes each step through run_as_graph().
   bool graph = true;
+  /// Repeats a batch whose gradients overflowed, at the lower scale, until it counts or the scale is at its
+  /// floor. A GPU then waits for each step's verdict.
+  bool retry_overflow = false;
+};
+
+/// How much of a step's statistics to gather.
+enum class Measure : uint8_t {
+  step_only,       ///< What the step's own tensors show.
+  with_reference,  ///< Also what 16-bit results lost, for which the batch is first run in fp32.
+};
+
+struct WeightedLoss {
+  std::function<Tensor()> loss;
+  double weight = 1;
 };
 
 /// Takes training steps under a policy. A step is one transaction: the weights, the optimiser, its schedule
 /// and the model's buffers all change, or, if the step overflows or throws, none does.
+///
+/// Retrying, measuring and diagnosing call the loss function again, which must then give the same batch. The
+/// library's random streams are rewound for it.
 class Trainer {
  public:
   /// The model and the optimiser must outlive the trainer. At O3, or under a recipe with 16-bit masters, this
@@ -25,11 +45,23 @@ class Trainer {
   Trainer(nn::ModuleBase& model, Optimizer& optimizer, const amp::Policy& policy = amp::Policy::fp32(),
           const TrainerOptions& options = {});
 
-  /// Runs `loss` under autocast and a tape, and then backward and the optimiser.
+  /// Runs `loss` under autocast and a tape, and then backward and the optimiser. After a long streak of skips
+  /// it throws a DivergenceError, whose message has the diagnosis.
   StepResult step(const std::function<Tensor()>& loss);
   /// One step from several micro-batches, whose losses `loss(i)` are averaged in proportion to `sizes`. If
   /// each loss is a mean over sizes[i] samples or tokens, the step is that of one large batch.
   StepResult step(const std::vector<int64_t>& sizes, const std::function<Tensor(size_t micro_batch)>& loss);
+
+  /// Has the next step gather statistics, which changes none of its results.
+  void measure_next_step(Measure measure = Measure::with_reference) { next_measure_ = measure; }
+  /// Those of the last step that was measured.
+  const amp::Statistics& statistics() const { return statistics_; }
+
+  /// Replays the last step, whose loss function this is, and says where it stopped being finite. It changes
+  /// nothing but to drop the gradients.
+  Diagnosis diagnose(const std::function<Tensor()>& loss) const;
+  /// That which came with the DivergenceError.
+  const std::optional<Diagnosis>& diagnosis() const { return diagnosis_; }
 
   /// The trainer's policy as a guard, for evaluating in the same precision.
   [[nodiscard]] amp::Autocast autocast() const { return amp::Autocast(policy_); }
@@ -47,8 +79,12 @@ class Trainer {
   TensorMap state() const;
 
  private:
-  void accumulate(const std::function<Tensor()>& loss, double weight);
-  StepResult transact(const std::function<void()>& accumulate_all);
+  using Losses = std::span<const WeightedLoss>;
+
+  StepResult take_step(Losses losses);
+  StepResult attempt(Losses losses, std::optional<amp::StatisticsCollector>& collector);
+  StepResult transact(Losses losses);
+  Diagnosis diagnose(Losses losses) const;
 
   nn::ModuleBase& model_;
   Optimizer& optimizer_;
@@ -58,6 +94,15 @@ class Trainer {
   std::vector<Parameter> parameters_;
   bool has_buffers_;
   bool uses_graph_;
+  bool retries_overflow_;
+
+  std::optional<Measure> next_measure_;
+  amp::Statistics statistics_;
+
+  std::optional<TensorMap> first_amax_;
+  RandomState last_random_;
+  std::optional<float> last_scale_;  ///< Not read from a GPU, whose replays take the present scale.
+  std::optional<Diagnosis> diagnosis_;
 };
 
 }  // namespace mantissa::train

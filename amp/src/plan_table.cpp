@@ -1,26 +1,20 @@
-#include "plan_table.h"
-
 #include <algorithm>
 
-#include "terminal.h"
+#include "tensor_checks.h"
 
-#include "mantissa/amp/policy.h"
+#include "mantissa/amp/plan.h"
 
-namespace mantissa::apps {
+namespace mantissa::amp {
 namespace {
 
 using enum Site;
 
-std::string name_of(DType dtype) {
-  return is_16_bit(dtype) || dtype == DType::f32 ? amp::precision_name(dtype) : to_string(dtype);
-}
-
-std::string format_at(const amp::PlannedOp& op, Site site) {
+std::string format_at(const PlannedOp& op, Site site) {
   const std::optional<Quantizer> quantizer = op.rounding ? (*op.rounding)[site] : std::nullopt;
-  return quantizer ? to_string(*quantizer) : name_of(op.output_dtype);
+  return quantizer ? to_string(*quantizer) : format_name(op.output_dtype);
 }
 
-std::string inputs_of(const amp::PlannedOp& op) {
+std::string inputs_of(const PlannedOp& op) {
   std::vector<std::string> inputs;
   for (const DType dtype : op.input_dtypes) {
     const size_t i = inputs.size();
@@ -28,13 +22,13 @@ std::string inputs_of(const amp::PlannedOp& op) {
     if (op.rounding && i < rounded) {
       inputs.push_back(format_at(op, op.is_product && i > 0 ? forward_weight : forward_input));
     } else {
-      inputs.push_back(op.tf32 && i < 2 ? "tf32" : name_of(dtype));
+      inputs.push_back(op.tf32 && i < 2 ? "tf32" : format_name(dtype));
     }
   }
   return join(inputs);
 }
 
-std::string backward_of(const amp::PlannedOp& op, Site grad, Site other, Site result) {
+std::string backward_of(const PlannedOp& op, Site grad, Site other, Site result) {
   if (!op.rounding) return "";
   const std::string rounded = (*op.rounding)[result] ? " -> " + format_at(op, result) : "";
   return format_at(op, grad) + (op.is_product ? " x " + format_at(op, other) : "") + rounded;
@@ -42,12 +36,12 @@ std::string backward_of(const amp::PlannedOp& op, Site grad, Site other, Site re
 
 }  // namespace
 
-std::string plan_table(const std::vector<amp::PlannedOp>& plan) {
+Table plan_table(const std::vector<PlannedOp>& plan) {
   const bool has_recipe =
-      std::ranges::any_of(plan, [](const amp::PlannedOp& op) { return op.rounding.has_value(); });
-  std::vector<std::vector<std::string>> rows{{"layer", "op", "inputs", "output", "shape", "kernel"}};
+      std::ranges::any_of(plan, [](const PlannedOp& op) { return op.rounding.has_value(); });
+  Table rows{{"layer", "op", "inputs", "output", "shape", "kernel"}};
   if (has_recipe) rows.back().insert(rows.back().end(), {"input gradient", "weight gradient"});
-  for (const amp::PlannedOp& op : plan) {
+  for (const PlannedOp& op : plan) {
     std::vector<std::string> kernel;
     if (!op.kernel.empty()) kernel.push_back(op.kernel);
     if (op.emulated || op.rounding) kernel.emplace_back(op.emulated ? "emulated" : "native");
@@ -60,8 +54,7 @@ std::string plan_table(const std::vector<amp::PlannedOp>& plan) {
         backward_of(op, weight_gradient_grad, weight_gradient_input, weight_gradient_result) +
         (op.rounding->hadamard ? ", rotated" : ""));
   }
-  const std::string note = amp::fast_path_note(plan);
-  return aligned_table(rows) + (note.empty() ? "" : "\n\nnote: " + note);
+  return rows;
 }
 
-}  // namespace mantissa::apps
+}  // namespace mantissa::amp

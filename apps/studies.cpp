@@ -1,0 +1,188 @@
+#include "studies.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <iostream>
+#include <numeric>
+
+#include "terminal.h"
+#include "train_images.h"
+#include "train_text.h"
+
+#include "mantissa/core/file.h"
+#include "mantissa/train/comparison.h"
+
+namespace mantissa::apps {
+namespace {
+
+namespace fs = std::filesystem;
+
+void with_job(const TrainFlags& flags, const JobUse& use) {
+  (flags.usual_data() == Program::bart ? with_text_job : with_image_job)(flags, use);
+}
+
+bool is_precision_name(const std::string& name) {
+  return std::ranges::count(amp::precision_names(), name) > 0;
+}
+
+/// The flags that edit a policy apply to all but the baseline.
+std::vector<train::Candidate> candidates_of(const TrainFlags& flags) {
+  std::vector<train::Candidate> candidates{{"fp32", amp::Policy::fp32()}};
+  for (const std::string& name : flags.candidates) {
+    if (name == "fp32") continue;
+    PrecisionFlags precision = flags.precision;
+    if (is_precision_name(name)) {
+      precision.precision = name;
+    } else if (fs::exists(name)) {
+      precision.policy_file = name;
+    } else {
+      throw InputError(in_quotes(name), " is no policy file, and none of ", join(amp::precision_names()));
+    }
+    candidates.push_back({is_precision_name(name) ? name : fs::path(name).filename().string(),
+                          choose_policy(precision, Device::cpu, false)});
+  }
+  if (candidates.size() < 2)
+    throw InputError("name what to compare with fp32, as in: mantissa compare bf16 fp8 tuned.json");
+  return candidates;
+}
+
+/// Those of the trainer that would make this run.
+TrainFlags flags_for(const TrainFlags& flags, const train::Trial& trial) {
+  TrainFlags own = flags;
+  own.program_name =
+      std::array{"train_cifar", "train_mnist", "train_bart"}.at(static_cast<size_t>(flags.usual_data()));
+  own.seed = static_cast<int64_t>(trial.seed);
+  own.out = trial.folder;
+  own.resume = trial.earlier_run == train::EarlierRun::resume;
+  const PrecisionFlags& given = flags.precision;
+  own.precision = {given.device, given.threads, given.no_graph, given.nondeterministic};
+  own.precision.policy_file = amp::to_json(trial.candidate.policy);
+  if (trial.candidate.name != "fp32") own.precision.loss_scale = given.loss_scale;
+  std::vector<std::string> dropped{
+      "precisions", "seeds",        "json",           "opt-level",       "allow",  "deny",
+      "exempt",     "output-fused", "forward-format", "gradient-format", "emulate"};
+  if (!own.precision.loss_scale) dropped.emplace_back("loss-scale");
+  std::erase_if(own.entries,
+                [&](const ConfigEntry& entry) { return std::ranges::count(dropped, entry.flag) > 0; });
+  return own;
+}
+
+std::string flags_to_compare_again(std::vector<ConfigEntry> entries) {
+  std::erase_if(entries, [](const ConfigEntry& entry) {
+    return entry.flag == "out" || entry.flag == "resume" || entry.flag == "overwrite";
+  });
+  for (ConfigEntry& entry : entries) {
+    for (std::string& name : entry.values) {
+      if (entry.flag == "precisions" && !is_precision_name(name)) name = fs::absolute(name);
+    }
+  }
+  return concat("# To repeat this comparison: mantissa compare --config ", flags_file, "\n",
+                to_toml(entries));
+}
+
+class TrialDisplay final : public train::RunListener {
+ public:
+  TrialDisplay(std::string label, std::function<void()> on_start)
+      : label_(std::move(label)), on_start_(std::move(on_start)) {}
+
+  void on_start(const train::Progress& /*progress*/) override { on_start_(); }
+  void on_step(const train::Progress& progress) override {
+    if (bar_.is_due())
+      bar_.draw(static_cast<double>(progress.steps) / static_cast<double>(progress.total_steps), label_);
+  }
+
+ private:
+  std::string label_;
+  std::function<void()> on_start_;
+  ProgressBar bar_;
+};
+
+}  // namespace
+
+void compare(const TrainFlags& flags) {
+  train::ComparisonOptions options{
+      .candidates = candidates_of(flags),
+      .seeds = std::vector<uint64_t>(flags.seeds),
+      .metric = flags.usual_data() == Program::bart ? "test_token_accuracy" : "test_accuracy",
+      .earlier_run = earlier_run(flags)};
+  std::iota(options.seeds.begin(), options.seeds.end(), flags.seed);
+  TrainFlags dry = flags;
+  dry.resume = false;
+  dry.precision = {flags.precision.device, flags.precision.threads};
+  // A slip in the last policy must not wait for the runs before it.
+  with_job(dry, [&](const Training&, const Job& job) {
+    for (const train::Candidate& candidate : options.candidates)
+      const amp::ResolvedPolicy fits(candidate.policy, job.model);
+  });
+  options.folder = flags.out ? fs::path(*flags.out) : new_run_folder("compare-" + flags.model);
+  if (flags.resume && !fs::exists(options.folder / flags_file))
+    throw InputError("cannot resume: there is no ", options.folder / flags_file);
+
+  std::ostream& log = flags.json ? std::cerr : std::cout;
+  const auto train = [&](const train::Trial& trial) {
+    const std::string label = concat(printable(trial.candidate.name), ", seed ", trial.seed);
+    train::RunSummary summary;
+    try {
+      // The flags are kept once a run has accepted them.
+      TrialDisplay display(label, [&] {
+        write_text_file(options.folder / flags_file, flags_to_compare_again(flags.entries));
+      });
+      with_job(flags_for(flags, trial), [&](const Training& training, const Job& job) {
+        summary = training.run_quietly(job, display);
+      });
+    } catch (const DivergenceError& error) {
+      log << label << ": " << printable(error.what()) << '\n' << std::flush;
+      throw;
+    } catch (const train::Interrupted& error) {
+      throw train::Interrupted(label, ": ", error.what(), resume_advice(flags.program_name, options.folder));
+    }
+    log << fmt::format("{}: {:.2f}% in {:.1f} s\n", label, 100 * summary.metrics.at(options.metric),
+                       summary.progress.seconds)
+        << std::flush;
+    return summary;
+  };
+  const std::vector<train::CandidateResult> results = train::compare(options, train);
+  if (flags.json) return print_line(read_text_file(options.folder / "comparison.json", 1 << 26));
+  print_line(concat("\n", aligned_table(comparison_table(results, options.metric)), "\n\nsaved in ",
+                    printable(options.folder)));
+}
+
+void tune(const TrainFlags& flags) {
+  const fs::path file = flags.out.value_or("tuned.json");
+  if (fs::exists(file) && !flags.overwrite)
+    throw InputError(file, " would be replaced; allow that with --overwrite, or choose another --out");
+  if (flags.precision.precision == "auto" && !flags.precision.policy_file)
+    throw InputError("name the precision to lower the layers to, as in: mantissa tune --precision nvfp4");
+  create_folder(fs::absolute(file).parent_path());
+  with_job(flags, [&](const Training& training, const Job& job) {
+    job.model.set_device(training.device());
+    ProgressBar bar;
+    const train::TuningOptions options{flags.budget, std::min(flags.batches, job.task.batches_per_epoch()),
+                                       [&](int64_t done, int64_t expected) {
+                                         if (bar.is_due())
+                                           bar.draw(static_cast<double>(done) / static_cast<double>(expected),
+                                                    "measuring");
+                                       }};
+    const auto loss = [&](int64_t batch) {
+      job.task.select_batch(0, batch);
+      return job.task.loss();
+    };
+    const train::Tuning tuning = train::tune(job.model, training.policy(), loss, options);
+    bar.clear();
+    write_text_file(file, amp::to_json(tuning.policy, 2) + "\n");
+
+    Table rows{{"layer", "arithmetic", "gradient error alone", "choice"}};
+    for (const train::TunedLayer& layer : tuning.layers)
+      rows.push_back({layer.layer, percent(layer.arithmetic), brief(layer.error),
+                      layer.is_narrow ? training.policy().precision() : "exempt"});
+    print_line(concat(aligned_table(rows), "\n\nThe gradient error is ", brief(tuning.lowered_error),
+                      " with every layer lowered, and ", brief(tuning.floor_error), " with none.\n",
+                      printable(file), " keeps ", percent(tuning.narrow_arithmetic),
+                      " of the arithmetic narrow, at ", brief(tuning.error),
+                      tuning.error > flags.budget ? ", which is over" : ", within", " the budget of ",
+                      brief(flags.budget), "."));
+  });
+}
+
+}  // namespace mantissa::apps

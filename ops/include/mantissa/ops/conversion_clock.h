@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+
+#include "mantissa/core/device.h"
+
+namespace mantissa::ops {
+
+/// While it lives, adds up the time that this thread spends on changing formats: in casts between floating
+/// dtypes, which include the widening of an emulated product's operands, and in quantisers. It makes a GPU
+/// wait around each.
+class ConversionClock {
+ public:
+  ConversionClock();
+  ~ConversionClock();
+  ConversionClock(const ConversionClock&) = delete;
+  ConversionClock& operator=(const ConversionClock&) = delete;
+
+  double seconds() const { return seconds_; }
+
+  /// For kernels: counts its lifetime, if there is a clock and no outer Lap is counting.
+  class Lap {
+   public:
+    explicit Lap(Device device, bool is_conversion = true);
+    ~Lap();
+    Lap(const Lap&) = delete;
+    Lap& operator=(const Lap&) = delete;
+
+    /// Call once the work is asked for. A GPU's wait can throw, so the destructor cannot do it.
+    void finish() const;
+
+   private:
+    ConversionClock* clock_ = nullptr;
+    Device device_;
+    std::chrono::steady_clock::time_point start_;
+  };
+
+ private:
+  ConversionClock* outer_;
+  double seconds_ = 0;
+};
+
+}  // namespace mantissa::ops

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+
+#include "mantissa/amp/policy.h"
+#include "mantissa/nn/module.h"
+
+namespace mantissa::train {
+
+struct TuningOptions {
+  /// The most gradient error to accept: the norm of all the gradients' difference from fp32's, over the norm
+  /// of those.
+  double budget = 0.1;
+  int64_t batches = 8;
+  /// Called before each policy is measured, with the number so far and about how many there will be.
+  std::function<void(int64_t done, int64_t expected)> on_progress;
+};
+
+/// A module that runs a product, a convolution or attention itself.
+struct TunedLayer {
+  std::string layer;
+  double arithmetic = 0;  ///< Its share of all the multiplications.
+  double error = 0;       ///< With this layer alone lowered. Infinite if that overflows.
+  bool is_narrow = false;
+};
+
+struct Tuning {
+  amp::Policy policy;              ///< The given one, with rules that exempt the layers that are not narrow.
+  std::vector<TunedLayer> layers;  ///< The most harmful first.
+  double narrow_arithmetic = 0;
+  double error = 0;          ///< Measured under `policy`. It is over the budget only if `floor_error` is.
+  double floor_error = 0;    ///< With every layer exempt.
+  double lowered_error = 0;  ///< With none.
+};
+
+/// Lowers one layer at a time to `policy`, and then keeps as much arithmetic narrow as the budget allows. A
+/// layer that the policy already has a rule for stays as it says. `loss(i)` must always give the same batch.
+/// The model is left as it was, without gradients.
+Tuning tune(nn::ModuleBase& model, const amp::Policy& policy,
+            const std::function<Tensor(int64_t batch)>& loss, const TuningOptions& options = {});
+
+}  // namespace mantissa::train

@@ -1,0 +1,158 @@
+#include "mantissa/train/comparison.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+#include <set>
+
+#include "run_files.h"
+
+#include "mantissa/core/file.h"
+#include "mantissa/train/report.h"
+
+namespace mantissa::train {
+namespace {
+
+constexpr const char* comparison_file = "comparison.json";
+
+/// With t = sqrt(degrees) tan(angle), Student's density is cos(angle)^(degrees - 1), which is summed up to
+/// 95%.
+double student_95(double degrees) {
+  constexpr int slices = 100'000;
+  constexpr double width = std::numbers::pi / 2 / slices;
+  std::vector<double> mass(slices + 1);
+  for (int i = 0; i < slices; ++i) mass[i + 1] = mass[i] + std::pow(std::cos((i + 0.5) * width), degrees - 1);
+  const auto above = std::ranges::upper_bound(mass, 0.95 * mass.back());
+  const double slice =
+      static_cast<double>(above - mass.begin()) - (*above - 0.95 * mass.back()) / (*above - above[-1]);
+  return std::sqrt(degrees) * std::tan(slice * width);
+}
+
+/// A name may be a path, or any text.
+fs::path trial_folder(const fs::path& folder, std::string name, uint64_t seed) {
+  std::ranges::replace_if(
+      name, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '-' && letter < 0x80; },
+      '_');
+  return folder / concat(name, "-seed", seed);
+}
+
+void check_comparison(const ComparisonOptions& options) {
+  if (options.candidates.size() < 2 || options.seeds.empty())
+    throw InputError("a comparison needs a baseline, another precision, and a seed");
+  std::set<fs::path> folders;
+  for (const uint64_t seed : options.seeds) {
+    for (const Candidate& candidate : options.candidates) {
+      const fs::path folder = trial_folder(options.folder, candidate.name, seed);
+      if (!folders.insert(folder).second)
+        throw InputError(in_quotes(candidate.name), " is in the comparison twice, or a name much like it is");
+      if (options.earlier_run == EarlierRun::refuse && fs::exists(folder / checkpoint_file))
+        throw InputError(options.folder,
+                         " already holds a comparison; go on with --resume, replace it with --overwrite, or "
+                         "choose another --out");
+    }
+  }
+}
+
+void summarise(CandidateResult& result, const CandidateResult& baseline) {
+  std::vector<double> finished, differences;
+  for (size_t i = 0; i < result.values.size(); ++i) {
+    if (result.values[i]) finished.push_back(*result.values[i]);
+    if (result.values[i] && baseline.values[i])
+      differences.push_back(*result.values[i] - *baseline.values[i]);
+  }
+  if (finished.empty()) return;
+  result.mean = estimate_mean(finished).mean;
+  result.seconds /= static_cast<double>(finished.size());
+  if (&result != &baseline && !differences.empty()) result.difference = estimate_mean(differences);
+}
+
+void write_results(const ComparisonOptions& options, const std::vector<CandidateResult>& results) {
+  Json json{{"metric", options.metric}, {"seeds", options.seeds}, {"candidates", Json::array()}};
+  std::vector<fs::path> first_runs;
+  for (const CandidateResult& result : results) {
+    Json values = Json::array();
+    for (const std::optional<double>& value : result.values) values.push_back(or_null(value));
+    json["candidates"].push_back({{"name", result.name},
+                                  {"values", values},
+                                  {"mean", or_null(result.mean)},
+                                  {"difference", result.difference ? Json(result.difference->mean) : Json()},
+                                  {"margin", result.difference ? or_null(result.difference->margin) : Json()},
+                                  {"seconds", result.seconds}});
+    if (const fs::path run = trial_folder(options.folder, result.name, options.seeds[0]);
+        fs::exists(run / metrics_file))
+      first_runs.push_back(run);
+  }
+  write_text_file(options.folder / comparison_file, to_text(json, 2));
+  if (!first_runs.empty())
+    write_report(first_runs, options.folder / report_file, comparison_table(results, options.metric));
+}
+
+}  // namespace
+
+Estimate estimate_mean(const std::vector<double>& values) {
+  const auto count = static_cast<double>(values.size());
+  Estimate estimate{std::accumulate(values.begin(), values.end(), 0.0) / count};
+  if (values.size() < 2) return estimate;
+  double squares = 0;
+  for (const double value : values) squares += (value - estimate.mean) * (value - estimate.mean);
+  estimate.margin = student_95(count - 1) * std::sqrt(squares / (count - 1) / count);
+  return estimate;
+}
+
+std::vector<CandidateResult> compare(const ComparisonOptions& options,
+                                     const std::function<RunSummary(const Trial&)>& train) {
+  check_comparison(options);
+  create_folder(options.folder);
+  std::vector<CandidateResult> results;
+  for (const Candidate& candidate : options.candidates) results.push_back({candidate.name});
+  // Seed by seed, so that a machine's changing speed falls on all candidates alike.
+  for (const uint64_t seed : options.seeds) {
+    for (size_t i = 0; i < results.size(); ++i) {
+      Trial trial{options.candidates[i], seed, trial_folder(options.folder, results[i].name, seed),
+                  options.earlier_run};
+      if (trial.earlier_run == EarlierRun::resume && !fs::exists(trial.folder / metrics_file))
+        trial.earlier_run = EarlierRun::refuse;
+      manual_seed(seed);
+      try {
+        const RunSummary summary = train(trial);
+        if (!summary.metrics.contains(options.metric))
+          throw InputError("the runs have no metric named ", in_quotes(options.metric));
+        results[i].values.emplace_back(summary.metrics.at(options.metric));
+        results[i].seconds += summary.progress.seconds;
+      } catch (const DivergenceError&) {
+        results[i].values.emplace_back();
+      }
+    }
+  }
+  for (CandidateResult& result : results) summarise(result, results[0]);
+  write_results(options, results);
+  return results;
+}
+
+Table comparison_table(const std::vector<CandidateResult>& results, const std::string& metric) {
+  const bool is_share = metric.ends_with("accuracy");
+  const auto figure = [&](double value, const char* sign = "") {
+    return fmt::format(fmt::runtime(concat("{:", sign, is_share ? ".2f}" : ".4g}")),
+                       is_share ? 100 * value : value);
+  };
+  Table rows{{"precision", concat("mean ", metric, is_share ? " (%)" : ""),
+              "difference from " + results.at(0).name, "95% interval", "seconds a run", "runs"}};
+  for (const CandidateResult& result : results) {
+    const Estimate difference = result.difference.value_or(Estimate());
+    const auto diverged = std::ranges::count(result.values, std::optional<double>());
+    rows.push_back(
+        {result.name, result.mean ? figure(*result.mean) : "-",
+         result.difference ? figure(difference.mean, "+") : "-",
+         difference.margin ? concat(figure(difference.mean - *difference.margin, "+"), " to ",
+                                    figure(difference.mean + *difference.margin, "+"))
+                           : "-",
+         result.mean ? brief(result.seconds) : "-",
+         concat(result.values.size(), diverged > 0 ? concat(", of which ", diverged, " diverged") : "")});
+  }
+  return rows;
+}
+
+}  // namespace mantissa::train

@@ -1,0 +1,138 @@
+#include <fmt/core.h>
+
+#include "report/html.h"
+#include "report/style.h"
+
+#include "mantissa/core/file.h"
+#include "mantissa/train/report.h"
+
+namespace mantissa::train {
+namespace {
+
+std::string table_html(const Table& rows, const char* kind = "") {
+  std::string html = fmt::format(R"(<div class="scroll"><table class="{}">)", kind);
+  for (const auto& row : rows) {
+    html += "\n<tr>";
+    for (const std::string& cell : row) html += (&row == rows.data() ? "<th>" : "<td>") + escaped(cell);
+  }
+  return html + "</table></div>\n";
+}
+
+double last_of(const RunRecord& run, const std::string& figure) {
+  return run.curves.contains(figure) ? run.curves.at(figure).back().value : 0;
+}
+
+bool has_diverged(const RunRecord& run) {
+  return run.diagnosis.contains("diverged") && run.diagnosis["diverged"] == true;
+}
+
+std::string outcome_of(const RunRecord& run) {
+  const double skipped = last_of(run, "skipped_steps");
+  std::string text = concat(brief(last_of(run, "step")), " steps",
+                            run.plan.is_object() ? " in " + run.plan.at("precision").get<std::string>() : "",
+                            ", ", skipped > 0 ? brief(skipped) : "none", " of them skipped");
+  if (has_diverged(run)) return text + ".";
+  if (!run.summary.is_object()) return text + ". The run has not finished.";
+  if (run.summary.value("retried_steps", 0) > 0)
+    text += concat(", with ", run.summary["retried_steps"].dump(), " retries");
+  text += concat(", in ", brief(run.summary.at("seconds")), " s.");
+  std::vector<std::string> figures;
+  for (const auto& [figure, value] : run.summary.items()) {
+    if (!run.curves.contains(figure) || !value.is_number() || figure == "skipped_steps" ||
+        figure == "loss_scale")
+      continue;
+    figures.push_back(concat(
+        "the ", in_words(figure), " is ",
+        figure.ends_with("accuracy") ? fmt::format("{:.2f}%", 100 * value.get<double>()) : brief(value)));
+  }
+  return figures.empty() ? text : concat(text, " At the end, ", join(figures, " and "), ".");
+}
+
+std::string findings_html(const RunRecord& run, size_t place, bool is_named) {
+  std::string html = fmt::format(R"(<div class="findings {}">{}<ul>)", colour_of(place),
+                                 is_named ? concat("<b>", escaped(run.name), "</b>") : "");
+  if (run.diagnosis.is_object()) {
+    const std::string text = run.diagnosis.at("text");
+    html += concat(R"(<li class="bad">)",
+                   escaped(concat("At step ", run.diagnosis.at("step").dump(),
+                                  has_diverged(run) ? ", " : ", a batch was not finite. ", text)));
+  }
+  std::vector<std::string> sentences{outcome_of(run)};
+  sentences.insert(sentences.end(), run.findings.begin(), run.findings.end());
+  if (run.findings.empty() && run.statistics.is_object() && !run.diagnosis.is_object())
+    sentences.emplace_back("No measured tensor shows harmful underflow or saturation.");
+  if (run.profile.is_object()) sentences.push_back(join(run.profile.at("findings"), " "));
+  for (const std::string& sentence : sentences) html += "\n<li>" + escaped(sentence);
+  return html + "</ul></div>\n";
+}
+
+std::string settings_html(const Json& source) {
+  Table rows{{"setting", "value"}, {"policy", source.at("policy").dump()}};
+  for (const auto& [name, value] : source.at("settings").items()) rows.push_back({in_words(name), value});
+  return table_html(rows, "wrapped");
+}
+
+std::string details_html(const RunRecord& run, int level) {
+  const auto heading = [&](const std::string& title) {
+    return fmt::format("<h{0}>{1}</h{0}>\n", level, escaped(title));
+  };
+  std::string html;
+  if (run.statistics.is_object()) {
+    html +=
+        heading("Tensors against their formats, at step " + run.statistics.at("step").dump()) +
+        R"(<p class="aside">Magnitudes as each format meets them, after the loss scale and any quantiser's: )"
+        R"(<span class="fine">normal</span> <span class="coarse">subnormal</span> <span class="lost">out of range</span>. )"
+        "Zeros are not drawn, and dB is the signal-to-noise ratio. What 16-bit results lose shows only with "
+        "--stats-every.</p>\n" +
+        histogram_charts(run.statistics);
+  }
+  if (run.plan.is_object()) {
+    html += heading("Plan") + table_html(run.plan.at("table"));
+    if (const std::string note = run.plan.at("note"); !note.empty())
+      html += concat(R"(<p class="aside">Note: )", escaped(note), ".</p>\n");
+  }
+  if (run.profile.is_object()) html += heading("Profile") + table_html(run.profile.at("table"));
+  if (run.plan.is_object() || run.summary.is_object())
+    html += heading("Settings") + settings_html(run.plan.is_object() ? run.plan : run.summary);
+  return html;
+}
+
+}  // namespace
+
+void write_report(const std::vector<fs::path>& runs, const fs::path& page, const Table& comparison) {
+  if (runs.empty()) throw InputError("a report needs at least one run");
+  const bool has_several = runs.size() > 1;
+  std::vector<RunRecord> records;
+  std::string findings, key, details;
+  for (const fs::path& folder : runs) {
+    try {
+      RunRecord& run = records.emplace_back(folder);
+      if (std::ranges::count(records, run.name, &RunRecord::name) > 1) run.name = folder;
+      findings += findings_html(run, records.size() - 1, has_several);
+      key += fmt::format(R"(<span class="{}">&#9632; {}</span> )", colour_of(records.size() - 1),
+                         escaped(run.name));
+      details += has_several ? concat("<h2>", escaped(run.name), "</h2>\n", details_html(run, 3))
+                             : details_html(run, 2);
+    } catch (const Json::exception& error) {
+      throw InputError("a file in ", folder, " is not as a run writes it: ", error.what());
+    }
+  }
+  const std::string title = has_several ? concat(runs.size(), " runs") : escaped(records[0].name);
+  write_text_file(page, fmt::format(R"(<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>mantissa: {0}</title>
+<style>{1}</style>
+<h1>{0} <small>mantissa</small></h1>
+{2}{3}<h2>Curves</h2>
+{4}<div class="charts">
+{5}</div>
+{6}</html>
+)",
+                                    title, page_style, comparison.empty() ? "" : table_html(comparison),
+                                    findings, has_several ? concat(R"(<p class="key">)", key, "</p>\n") : "",
+                                    curve_charts(records), details));
+}
+
+}  // namespace mantissa::train

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "run_folder.h"
+
+namespace mantissa::train {
+
+/// Takes a run's steps, with whichever of the plan, the statistics and the profile is due, and writes those.
+class WatchedSteps {
+ public:
+  WatchedSteps(Trainer& trainer, const RunOptions& options, RunFolder& folder)
+      : trainer_(trainer), options_(options), folder_(folder), profiler_(trainer) {}
+
+  /// `progress` already counts this step.
+  StepResult step(const Progress& progress, const std::function<Tensor()>& loss);
+  /// Logs what is left, and adds the findings and the profile.
+  void finish(RunSummary& summary);
+
+ private:
+  bool wants_profile() const;
+  StepResult profiled_step(const std::function<Tensor()>& loss);
+
+  Trainer& trainer_;
+  const RunOptions& options_;
+  RunFolder& folder_;
+  Profiler profiler_;
+  double profiled_seconds_ = 0;
+  bool has_plan_ = false;
+  /// The last step's are not logged with it: a run that goes on from there must log what an unbroken one
+  /// would.
+  bool owes_statistics_ = false;
+};
+
+}  // namespace mantissa::train
