@@ -11,7 +11,7 @@
 namespace mantissa::amp {
 namespace {
 
-constexpr int64_t most_samples = 2048;
+constexpr int64_t most_samples = 1024;
 
 /// It shares no factor with the size, so that every channel and column has its turn.
 int64_t stride_for(int64_t elements) {

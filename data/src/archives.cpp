@@ -53,7 +53,8 @@ struct InflatedBlocks {
 
 class ArchiveReader {
  public:
-  explicit ArchiveReader(std::string name) : name_(std::move(name)) {
+  ArchiveReader(std::string name, int64_t stored_bytes)
+      : name_(std::move(name)), stored_bytes_(stored_bytes) {
     for (const auto support :
          {archive_read_support_filter_gzip, archive_read_support_filter_bzip2, archive_read_support_filter_xz,
           archive_read_support_filter_zstd, archive_read_support_format_tar, archive_read_support_format_zip,
@@ -103,10 +104,11 @@ class ArchiveReader {
                        " GiB; unpack it, and give the folder");
   }
 
-  /// It grows with what is there, whatever the header claims.
+  /// Past the archive's own size, it grows with what is there, whatever the header claims.
   std::string read_member(int64_t claimed_bytes) {
     check_room(claimed_bytes);
     std::string contents;
+    contents.reserve(std::clamp<int64_t>(claimed_bytes, 0, stored_bytes_));
     while (const la_ssize_t bytes = archive_read_data(get(), block_.data(), block_.size())) {
       if (bytes < 0) fail();
       count(bytes);
@@ -117,6 +119,7 @@ class ArchiveReader {
   }
 
   std::string name_;
+  int64_t stored_bytes_;
   Utf8Names utf8_names_;
   std::unique_ptr<archive, int (*)(archive*)> reader_{archive_read_new(), archive_read_free};
   std::vector<char> block_ = std::vector<char>(block_bytes);
@@ -127,7 +130,7 @@ class ArchiveReader {
 
 void read_archive(const std::filesystem::path& path, const std::function<void(ArchiveMember)>& visit) {
   InflatedBlocks blocks{GzipFile(path)};
-  ArchiveReader reader(path);
+  ArchiveReader reader(path, blocks.file.stored_bytes());
   if (!blocks.file.is_gzipped()) {
     blocks.file.refuse_web_page();
     reader.check_opened(archive_read_open_filename(reader.get(), path.c_str(), block_bytes));
@@ -145,7 +148,7 @@ void read_archive(const std::filesystem::path& path, const std::function<void(Ar
 
 void read_archive(const std::string& name, std::string_view contents,
                   const std::function<void(ArchiveMember)>& visit) {
-  ArchiveReader reader(name);
+  ArchiveReader reader(name, std::ssize(contents));
   reader.check_opened(archive_read_open_memory(reader.get(), contents.data(), contents.size()));
   reader.visit_all(visit);
 }

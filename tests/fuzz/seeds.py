@@ -18,7 +18,7 @@ POLICY = {
     "opt_level": "O2",
     "allow": ["exp"],
     "deny": ["linear"],
-    "layers": {"fc*": "exempt"},
+    "layers": {"fc*": "exempt", "fc1": "lower"},
 }
 
 

@@ -45,6 +45,7 @@ struct ValueAxis {
     }
     if (low > 0 && (figure == "loss_scale" || (high > 100 * low && figure != "lr")))
       base = figure == "loss_scale" ? 2 : 10;
+    if (base == 0 && low == high && low > 0) low = 0;
     low = position(low);
     high = position(high);
     const double span = high > low ? high - low : std::max(std::abs(high), 1e-9);
@@ -74,11 +75,10 @@ class CurveChart {
     std::string marks = grid();
     for (size_t run = 0; run < runs_.size(); ++run)
       marks += fmt::format(R"(<g class="{}">{}{}</g>)", colour_of(run), line(curves_[run]), skips(run));
-    const std::map<std::string, std::string> titles{
-        {"loss", "training loss"},
-        {"lr", "learning rate"},
-        {"loss_scale", "loss scale, with a tick where steps were skipped"},
-        {"largest_output", "largest output of any layer"}};
+    const std::map<std::string, std::string> titles{{"loss", "training loss"},
+                                                    {"lr", "learning rate"},
+                                                    {"loss_scale", "loss scale; ticks mark skipped steps"},
+                                                    {"largest_output", "largest output of any layer"}};
     return fmt::format(
         R"(<figure><figcaption>{0}</figcaption><svg viewBox="0 0 330 180" role="img" aria-label="{0}, by step">{1}</svg></figure>)"
         "\n",

@@ -22,16 +22,12 @@ double last_of(const RunRecord& run, const std::string& figure) {
   return run.curves.contains(figure) ? run.curves.at(figure).back().value : 0;
 }
 
-bool has_diverged(const RunRecord& run) {
-  return run.diagnosis.contains("diverged") && run.diagnosis["diverged"] == true;
-}
-
 std::string outcome_of(const RunRecord& run) {
   const double skipped = last_of(run, "skipped_steps");
   std::string text = concat(brief(last_of(run, "step")), " steps",
                             run.plan.is_object() ? " in " + run.plan.at("precision").get<std::string>() : "",
                             ", ", skipped > 0 ? brief(skipped) : "none", " of them skipped");
-  if (has_diverged(run)) return text + ".";
+  if (run.has_diverged()) return text + ".";
   if (!run.summary.is_object()) return text + ". The run has not finished.";
   if (run.summary.value("retried_steps", 0) > 0)
     text += concat(", with ", run.summary["retried_steps"].dump(), " retries");
@@ -55,7 +51,7 @@ std::string findings_html(const RunRecord& run, size_t place, bool is_named) {
     const std::string text = run.diagnosis.at("text");
     html += concat(R"(<li class="bad">)",
                    escaped(concat("At step ", run.diagnosis.at("step").dump(),
-                                  has_diverged(run) ? ", " : ", a batch was not finite. ", text)));
+                                  run.has_diverged() ? ", " : ", a batch was not finite. ", text)));
   }
   std::vector<std::string> sentences{outcome_of(run)};
   sentences.insert(sentences.end(), run.findings.begin(), run.findings.end());

@@ -41,7 +41,7 @@ void read_statistics(const fs::path& path, RunRecord& record) {
     if (head.at("largest_output").is_number())
       record.curves["largest_output"].push_back({head["step"], head["largest_output"]});
     const bool counted = head.at("skipped") == false;
-    if (counted || !last_counted) last = line;
+    if (counted || !last_counted || record.has_diverged()) last = line;
     last_counted |= counted;
     // A dynamic scale overflows on purpose, now and then.
     if (!counted) return;

@@ -17,7 +17,7 @@ small, .aside { color: var(--faint); font-weight: 400 }
 .findings { background: var(--card); border-left: 4px solid; border-radius: 4px; margin: 0 0 .75rem; padding: .6rem 1rem }
 .findings * { color: CanvasText }
 .findings ul { margin: 0; padding-left: 1rem }
-.findings .bad { color: var(--bad); font-weight: 600 }
+.findings .bad { color: var(--bad) }
 .charts { display: grid; gap: 1rem 1.5rem; grid-template-columns: repeat(auto-fill, minmax(min(19rem, 100%), 1fr)) }
 .strips { display: grid; gap: .5rem .9rem; grid-template-columns: repeat(6, 1fr); margin: .25rem 0 .5rem; line-height: 1.3 }
 @media (max-width: 62rem) { .strips { grid-template-columns: repeat(3, 1fr) } }

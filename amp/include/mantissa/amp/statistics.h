@@ -7,7 +7,7 @@
 #include "mantissa/amp/policy.h"
 #include "mantissa/autograd/observer.h"
 
-// How one step's tensors fit their formats. Each amax is exact, and the rest comes from up to 2,048 evenly
+// How one step's tensors fit their formats. Each amax is exact, and the rest comes from up to 1,024 evenly
 // spread elements of each tensor.
 
 namespace mantissa::amp {

@@ -10,8 +10,8 @@ namespace mantissa::train {
 struct TuningOptions {
   /// The most gradient error to accept: the norm of all the gradients' difference from fp32's, over the norm
   /// of those.
-  double budget = 0.1;
-  int64_t batches = 8;
+  double budget = 0.25;
+  int64_t batches = 16;
   /// Called before each policy is measured, with the number so far and about how many there will be.
   std::function<void(int64_t done, int64_t expected)> on_progress;
 };

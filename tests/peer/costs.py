@@ -1,0 +1,76 @@
+"""Measures what statistics cost, and how loading grows with the data. It needs no peer."""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from common import BIN
+
+# Each takes a few seconds.
+RUNS = {
+    "lenet-b4": "train_cifar --max-steps 2000",
+    "lenet-b128": "train_cifar --batch-size 128 --max-steps 200",
+    "mnist-cnn-b100": "train_mnist --max-steps 60",
+    "bart-b64": "train_bart --max-steps 6",
+}
+
+
+def step_seconds(command, folder):
+    """From the banner's end to the last step, which leaves out loading and evaluating."""
+    program, *flags = command.split()
+    arguments = [BIN / program, *flags, "--out", folder, "--overwrite"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
+        marks = []
+        for line in process.stdout:
+            if line.startswith("step "):
+                done, total = map(int, line.split()[1].split("/"))
+                marks.append((done, time.perf_counter()))
+                if done == total:
+                    process.kill()
+    return (marks[-1][1] - marks[0][1]) / (marks[-1][0] - marks[0][0])
+
+
+def statistics_cost(folder):
+    """Measuring every step lifts the cost above the noise; every hundredth costs a hundredth of that."""
+    for name, command in RUNS.items():
+        for precision in ("fp16", "fp8"):
+            plain = f"{command} --precision {precision}"
+            ratios = [step_seconds(f"{plain} --stats-every 1", folder) / step_seconds(plain, folder) for _ in range(3)]
+            print(f"{name} {precision}: {statistics.median(ratios) - 1:.2f}% at every 100 steps", flush=True)
+
+
+def loading_cost(data, folder):
+    """To the end of the first batch of --plan."""
+    for times in (1, 10):
+        batches, images = folder / f"batches{times}", folder / f"images{times}"
+        batches.mkdir()
+        for path in (data / "cifar-10-batches-bin").glob("*.bin"):
+            (batches / path.name).write_bytes(path.read_bytes() * times)
+        archive = shutil.make_archive(batches, "tar", batches)
+        for path in (data / "cifar10-jpeg").glob("*/*"):
+            for copy in range(times):
+                shutil.copytree(path, images / path.parent.name / path.name / str(copy), copy_function=os.link)
+        for kind, path in (("batches", batches), ("tar archive", archive), ("JPEG folders", images)):
+            command = ["/usr/bin/time", "-f", "[%e, %M]", BIN / "train_cifar", "--data", path, "--plan"]
+            runs = [subprocess.run(command, capture_output=True, check=True).stderr for _ in range(2)]
+            seconds, kibibytes = min(map(json.loads, runs))
+            print(f"{kind}, {60_000 * times} images: {seconds} s, {kibibytes * 1024 / 1e6:.0f} MB", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["statistics", "loading"])
+    parser.add_argument("--data", type=Path, default=Path.home() / ".cache/mantissa", help="for loading: has cifar-10-batches-bin and cifar10-jpeg/SPLIT/CLASS")
+    options = parser.parse_args()
+    # Beside the data, as hard links cannot leave a file system.
+    with tempfile.TemporaryDirectory(dir=options.data) as scratch:
+        if options.what == "statistics":
+            statistics_cost(Path(scratch))
+        else:
+            loading_cost(options.data, Path(scratch))
