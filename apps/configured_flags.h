@@ -44,9 +44,9 @@ inline void apply_config(CLI::App& app, const std::filesystem::path& file, const
   const auto is_set = [](const CLI::Option* option) { return option->count() > 0; };
   std::vector<std::pair<CLI::Option*, ConfigEntry>> applied;
   for (const ConfigEntry& entry : parse_config(text)) {
+    if (std::ranges::count(ignored, entry.flag) > 0) continue;
     CLI::Option& option = find_option(app, entry.flag);
-    if (!is_set(&option) && std::ranges::none_of(option.get_excludes(), is_set) &&
-        std::ranges::count(ignored, entry.flag) == 0)
+    if (!is_set(&option) && std::ranges::none_of(option.get_excludes(), is_set))
       applied.emplace_back(&option, entry);
   }
   for (const auto& [option, entry] : applied) set_option(*option, entry);

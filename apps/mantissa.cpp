@@ -77,7 +77,19 @@ void report(const std::vector<std::string>& runs, const std::filesystem::path& p
   if (std::filesystem::exists(page) &&
       read_text_file(page, int64_t{1} << 30).find("<title>mantissa: ") == std::string::npos)
     throw InputError(page, " is there already, and is no report of mantissa's; choose another --out");
-  train::write_report({runs.begin(), runs.end()}, page);
+  std::vector<std::filesystem::path> folders;
+  for (const std::filesystem::path folder : runs) {
+    const auto first = std::ssize(folders);
+    if (!std::filesystem::exists(folder / "comparison.json")) {
+      folders.push_back(folder);
+      continue;
+    }
+    for (const auto& trial : std::filesystem::directory_iterator(folder)) {
+      if (std::filesystem::exists(trial.path() / "metrics.jsonl")) folders.push_back(trial);
+    }
+    std::sort(folders.begin() + first, folders.end());
+  }
+  train::write_report(folders, page);
   print_line("wrote " + printable(page));
 }
 
@@ -114,7 +126,10 @@ void run_command(int argc, char** argv) {
   std::vector<std::string> runs;
   std::string page = "report.html";
   CLI::App* report_command = app.add_subcommand("report", "Write one page on several runs");
-  report_command->add_option("runs", runs, "Their folders")->type_name("DIR")->take_all()->required();
+  report_command->add_option("runs", runs, "Their folders, or a comparison's")
+      ->type_name("DIR")
+      ->take_all()
+      ->required();
   report_command->add_option("--out", page, "The page; by default report.html")
       ->type_name("FILE")
       ->check(not_empty());

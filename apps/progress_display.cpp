@@ -71,9 +71,12 @@ void ProgressDisplay::on_finish(const train::RunSummary& summary) {
 std::string ProgressDisplay::status(const train::Progress& progress) const {
   const double elapsed = progress.seconds - start_.seconds;
   const double seconds_per_step = elapsed / static_cast<double>(progress.steps - start_.steps);
+  const double loss = losses_seen_ > 0 ? smoothed_loss_ : progress.loss;
   return fmt::format(
-      "loss {:.3f}  {:.0f} {}/s  scale {}  {} left", losses_seen_ > 0 ? smoothed_loss_ : progress.loss,
-      static_cast<double>(progress.samples - start_.samples) / elapsed, samples_, progress.loss_scale,
+      "loss {}  {:.0f} {}/s  scale {}{}  {} left",
+      std::isnan(loss) ? "-" : (std::abs(loss) < 1e4 ? fmt::format("{:.3f}", loss) : brief(loss)),
+      static_cast<double>(progress.samples - start_.samples) / elapsed, samples_, brief(progress.loss_scale),
+      progress.skipped_steps > 0 ? concat(", ", progress.skipped_steps, " skipped") : "",
       clock_time(seconds_per_step * static_cast<double>(progress.total_steps - progress.steps)));
 }
 

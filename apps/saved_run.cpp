@@ -45,6 +45,14 @@ std::unique_ptr<models::Classifier> ClassifierConfig::make_model() const {
   return models::find_model(model).make({channels, size, std::ssize(classes)});
 }
 
+std::optional<std::string> model_named_in(const std::string& text) try {
+  const std::string name =
+      read_json({}, text, [](const Json& json) { return json.at("model_type").get<std::string>(); });
+  return name == "bart" ? name : std::string(models::find_model(name).name);
+} catch (const InputError&) {
+  return {};
+}
+
 std::optional<ClassifierConfig> parse_classifier_config(const fs::path& path, const std::string& text) {
   return read_json(path, text, classifier_config);
 }

@@ -23,6 +23,8 @@ struct ClassifierConfig {
   std::unique_ptr<models::Classifier> make_model() const;
 };
 
+/// Nothing unless it is a config.json of one of our models.
+std::optional<std::string> model_named_in(const std::string& text);
 /// Nothing if it is a BART's.
 std::optional<ClassifierConfig> parse_classifier_config(const std::filesystem::path& path,
                                                         const std::string& text);

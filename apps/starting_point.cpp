@@ -12,9 +12,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A run that was cut short has only its checkpoint. PyTorch's file is found so that its message can be
-/// given.
+/// A run that was cut short has its latest weights in its checkpoint. PyTorch's file is found so that its
+/// message can be given.
 fs::path weights_in(const fs::path& folder) {
+  if (!fs::exists(folder / "summary.json") && fs::exists(folder / train::checkpoint_file))
+    return folder / train::checkpoint_file;
   for (const char* name : {weights_file, train::checkpoint_file, "pytorch_model.bin"}) {
     if (fs::exists(folder / name)) return folder / name;
   }
@@ -40,6 +42,11 @@ StartingPoint::StartingPoint(const TrainFlags& flags) {
     }
   }
   if (checkpoint_) checkpoint_files_ = train::inspect_checkpoint(*checkpoint_).files;
+}
+
+std::optional<std::string> StartingPoint::model() const {
+  const std::optional<File> config = file(config_file);
+  return config ? model_named_in(config->contents) : std::nullopt;
 }
 
 std::optional<StartingPoint::File> StartingPoint::file(const std::string& name) const {

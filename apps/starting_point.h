@@ -22,6 +22,9 @@ class StartingPoint {
   /// One that came with the weights: in their checkpoint, or else beside them.
   std::optional<File> file(const std::string& name) const;
 
+  /// The name of the model that the weights are for, if their config.json gives one of ours.
+  std::optional<std::string> model() const;
+
  private:
   bool is_resumed_ = false;
   std::optional<std::filesystem::path> weights_;

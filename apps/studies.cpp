@@ -18,6 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* comparison_heading = "# To repeat this comparison: mantissa compare --config ";
+
 void with_job(const TrainFlags& flags, const JobUse& use) {
   (flags.usual_data() == Program::bart ? with_text_job : with_image_job)(flags, use);
 }
@@ -26,7 +28,7 @@ bool is_precision_name(const std::string& name) {
   return std::ranges::count(amp::precision_names(), name) > 0;
 }
 
-/// The flags that edit a policy apply to all but the baseline.
+/// The flags that edit a policy apply to all but the baseline, and those that edit a recipe to all recipes.
 std::vector<train::Candidate> candidates_of(const TrainFlags& flags) {
   std::vector<train::Candidate> candidates{{"fp32", amp::Policy::fp32()}};
   for (const std::string& name : flags.candidates) {
@@ -39,6 +41,11 @@ std::vector<train::Candidate> candidates_of(const TrainFlags& flags) {
     } else {
       throw InputError(in_quotes(name), " is no policy file, and none of ", join(amp::precision_names()));
     }
+    if (is_precision_name(name) && amp::Policy::named(name).recipe() == nullptr) {
+      precision.forward_format = precision.gradient_format = std::nullopt;
+      precision.output_fused.clear();
+      precision.emulate = false;
+    }
     candidates.push_back({is_precision_name(name) ? name : fs::path(name).filename().string(),
                           choose_policy(precision, Device::cpu, false)});
   }
@@ -50,11 +57,11 @@ std::vector<train::Candidate> candidates_of(const TrainFlags& flags) {
 /// Those of the trainer that would make this run.
 TrainFlags flags_for(const TrainFlags& flags, const train::Trial& trial) {
   TrainFlags own = flags;
-  own.program_name =
-      std::array{"train_cifar", "train_mnist", "train_bart"}.at(static_cast<size_t>(flags.usual_data()));
+  own.program_name = usual_data_of(flags).trainer;
   own.seed = static_cast<int64_t>(trial.seed);
   own.out = trial.folder;
   own.resume = trial.earlier_run == train::EarlierRun::resume;
+  own.overwrite = trial.earlier_run == train::EarlierRun::overwrite;
   const PrecisionFlags& given = flags.precision;
   own.precision = {given.device, given.threads, given.no_graph, given.nondeterministic};
   own.precision.policy_file = amp::to_json(trial.candidate.policy);
@@ -77,8 +84,14 @@ std::string flags_to_compare_again(std::vector<ConfigEntry> entries) {
       if (entry.flag == "precisions" && !is_precision_name(name)) name = fs::absolute(name);
     }
   }
-  return concat("# To repeat this comparison: mantissa compare --config ", flags_file, "\n",
-                to_toml(entries));
+  return concat(comparison_heading, flags_file, "\n", to_toml(entries));
+}
+
+void check_flags_file(const fs::path& file, const TrainFlags& flags) {
+  if (flags.resume && !fs::exists(file)) throw InputError("cannot resume: there is no ", file);
+  if (!flags.overwrite && fs::exists(file) &&
+      !read_text_file(file, max_config_bytes).starts_with(comparison_heading))
+    throw InputError(file, " is not a comparison's, and would be replaced; choose another --out");
 }
 
 class TrialDisplay final : public train::RunListener {
@@ -86,7 +99,9 @@ class TrialDisplay final : public train::RunListener {
   TrialDisplay(std::string label, std::function<void()> on_start)
       : label_(std::move(label)), on_start_(std::move(on_start)) {}
 
-  void on_start(const train::Progress& /*progress*/) override { on_start_(); }
+  void on_start(const train::Progress& progress) override {
+    if (progress.steps <= progress.total_steps) on_start_();
+  }
   void on_step(const train::Progress& progress) override {
     if (bar_.is_due())
       bar_.draw(static_cast<double>(progress.steps) / static_cast<double>(progress.total_steps), label_);
@@ -111,13 +126,13 @@ void compare(const TrainFlags& flags) {
   dry.resume = false;
   dry.precision = {flags.precision.device, flags.precision.threads};
   // A slip in the last policy must not wait for the runs before it.
-  with_job(dry, [&](const Training&, const Job& job) {
+  with_job(dry, [&](const Training& training, const Job& job) {
     for (const train::Candidate& candidate : options.candidates)
       const amp::ResolvedPolicy fits(candidate.policy, job.model);
+    training.check(job);
   });
   options.folder = flags.out ? fs::path(*flags.out) : new_run_folder("compare-" + flags.model);
-  if (flags.resume && !fs::exists(options.folder / flags_file))
-    throw InputError("cannot resume: there is no ", options.folder / flags_file);
+  check_flags_file(options.folder / flags_file, flags);
 
   std::ostream& log = flags.json ? std::cerr : std::cout;
   const auto train = [&](const train::Trial& trial) {
@@ -143,9 +158,11 @@ void compare(const TrainFlags& flags) {
     return summary;
   };
   const std::vector<train::CandidateResult> results = train::compare(options, train);
-  if (flags.json) return print_line(read_text_file(options.folder / "comparison.json", 1 << 26));
-  print_line(concat("\n", aligned_table(comparison_table(results, options.metric)), "\n\nsaved in ",
-                    printable(options.folder)));
+  print_line(flags.json ? read_text_file(options.folder / "comparison.json", 1 << 26)
+                        : concat("\n", aligned_table(comparison_table(results, options.metric)),
+                                 "\n\nsaved in ", printable(options.folder)));
+  if (!results[0].mean)
+    throw DivergenceError("every run in fp32 diverged, so there is nothing to compare with");
 }
 
 void tune(const TrainFlags& flags) {
@@ -158,29 +175,31 @@ void tune(const TrainFlags& flags) {
   with_job(flags, [&](const Training& training, const Job& job) {
     job.model.set_device(training.device());
     ProgressBar bar;
-    const train::TuningOptions options{flags.budget, std::min(flags.batches, job.task.batches_per_epoch()),
-                                       [&](int64_t done, int64_t expected) {
-                                         if (bar.is_due())
-                                           bar.draw(static_cast<double>(done) / static_cast<double>(expected),
-                                                    "measuring");
-                                       }};
+    train::TuningOptions options{flags.budget, std::min(flags.batches, job.task.batches_per_epoch())};
+    if (const auto scaling = choose_trainer_options(flags.precision).loss_scaling;
+        scaling && scaling->min_scale == scaling->max_scale)
+      options.loss_scale = scaling->initial_scale;
+    options.on_progress = [&](int64_t done, int64_t expected) {
+      if (bar.is_due()) bar.draw(static_cast<double>(done) / static_cast<double>(expected), "measuring");
+    };
     const auto loss = [&](int64_t batch) {
       job.task.select_batch(0, batch);
       return job.task.loss();
     };
     const train::Tuning tuning = train::tune(job.model, training.policy(), loss, options);
     bar.clear();
-    write_text_file(file, amp::to_json(tuning.policy, 2) + "\n");
 
     Table rows{{"layer", "arithmetic", "gradient error alone", "choice"}};
     for (const train::TunedLayer& layer : tuning.layers)
       rows.push_back({layer.layer, percent(layer.arithmetic), brief(layer.error),
                       layer.is_narrow ? training.policy().precision() : "exempt"});
     print_line(concat(aligned_table(rows), "\n\nThe gradient error is ", brief(tuning.lowered_error),
-                      " with every layer lowered, and ", brief(tuning.floor_error), " with none.\n",
-                      printable(file), " keeps ", percent(tuning.narrow_arithmetic),
-                      " of the arithmetic narrow, at ", brief(tuning.error),
-                      tuning.error > flags.budget ? ", which is over" : ", within", " the budget of ",
+                      " with every layer lowered, and ", brief(tuning.floor_error), " with none."));
+    if (tuning.error > flags.budget)
+      throw InputError("no choice of layers meets the budget of ", brief(flags.budget), "; raise --budget");
+    write_text_file(file, amp::to_json(tuning.policy, 2) + "\n");
+    print_line(concat(printable(file), " keeps ", percent(tuning.narrow_arithmetic),
+                      " of the arithmetic narrow, at ", brief(tuning.error), ", within the budget of ",
                       brief(flags.budget), "."));
   });
 }

@@ -4,6 +4,7 @@
 
 #include "configured_flags.h"
 #include "exit_status.h"
+#include "starting_point.h"
 
 #include "mantissa/core/file.h"
 #include "mantissa/train/run.h"
@@ -116,8 +117,19 @@ void add_recipe_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags)
       ->transform(whole_number(0));
 }
 
+/// The keys of a run's file that this command passes over.
+std::vector<std::string> ignored_keys(const CLI::App& app, const TrainFlags& flags) {
+  std::vector<std::string> keys;
+  if (flags.program == Program::tune)
+    keys = {"checkpoint-every", "log-every", "stats-every", "retry-overflow"};
+  if (flags.takes_any_model()) keys.emplace_back("profile");
+  // A precision would replace that of the policy which was given to outrank it.
+  if (app.count("--policy") > 0) keys.emplace_back("precision");
+  return keys;
+}
+
 /// The run's own flags are those of the file in its folder, or else of the copy in its checkpoint.
-void inherit_flags(CLI::App& app, const std::filesystem::path& folder) {
+void inherit_flags(CLI::App& app, const TrainFlags& flags, const std::filesystem::path& folder) {
   const std::filesystem::path file = folder / flags_file, checkpoint = folder / train::checkpoint_file;
   std::string text;
   if (std::filesystem::exists(file)) {
@@ -125,8 +137,11 @@ void inherit_flags(CLI::App& app, const std::filesystem::path& folder) {
   } else if (std::filesystem::exists(checkpoint)) {
     text = train::inspect_checkpoint(checkpoint).files[flags_file];
   }
+  std::vector<std::string> ignored = ignored_keys(app, flags);
+  ignored.emplace_back("out");
   // A comparison's limit is part of what it compares.
-  apply_config(app, file, text, {"out", app.get_option_no_throw("--seeds") == nullptr ? "max-steps" : ""});
+  if (flags.program != Program::compare) ignored.emplace_back("max-steps");
+  apply_config(app, file, text, ignored);
 }
 
 /// The commands that take any model have the flags of both kinds.
@@ -142,10 +157,17 @@ void refuse_other_kinds_flags(const CLI::App& app, const TrainFlags& flags) {
 }
 
 void complete_flags(CLI::App& app, TrainFlags& flags) {
-  if (flags.config) apply_config(app, *flags.config, read_text_file(*flags.config, max_config_bytes));
+  if (flags.config)
+    apply_config(app, *flags.config, read_text_file(*flags.config, max_config_bytes),
+                 ignored_keys(app, flags));
   if (flags.download_url && !flags.download) throw InputError("--download-url needs --download");
   if (flags.resume && !flags.out) throw InputError("--resume needs the run's folder, as --out");
-  if (flags.resume) inherit_flags(app, *flags.out);
+  if (flags.resume) inherit_flags(app, flags, *flags.out);
+  if (flags.init && app.count("--model") == 0) {
+    const std::optional<std::string> model = StartingPoint(flags).model();
+    if (model && (flags.takes_any_model() || (model == "bart") == (flags.program == Program::bart)))
+      flags.model = *model;
+  }
   refuse_other_kinds_flags(app, flags);
   flags.entries = entries_of(app);
 }
@@ -176,6 +198,10 @@ void add_compare_flags(CLI::App& app, TrainFlags& flags) {
 
 void add_tune_flags(CLI::App& app, TrainFlags& flags) {
   app.option_defaults()->group("Tuning");
+  // Taken, so that one list of flags serves a trainer and this, but not shown, as no update is made.
+  for (const char* flag : {"--epochs", "--max-steps", "--optimizer", "--lr", "--momentum", "--weight-decay",
+                           "--clip-norm", "--schedule", "--warmup"})
+    app.get_option(flag)->group("");
   add_value(app, "--budget", flags.budget, "X",
             concat("The most relative error of the gradients; by default ", flags.budget));
   add_value(app, "--batches", flags.batches, "N", concat("Batches to measure on; by default ", flags.batches))
@@ -211,7 +237,7 @@ int run_trainer(Program program, int argc, char** argv, void (*train)(const Trai
         ->configurable(false);
     add_data_flags(app, text, flags);
     if (program != Program::bart) add_image_flags(app, flags);
-    if (program >= Program::bart) add_text_flags(app, flags);
+    if (program == Program::bart || flags.takes_any_model()) add_text_flags(app, flags);
     add_recipe_flags(app, text, flags);
     add_precision_flags(app, flags.precision);
     if (program == Program::compare) add_compare_flags(app, flags);

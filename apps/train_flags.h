@@ -62,9 +62,10 @@ struct TrainFlags {
   int64_t batches = train::TuningOptions().batches;
   bool json = false;
 
+  bool takes_any_model() const { return program == Program::compare || program == Program::tune; }
   /// The data set that it takes by default.
   Program usual_data() const {
-    if (program <= Program::bart) return program;
+    if (!takes_any_model()) return program;
     if (model == "bart") return Program::bart;
     return model == "mnist-cnn" ? Program::mnist : Program::cifar;
   }

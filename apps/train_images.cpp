@@ -30,11 +30,9 @@ Size2d parse_image_size(const std::string& text) {
 
 /// That of the run that --init names. Any other config.json that lies beside the weights is not ours to
 /// judge.
-std::optional<ClassifierConfig> initial_config(const StartingPoint& start) try {
+std::optional<ClassifierConfig> initial_config(const StartingPoint& start) {
   const auto file = start.file(config_file);
-  return file ? parse_classifier_config(file->path, file->contents) : std::nullopt;
-} catch (const InputError&) {
-  return {};
+  return file && start.model() ? parse_classifier_config(file->path, file->contents) : std::nullopt;
 }
 
 data::ImageData load_data(const TrainFlags& flags, const std::filesystem::path& folder,
@@ -49,6 +47,13 @@ data::ImageData load_data(const TrainFlags& flags, const std::filesystem::path& 
   }
   download_if_asked(flags, folder);
   return data::load_images(folder, options);
+}
+
+std::string list_classes(const std::vector<std::string>& names) {
+  constexpr size_t most_shown = 4;
+  const std::vector<std::string> shown(names.begin(),
+                                       names.begin() + static_cast<int>(std::min(names.size(), most_shown)));
+  return concat(names.size(), " classes (", join(shown), names.size() > most_shown ? ", ...)" : ")");
 }
 
 std::string fingerprint(const data::ImageSet& set) {
@@ -95,7 +100,7 @@ void with_image_job(const TrainFlags& flags, const JobUse& use) {
                 .task = task,
                 .data_path = data.folder,
                 .data = concat(data.format, " in ", data.folder, ", ", data.train.size(), " training and ",
-                               data.test.size(), " test images"),
+                               data.test.size(), " test images of ", list_classes(config.classes)),
                 .samples = "images",
                 .settings = {{"training_data", fingerprint(data.train)},
                              {"test_data", fingerprint(data.test)},

@@ -8,7 +8,6 @@
 #include "mantissa/amp/plan.h"
 #include "mantissa/core/file.h"
 #include "mantissa/core/random.h"
-#include "mantissa/data/download.h"
 #include "mantissa/data/image_data.h"
 #include "mantissa/ops/runtime.h"
 
@@ -73,16 +72,18 @@ fs::path data_folder(const TrainFlags& flags, const std::string& name) {
   return !name.empty() && fs::is_directory(given / name, ignored) ? given / name : given;
 }
 
+UsualData usual_data_of(const TrainFlags& flags) {
+  if (flags.usual_data() == Program::bart) return {"train_bart", data::multi30k_url, data::download_multi30k};
+  if (flags.usual_data() == Program::mnist) return {"train_mnist", data::mnist_url, data::download_mnist};
+  return {"train_cifar", data::cifar10_url, data::download_cifar10};
+}
+
 void download_if_asked(const TrainFlags& flags, const fs::path& folder) {
   if (!flags.download || fs::is_regular_file(folder)) return;
-  const auto set = static_cast<size_t>(flags.usual_data());
-  const auto download =
-      std::array{data::download_cifar10, data::download_mnist, data::download_multi30k}.at(set);
-  const std::string url =
-      flags.download_url.value_or(std::array{data::cifar10_url, data::mnist_url, data::multi30k_url}.at(set));
+  const std::string url = flags.download_url.value_or(usual_data_of(flags).url);
   ProgressBar bar;
   bool announced = false;
-  download(folder, url, [&](int64_t received, int64_t total) {
+  usual_data_of(flags).download(folder, url, [&](int64_t received, int64_t total) {
     if (!std::exchange(announced, true)) print_line(concat("downloading ", url));
     if (bar.is_due())
       bar.draw(static_cast<double>(received) / static_cast<double>(total),

@@ -5,6 +5,7 @@
 #include "starting_point.h"
 #include "train_flags.h"
 
+#include "mantissa/data/download.h"
 #include "mantissa/models/recipe.h"
 #include "mantissa/train/run.h"
 
@@ -13,6 +14,13 @@ namespace mantissa::apps {
 /// The folder that --data names or, for a set with a `name`, the one of that name in it or in the default
 /// folder.
 std::filesystem::path data_folder(const TrainFlags& flags, const std::string& name = "");
+
+struct UsualData {
+  const char* trainer;
+  const char* url;
+  void (*download)(const std::filesystem::path&, const std::string& url, const data::DownloadProgress&);
+};
+UsualData usual_data_of(const TrainFlags& flags);
 
 void download_if_asked(const TrainFlags& flags, const std::filesystem::path& folder);
 
@@ -45,6 +53,10 @@ class Training {
 
   /// Prints the banner, and then the plan or else trains, showing its progress and its results.
   void run(const Job& job) const;
+  /// Throws for any setting that a run would refuse.
+  void check(const Job& job) const {
+    with_trainer(job, [](train::Trainer&, train::RunOptions&) {});
+  }
   /// Only trains, into the folder of --out.
   train::RunSummary run_quietly(const Job& job, train::RunListener& listener) const;
 

@@ -1,7 +1,7 @@
 mantissa_layer(data
   SOURCES
-    archives.cpp checksum.cpp cifar.cpp class_folders.cpp file_tree.cpp idx.cpp image_data.cpp image_file.cpp
-    image_loader.cpp published_files.cpp text_data.cpp text_loader.cpp
+    archives.cpp checksum.cpp cifar.cpp class_folders.cpp class_layout.cpp file_tree.cpp idx.cpp image_data.cpp
+    image_file.cpp image_loader.cpp published_files.cpp text_data.cpp text_loader.cpp
   ABOVE ops
   USES ZLIB::ZLIB LibArchive::LibArchive third_party::stb)
 

@@ -101,8 +101,14 @@ void add_for_pass(const Statistics& statistics, bool backward, std::vector<Findi
       found.push_back({kind, first->layer->layer, first->role,
                        text(*first) + others(std::ranges::count_if(places, shows))});
   };
+  // Without a reference, a gradient that leaves the loss as all zeros is the one sure sign.
+  const auto vanishes = [&](const Place& place) {
+    const TensorStatistics& tensor = *place.tensor;
+    return backward && &place == places.data() && !tensor.flushed && tensor.zero == 1 &&
+           tensor.format.exponent_bits < 8;
+  };
   add(
-      Kind::underflow, [](const Place& place) { return underflows(*place.tensor); },
+      Kind::underflow, [&](const Place& place) { return underflows(*place.tensor) || vanishes(place); },
       [&](const Place& place) { return underflow_text(place, statistics.loss_scale); });
   add(
       Kind::saturation, [](const Place& place) { return saturates(*place.tensor); },

@@ -159,6 +159,7 @@ Statistics StatisticsCollector::finish(const Policy& policy, double loss_scale, 
       layer.tensors[role] = summarise(samples, has_reference ? &reference->samples.at(role) : nullptr,
                                       role >= TensorRole::weight_gradient ? loss_scale : 1);
     }
+    for (const auto& [role, tensor] : layer.tensors) statistics.sees_all_losses &= tensor.flushed.has_value();
     if (!was_skipped) layer.updates = summarise_updates(sampled, policy);
   }
   return statistics;

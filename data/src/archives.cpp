@@ -80,8 +80,11 @@ class ArchiveReader {
         throw InputError(name_, " has a name that cannot be read; unpack it, and give the folder");
       // A member costs memory even if it is empty.
       count(512 + std::ssize(name));
-      if (archive_entry_filetype(entry) != AE_IFDIR)
-        visit({name, read_member(archive_entry_size(entry)), text(archive_entry_hardlink(entry))});
+      if (archive_entry_filetype(entry) == AE_IFDIR) continue;
+      ArchiveMember member{name, read_member(archive_entry_size(entry)), text(archive_entry_hardlink(entry))};
+      if (const char* target = archive_entry_symlink(entry))
+        member.same_as = member.name.parent_path() / target;
+      visit(std::move(member));
     }
   }
 

@@ -9,7 +9,7 @@ namespace mantissa::data {
 struct ArchiveMember {
   std::filesystem::path name;
   std::string contents;                ///< Empty for a link.
-  std::filesystem::path same_as = {};  ///< The earlier member that a hard link stands for.
+  std::filesystem::path same_as = {};  ///< The member that a link stands for.
 };
 
 /// Calls `visit` with each member but the folders, of a zip, 7z or tar file, compressed or not. One that is

@@ -1,7 +1,7 @@
-#include <array>
 #include <future>
 #include <set>
 
+#include "class_layout.h"
 #include "image_formats.h"
 
 #include "mantissa/data/limits.h"
@@ -12,53 +12,6 @@ namespace {
 
 constexpr int64_t largest_default_side = 128;
 constexpr int64_t held_out_period = 10;
-constexpr std::array<std::string_view, 2> train_names{"train", "training"};
-constexpr std::array<std::string_view, 6> test_names{"test", "testing", "val", "valid", "validation", "dev"};
-
-bool is_image(const FileTree::Entry& entry) {
-  const std::string ending = lower_case(entry.path.extension());
-  return !entry.is_folder && (ending == ".png" || ending == ".jpg" || ending == ".jpeg" || ending == ".jpe" ||
-                              ending == ".jfif" || ending == ".bmp");
-}
-
-std::vector<fs::path> subfolders(const FileTree& tree, const fs::path& folder) {
-  std::vector<fs::path> folders;
-  for (const auto& [path, is_folder] : tree.list(folder)) {
-    if (is_folder) folders.push_back(path);
-  }
-  return folders;
-}
-
-/// Whether at least `least` of the folders in `folder` have images of their own.
-bool has_image_folders(const FileTree& tree, const fs::path& folder, int least) {
-  for (const fs::path& inner : subfolders(tree, folder)) {
-    if (!tree.is_archive() && access(inner.c_str(), R_OK) != 0) continue;
-    if (std::ranges::any_of(tree.list(inner), is_image) && --least == 0) return true;
-  }
-  return false;
-}
-
-/// The folders in `folder` with these names, in any letter case, in the names' order.
-std::vector<fs::path> folders_named(const FileTree& tree, const fs::path& folder,
-                                    std::span<const std::string_view> names) {
-  const std::vector<fs::path> all = subfolders(tree, folder);
-  std::vector<fs::path> named;
-  for (const std::string_view name : names) {
-    std::ranges::copy_if(all, std::back_inserter(named),
-                         [&](const fs::path& path) { return lower_case(path.filename()) == name; });
-  }
-  return named;
-}
-
-/// A folder named train is a class like any other, unless it has class folders of its own.
-std::optional<fs::path> training_folder(const FileTree& tree, const fs::path& folder) {
-  for (const fs::path& candidate : folders_named(tree, folder, train_names)) {
-    const std::vector<fs::path> inner = subfolders(tree, candidate);
-    if (has_image_folders(tree, candidate, 1) || (inner.size() > 1 && has_image_folders(tree, inner[0], 1)))
-      return candidate;
-  }
-  return {};
-}
 
 /// Calls `work` with each index below `count`, on all threads. Of several faults, it throws the first.
 void for_each_index(int64_t count, const std::function<void(int64_t)>& work) {
@@ -79,15 +32,13 @@ struct LabelledFile {
 class ClassFolders {
  public:
   ClassFolders(const FileTree& tree, const fs::path& folder) : tree_(tree), folder_(folder) {
-    const std::optional<fs::path> training = training_folder(tree, folder);
-    const std::vector<fs::path> tests = folders_named(tree, folder, test_names);
-    if (!training && !tests.empty() && !folders_named(tree, folder, train_names).empty())
-      throw InputError(folders_named(tree, folder, train_names)[0],
-                       " has its images loose; put each in a folder named for its class");
-    add_training_classes(training.value_or(folder));
-    for (const fs::path& candidate : training ? tests : std::vector<fs::path>()) {
-      if (test_.empty()) add_test_classes(candidate);
+    ClassLayout layout(tree, folder);
+    add_training_classes(layout.training);
+    for (const fs::path& candidate : layout.tests) {
+      if (!test_.empty() || !add_test_classes(candidate)) layout.others.push_back(candidate);
     }
+    for (const fs::path& other : layout.others)
+      data_.notes.push_back(concat("did not use the images in ", other));
     if (test_.empty()) hold_out();
     if (!left_out_.empty()) {
       data_.notes.push_back(
@@ -144,14 +95,21 @@ class ClassFolders {
     if (data_.class_names.size() < 2) throw InputError(folder, " needs images in at least two class folders");
   }
 
-  void add_test_classes(const fs::path& folder) {
+  /// False for unlabelled images, which come loose or in one folder with a name such as unknown.
+  bool add_test_classes(const fs::path& folder) {
     std::map<std::string, int64_t> exact, any_case;
     for (const std::string& name : data_.class_names) {
       const int64_t label = std::ssize(exact);
       exact[name] = label;
       any_case.try_emplace(lower_case(name), label);
     }
-    for (auto& [name, images] : classes_in(folder)) {
+    const size_t left_out = left_out_.size();
+    auto classes = classes_in(folder);
+    if (classes.empty() || (classes.size() == 1 && !any_case.contains(lower_case(classes.begin()->first)))) {
+      left_out_.resize(left_out);
+      return false;
+    }
+    for (auto& [name, images] : classes) {
       if (!any_case.contains(lower_case(name))) {
         throw InputError(folder / name, " is a class with no training images; the nearest are: ",
                          join(near_misses(name, data_.class_names)));
@@ -159,6 +117,7 @@ class ClassFolders {
       const int64_t label = exact.contains(name) ? exact.at(name) : any_case.at(lower_case(name));
       for (std::string& image : images) test_.push_back({std::move(image), label});
     }
+    return true;
   }
 
   /// By position and not by seed, so that every run is tested on the same images.
@@ -217,10 +176,6 @@ class ClassFolders {
 };
 
 }  // namespace
-
-bool holds_class_folders(const FileTree& tree, const fs::path& folder) {
-  return training_folder(tree, folder) || has_image_folders(tree, folder, 2);
-}
 
 ImageData read_class_folders(const FileTree& tree, const fs::path& folder, const ImageDataOptions& options) {
   return ClassFolders(tree, folder).read(options);

@@ -25,13 +25,21 @@ FileTree::FileTree(const fs::path& path) {
   if (!is_file(existing)) return;
   archive_ = existing;
   folders_.try_emplace(key_of(existing));
+  std::vector<ArchiveMember> links;
   read_archive(existing, [&](ArchiveMember read) {
-    const auto original = members_.find(key_of(existing / read.same_as.relative_path()));
-    add_member(read.name, original != members_.end() ? original->second : std::move(read.contents));
+    read.same_as.empty()
+        ? add_member(read.name, std::make_shared<const std::string>(std::move(read.contents)))
+        : links.push_back(std::move(read));
   });
+  // One that leads nowhere is an empty file, which a reader that needs it will name.
+  for (const ArchiveMember& link : links) {
+    const auto original = members_.find(key_of(existing / link.same_as.relative_path()));
+    add_member(link.name,
+               original != members_.end() ? original->second : std::make_shared<const std::string>());
+  }
 }
 
-void FileTree::add_member(const fs::path& name, std::string contents) {
+void FileTree::add_member(const fs::path& name, Contents contents) {
   const fs::path inside = name.lexically_normal().relative_path();
   if (std::any_of(inside.begin(), inside.end(), is_hidden)) return;
   if (std::distance(inside.begin(), inside.end()) > most_member_levels)
@@ -71,7 +79,7 @@ std::vector<FileTree::Entry> FileTree::list(const fs::path& folder) const {
 const std::string& FileTree::member(const fs::path& file) const {
   const auto found = members_.find(key_of(file));
   if (found == members_.end()) throw InputError(file, " is missing");
-  return found->second;
+  return *found->second;
 }
 
 int64_t FileTree::size(const fs::path& file) const {

@@ -42,11 +42,14 @@ class FileTree {
                                const std::function<bool(const fs::path&)>& matches) const;
 
  private:
-  void add_member(const fs::path& name, std::string contents);
+  /// Links share them.
+  using Contents = std::shared_ptr<const std::string>;
+
+  void add_member(const fs::path& name, Contents contents);
   const std::string& member(const fs::path& file) const;
 
   std::optional<fs::path> archive_;
-  std::unordered_map<std::string, std::string> members_;
+  std::unordered_map<std::string, Contents> members_;
   /// Each folder's names, with whether they are folders.
   std::unordered_map<std::string, std::map<std::string, bool>> folders_;
 };

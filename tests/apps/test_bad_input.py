@@ -56,3 +56,20 @@ class BadInput(ProgramTest):
         self.assert_refused(["--out", "run", "--resume", "--lr", 0.1], "lr was '0.001' and is now '0.1'")
         self.assert_refused(["--out", "run", "--overwrite", "--exempt", "fc9"], "fc9")
         self.assertEqual({path: path.read_bytes() for path in (self.folder / "run").iterdir()}, before)
+
+    def test_other_peoples_files_are_never_replaced(self):
+        for name in ("metrics.jsonl", "config.json", "report.html"):
+            (self.folder / name.replace(".", "_")).mkdir()
+            (self.folder / name.replace(".", "_") / name).write_text('{"step": 1}')
+            self.assert_refused(["--out", name.replace(".", "_")], f"{name} would be replaced")
+        self.assert_refused(
+            ["compare", "bf16", "--out", "report_html"], "would be replaced", program="bin/mantissa"
+        )
+        self.train("--out", "run")
+        before = {path: path.read_bytes() for path in (self.folder / "run").iterdir()}
+        self.assert_refused(
+            ["compare", "bf16", "--out", "run", "--overwrite"], "a single run", program="bin/mantissa"
+        )
+        hopeless = ["--model", "resnet9", "--image-size", 8, "--batch-size", 1]
+        self.assert_refused([*hopeless, "--out", "run", "--overwrite"], "batch_norm")
+        self.assertEqual({path: path.read_bytes() for path in (self.folder / "run").iterdir()}, before)

@@ -44,6 +44,13 @@ class Config(ProgramTest):
             self.assertEqual(self.weights("--config", "run/run.toml"), expected)
             self.assertEqual(self.read("run/run.toml"), written)
 
+    def test_a_runs_file_serves_tuning_and_then_the_tuned_policy(self):
+        self.train("--out", "first", "--model", "mnist-cnn", "--profile", "--log-every", 5, "--lr", 0.02)
+        flags = ["--config", "first/run.toml"]
+        self.run_program("bin/mantissa", "tune", *flags, "--precision", "fp8", "--batches", 1)
+        self.assertIn("fp8 over bf16", self.train(*flags, "--policy", "tuned.json", "--plan"))
+        self.assertIn("mnist-cnn", self.train("--init", "first", "--plan"))
+
     def test_each_mistake_is_named(self):
         for text, message in {
             "epoch = 1": "there is no key 'epoch'; the nearest are: epochs",

@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 import random
 import shutil
 import struct
@@ -149,10 +150,32 @@ class DataLayouts(ProgramTest):
         write_files(self.folder, {"set/test/unlabelled.png": png([0] * 256, 16)})
         self.weights("set")
         self.assertIn("36 training and 5 test images", self.output)
+        self.assertIn("of 3 classes (cat, dog, train)", self.output)
+        self.assertIn("did not use the images in set/test", self.output)
         self.write_pictures("set/val", classes=("dogs",))
         self.assert_refused(
             ["--data", "set"], "dogs is a class with no training images; the nearest are: dog"
         )
+
+    def test_published_layouts_keep_their_test_images(self):
+        for number, (train, test) in enumerate(
+            (
+                ("seg_train/seg_train", "seg_test/seg_test"),
+                ("Training_Set", "evaluation"),
+                ("train2017", "val2017"),
+            )
+        ):
+            self.write_pictures(f"{number}/{train}", classes=("cat/images", "dog/a/b"))
+            self.write_pictures(f"{number}/{test}", classes=("cat", "dog"), count=2)
+            self.write_pictures(f"{number}/test", classes=("unknown",))
+            self.weights(number)
+            self.assertIn("24 training and 4 test images of 2 classes (cat, dog)", self.output)
+
+    def test_links_in_an_archive_are_followed(self):
+        self.write_pictures("set")
+        (self.folder / "set/cat/link.png").symlink_to("../dog/00.png")
+        os.link(self.folder / "set/cat/00.png", self.folder / "set/cat/twin.png")
+        self.assertEqual(self.weights(self.pack("set", "gztar")), self.weights("set"))
 
     def test_every_image_is_checked_before_the_first_step(self):
         self.write_pictures("set")
@@ -171,6 +194,8 @@ class DataLayouts(ProgramTest):
     def test_folders_that_name_no_classes(self):
         self.write_pictures("loose", classes=("train", "test"))
         self.assert_refused(["--data", "loose"], "has its images loose")
+        self.write_pictures("nest", classes=("cat/a", "cat/b", "dog/x/y"))
+        self.assert_refused(["--data", "nest"], "classes with folders of their own, such as nest/cat")
         self.write_pictures("single", classes=("cat",))
         self.assert_refused(["--data", "single"], "two or more class folders")
         with zipfile.ZipFile(self.folder / "out.zip", "w") as archive:

@@ -29,27 +29,18 @@ class Explain(ProgramTest):
         return [json.loads(line) for line in self.read(path).splitlines()]
 
     def test_a_diverged_run_says_why_and_keeps_its_last_good_checkpoint(self):
-        flags = [
-            "--precision",
-            "fp16",
-            "--loss-scale",
-            1,
-            "--lr",
-            1000,
-            "--checkpoint-every",
-            1,
-            "--epochs",
-            9,
-        ]
+        flags = ["--precision", "fp16", "--loss-scale", 1, "--lr", 300, "--warmup", 90]
+        flags += ["--checkpoint-every", 1, "--epochs", 9]
         message = self.run_program(self.trainer, *flags, "--out", "run", status=3).stderr
         self.assertRegex(message, r"It starts in \w+ \(\w+, forward\), where the \w+ overflows fp16")
         self.assertIn("lower the learning rate", message)
         diagnosis = json.loads(self.read("run/diagnosis.json"))
         self.assertEqual((diagnosis["diverged"], diagnosis["cause"]), (True, "overflow"))
-        self.assertIn(f"The checkpoint is from step {diagnosis['step'] - 20}.", message)
+        self.assertIn(f"The checkpoint is from step {diagnosis['step'] - 21}.", message)
         self.assertIn(diagnosis["text"], Page(self.read("run/report.html")).text)
         self.assertFalse((self.folder / "run/summary.json").exists())
-        self.train("--init", "run", "--epochs", 0)
+        self.train("--init", "run", "--epochs", 0, "--precision", "fp16", "--out", "good")
+        self.assertIsNotNone(self.summary("good")["test_loss"])
 
     def test_a_short_run_that_only_skips_has_diverged(self):
         self.assert_refused(
@@ -100,6 +91,9 @@ class Explain(ProgramTest):
         )
         self.assertIn("Underflow of e5m2", Page(self.read("run/report.html")).text)
         self.assertNotIn("Underflow", self.train(*flags, "--loss-scale", 16384))
+        self.assertRegex(
+            self.train("--precision", "fp16", "--loss-scale", 1e-9), "Underflow .* output gradient of fc3"
+        )
 
     def test_a_profile_gives_a_verdict_and_a_trace(self):
         output = self.train("--precision", "fp16", "--profile", "--out", "run")
@@ -162,6 +156,8 @@ class Explain(ProgramTest):
         self.assert_refused(
             [*flags, "--out", "parts", "--resume", "--lr", 1], "lr was", program="bin/mantissa"
         )
+        shorter = ["compare", "--out", "whole", "--resume", "--epochs", 1]
+        self.assertIn("cannot be cut to 10", self.run_program("bin/mantissa", *shorter, status=2).stderr)
         parts = json.loads(self.mantissa("compare", "--out", "parts", "--resume"))["candidates"]
         self.assertEqual(
             [candidate["values"] for candidate in parts], [candidate["values"] for candidate in whole]
@@ -182,6 +178,7 @@ class Explain(ProgramTest):
             "tune": "name the precision",
             "tune --precision fp32": "nothing to tune",
             "tune --precision fp8 --budget 0": "positive budget",
+            "tune --precision fp8 --budget 1e-6": "no choice of layers meets",
             "tune --precision fp8 --out odd.json": "would be replaced",
         }.items():
             with self.subTest(arguments):

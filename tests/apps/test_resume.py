@@ -113,6 +113,17 @@ class Resume(ProgramTest):
             for name in ("model.safetensors", "metrics.jsonl"):
                 self.assertEqual(self.read(f"run/{name}"), self.read(f"whole/{name}"))
 
+    def test_a_finished_run_that_goes_on_has_no_stale_results(self):
+        self.train("--out", "run", "--epochs", 1)
+        process = self.start("--out", "run", "--resume", "--epochs", 100_000)
+        self.wait_for_log(process, 2000)
+        process.terminate()
+        process.wait()
+        self.assertIn(b"The run has not finished.", self.read("run/report.html"))
+        self.train("--init", "run", "--out", "copy", "--epochs", 0)
+        latest = tensors_in(self.read("run/checkpoint.safetensors"))["model.fc1.weight"]
+        self.assertEqual(tensors_in(self.read("copy/model.safetensors"))["fc1.weight"], latest)
+
     def test_what_differs_is_named(self):
         self.train("--out", "run", "--max-steps", 3)
         resume = ["--out", "run", "--resume"]

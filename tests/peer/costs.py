@@ -41,7 +41,10 @@ def statistics_cost(folder):
     for name, command in RUNS.items():
         for precision in ("fp16", "fp8"):
             plain = f"{command} --precision {precision}"
-            ratios = [step_seconds(f"{plain} --stats-every 1", folder) / step_seconds(plain, folder) for _ in range(3)]
+            ratios = [
+                step_seconds(f"{plain} --stats-every 1", folder) / step_seconds(plain, folder)
+                for _ in range(3)
+            ]
             print(f"{name} {precision}: {statistics.median(ratios) - 1:.2f}% at every 100 steps", flush=True)
 
 
@@ -55,18 +58,27 @@ def loading_cost(data, folder):
         archive = shutil.make_archive(batches, "tar", batches)
         for path in (data / "cifar10-jpeg").glob("*/*"):
             for copy in range(times):
-                shutil.copytree(path, images / path.parent.name / path.name / str(copy), copy_function=os.link)
+                shutil.copytree(
+                    path, images / path.parent.name / path.name / str(copy), copy_function=os.link
+                )
         for kind, path in (("batches", batches), ("tar archive", archive), ("JPEG folders", images)):
             command = ["/usr/bin/time", "-f", "[%e, %M]", BIN / "train_cifar", "--data", path, "--plan"]
             runs = [subprocess.run(command, capture_output=True, check=True).stderr for _ in range(2)]
             seconds, kibibytes = min(map(json.loads, runs))
-            print(f"{kind}, {60_000 * times} images: {seconds} s, {kibibytes * 1024 / 1e6:.0f} MB", flush=True)
+            print(
+                f"{kind}, {60_000 * times} images: {seconds} s, {kibibytes * 1024 / 1e6:.0f} MB", flush=True
+            )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["statistics", "loading"])
-    parser.add_argument("--data", type=Path, default=Path.home() / ".cache/mantissa", help="for loading: has cifar-10-batches-bin and cifar10-jpeg/SPLIT/CLASS")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=Path.home() / ".cache/mantissa",
+        help="for loading: has cifar-10-batches-bin and cifar10-jpeg/SPLIT/CLASS",
+    )
     options = parser.parse_args()
     # Beside the data, as hard links cannot leave a file system.
     with tempfile.TemporaryDirectory(dir=options.data) as scratch:

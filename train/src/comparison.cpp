@@ -42,16 +42,35 @@ fs::path trial_folder(const fs::path& folder, std::string name, uint64_t seed) {
 void check_comparison(const ComparisonOptions& options) {
   if (options.candidates.size() < 2 || options.seeds.empty())
     throw InputError("a comparison needs a baseline, another precision, and a seed");
+  if (fs::exists(options.folder / metrics_file))
+    throw InputError(options.folder, " is the folder of a single run; choose another --out");
+  const bool is_new = options.earlier_run == EarlierRun::refuse;
   std::set<fs::path> folders;
   for (const uint64_t seed : options.seeds) {
     for (const Candidate& candidate : options.candidates) {
       const fs::path folder = trial_folder(options.folder, candidate.name, seed);
       if (!folders.insert(folder).second)
         throw InputError(in_quotes(candidate.name), " is in the comparison twice, or a name much like it is");
-      if (options.earlier_run == EarlierRun::refuse && fs::exists(folder / checkpoint_file))
+      if (is_new && fs::exists(folder / checkpoint_file))
         throw InputError(options.folder,
                          " already holds a comparison; go on with --resume, replace it with --overwrite, or "
                          "choose another --out");
+    }
+  }
+  for (const char* name : {comparison_file, report_file}) {
+    if (is_new && fs::exists(options.folder / name))
+      throw InputError(options.folder / name,
+                       " would be replaced; allow that with --overwrite, or choose another --out");
+  }
+}
+
+/// All at once, so that a comparison that is then stopped does not resume into the old one's runs.
+void clear_trials(const ComparisonOptions& options) {
+  for (const char* name : {comparison_file, report_file}) fs::remove(options.folder / name);
+  for (const uint64_t seed : options.seeds) {
+    for (const Candidate& candidate : options.candidates) {
+      for (const char* name : {checkpoint_file, summary_file, model_file, metrics_file})
+        fs::remove(trial_folder(options.folder, candidate.name, seed) / name);
     }
   }
 }
@@ -106,6 +125,7 @@ std::vector<CandidateResult> compare(const ComparisonOptions& options,
                                      const std::function<RunSummary(const Trial&)>& train) {
   check_comparison(options);
   create_folder(options.folder);
+  if (options.earlier_run == EarlierRun::overwrite) clear_trials(options);
   std::vector<CandidateResult> results;
   for (const Candidate& candidate : options.candidates) results.push_back({candidate.name});
   // Seed by seed, so that a machine's changing speed falls on all candidates alike.
@@ -114,12 +134,16 @@ std::vector<CandidateResult> compare(const ComparisonOptions& options,
       Trial trial{options.candidates[i], seed, trial_folder(options.folder, results[i].name, seed),
                   options.earlier_run};
       if (trial.earlier_run == EarlierRun::resume && !fs::exists(trial.folder / metrics_file))
-        trial.earlier_run = EarlierRun::refuse;
+        trial.earlier_run = EarlierRun::overwrite;
       manual_seed(seed);
       try {
         const RunSummary summary = train(trial);
         if (!summary.metrics.contains(options.metric))
           throw InputError("the runs have no metric named ", in_quotes(options.metric));
+        if (summary.progress.steps > summary.progress.total_steps)
+          throw InputError(trial.folder, " has taken ", summary.progress.steps,
+                           " steps, so a comparison that it is in cannot be cut to ",
+                           summary.progress.total_steps);
         results[i].values.emplace_back(summary.metrics.at(options.metric));
         results[i].seconds += summary.progress.seconds;
       } catch (const DivergenceError&) {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "diagnoser.h"
+#include "replay.h"
 #include "watched_steps.h"
 
 #include "mantissa/ops/creation.h"
@@ -42,13 +43,15 @@ class RunLoop {
   RunSummary run() {
     std::optional<InterruptionGuard> guard;
     if (options_.stops_on_signals) guard.emplace();
-    folder_.has_checkpoint_to_resume() ? resume() : folder_.begin(0, 0);
+    folder_.has_checkpoint_to_resume() ? resume() : begin();
     refresh_progress();
     listener_.on_start(progress_);
     RunSummary summary;
     try {
       summary.metrics = train_and_evaluate();
     } catch (const Interrupted& error) {
+      folder_.drop_previous_checkpoint();
+      folder_.write_report();
       throw Interrupted(error.what(), " after step ", progress_.steps,
                         saved_step_ == progress_.steps ? ", which is saved" : "");
     } catch (const DivergenceError& error) {
@@ -56,6 +59,7 @@ class RunLoop {
     }
     refresh_progress();
     summary.progress = progress_;
+    folder_.drop_previous_checkpoint();
     steps_.finish(summary);
     folder_.finish(trainer_, summary);
     guard.reset();
@@ -103,11 +107,12 @@ class RunLoop {
 
     if (logs) log_training();
     // The weights of a run that is failing must not replace the last good ones.
-    if (is_stopping || (owes_checkpoint_ && (incurable_streak_ == 0 || is_last))) {
+    if ((is_stopping && incurable_streak_ <= 1) ||
+        (owes_checkpoint_ && (incurable_streak_ == 0 || is_last))) {
       check_weights();
       save();
-      throw_if_interrupted();
     }
+    if (is_stopping) throw_if_interrupted();
     return at_epoch_end() ? std::optional(evaluate()) : std::nullopt;
   }
 
@@ -117,6 +122,7 @@ class RunLoop {
     const amp::LossScaler& scaler = trainer_.scaler();
     const bool is_incurable = step.skipped() && (!std::isfinite(step.loss()) || scaler.futile_skips() > 0);
     incurable_streak_ = is_incurable ? std::max(incurable_streak_ + 1, scaler.futile_skips()) : 0;
+    if (!is_incurable && std::exchange(previous_saved_step_, {})) folder_.drop_previous_checkpoint();
     scaler.check_progress();
     if (!is_incurable) return;
     if (!first_diagnosis_) {
@@ -142,6 +148,10 @@ class RunLoop {
     const bool is_streak = scaler.futile_skips() >= scaler.scaling().max_futile_skips;
     const std::string text =
         concat(is_streak ? scaler.describe_skips() : error.what(), ". ", to_string(diagnosis));
+    if (previous_saved_step_) {
+      folder_.restore_previous_checkpoint();
+      saved_step_ = previous_saved_step_;
+    }
     if (logged_step_ < progress_.steps) log_training();
     RunSummary summary{progress_};
     steps_.finish(summary);
@@ -194,11 +204,33 @@ class RunLoop {
             {"window_start", whole(window_start_)}};
   }
 
+  /// The update just before a checkpoint may be the fatal one, so the previous one stays until a step
+  /// succeeds.
   void save() {
     folder_.sync_logs();
-    save_checkpoint(folder_.checkpoint_path(), trainer_, options_.settings, position(), options_.files);
+    if (!previous_saved_step_ && folder_.keep_previous_checkpoint()) previous_saved_step_ = saved_step_;
+    try {
+      save_checkpoint(folder_.checkpoint_path(), trainer_, options_.settings, position(), options_.files);
+    } catch (const Error&) {
+      folder_.drop_previous_checkpoint();
+      throw;
+    }
+    folder_.mark_unfinished();
     saved_step_ = progress_.steps;
     owes_checkpoint_ = false;
+  }
+
+  void begin() {
+    // A model that cannot take its first batch must not cost the run that it was to replace.
+    if (folder_.replaces_results() && progress_.total_steps > 0) {
+      replay(trainer_.model(), [&] {
+        task_.select_batch(0, 0);
+        const amp::Autocast autocast = trainer_.autocast();
+        const NoGrad no_grad;
+        task_.loss();
+      });
+    }
+    folder_.begin(0, 0, /*has_steps_to_take=*/true);
   }
 
   void resume() {
@@ -209,10 +241,8 @@ class RunLoop {
     earlier_seconds_ = saved.at("seconds").item();
     window_start_ = saved.at("window_start").item<int64_t>();
     saved_step_ = progress_.steps;
-    // With no step left to take, the last step's statistics would not be made again.
-    folder_.begin(
-        saved.at("metrics_bytes").item<int64_t>(),
-        progress_.steps < progress_.total_steps ? saved.at("statistics_bytes").item<int64_t>() : INT64_MAX);
+    folder_.begin(saved.at("metrics_bytes").item<int64_t>(), saved.at("statistics_bytes").item<int64_t>(),
+                  progress_.steps < progress_.total_steps);
   }
 
   Trainer& trainer_;
@@ -228,7 +258,7 @@ class RunLoop {
   Tensor window_loss_ = zeros({}, {DType::f32, trainer_.optimizer().device()});
   int64_t window_start_ = trainer_.optimizer().updates();
   int64_t logged_step_ = 0;
-  std::optional<int64_t> saved_step_;
+  std::optional<int64_t> saved_step_, previous_saved_step_;
   bool owes_checkpoint_ = false;
   int64_t incurable_streak_ = 0;  ///< Skips in a row that a lower loss scale would not have saved.
   std::optional<Diagnosis> first_diagnosis_;

@@ -57,6 +57,7 @@ std::string statistics_line(int64_t step, const amp::Statistics& statistics) {
   std::string line = to_text({{"step", step},
                               {"loss_scale", statistics.loss_scale},
                               {"skipped", statistics.was_skipped},
+                              {"sees_all_losses", statistics.sees_all_losses},
                               {"largest_output", largest_output},
                               {"findings", findings}},
                              -1);

@@ -13,9 +13,24 @@ namespace {
 constexpr std::array record_files{report_file,    statistics_file, plan_file,
                                   diagnosis_file, profile_file,    trace_file};
 
-/// A run that stopped before its first checkpoint has left nothing worth keeping.
-bool holds_results(const fs::path& folder, const fs::path& checkpoint) {
-  return fs::exists(checkpoint) || fs::exists(folder / model_file) || fs::exists(folder / summary_file);
+constexpr const char* previous_checkpoint_file = "checkpoint.previous.safetensors";
+
+enum class Holding : uint8_t {
+  no_run,
+  early_try,  ///< A run that ended before its first checkpoint, and so left nothing worth keeping.
+  results,
+};
+
+Holding holding_of(const fs::path& folder) {
+  for (const char* name : {checkpoint_file, model_file, summary_file}) {
+    if (fs::exists(folder / name)) return Holding::results;
+  }
+  // Other trainers write a metrics.jsonl too.
+  std::string first_line;
+  std::getline(std::ifstream(folder / metrics_file), first_line);
+  const bool is_ours = fs::exists(folder / metrics_file) && fs::exists(folder / statistics_file) &&
+                       (first_line.empty() || first_line.find(R"("skipped_steps":)") != std::string::npos);
+  return is_ours ? Holding::early_try : Holding::no_run;
 }
 
 bool has_contents(const fs::path& file, const std::string& contents) {
@@ -27,30 +42,30 @@ bool has_contents(const fs::path& file, const std::string& contents) {
 
 RunFolder::RunFolder(const RunOptions& options) : options_(options), path_(options.folder) {
   if (options.earlier_run != EarlierRun::resume) create_folder(path_);
-  // The log is the lock. It is made only once the folder is accepted, which is then checked again under it.
-  const bool has_begun = fs::exists(metrics_path());
-  if (!has_begun) check_earlier_run(has_begun);
+  // The log is the lock, and is made only once the folder is accepted. A live run is named before anything
+  // else.
+  if (!fs::exists(metrics_path())) check_earlier_run();
   metrics_.emplace(metrics_path());
-  check_earlier_run(has_begun);
+  check_earlier_run();
 }
 
-void RunFolder::check_earlier_run(bool has_begun) const {
-  const bool has_results = holds_results(path_, checkpoint_path());
-  if (options_.earlier_run == EarlierRun::resume && !fs::exists(checkpoint_path()) &&
-      (has_results || !has_begun)) {
+void RunFolder::check_earlier_run() const {
+  const Holding holding = holding_of(path_);
+  if (options_.earlier_run == EarlierRun::overwrite || has_checkpoint_to_resume() ||
+      holding == Holding::early_try)
+    return;
+  if (options_.earlier_run == EarlierRun::resume && (holding == Holding::results || !metrics_)) {
     throw InputError("cannot resume: there is no ", checkpoint_path(),
                      "; name the run's folder with --out, or start without --resume");
   }
-  if (options_.earlier_run != EarlierRun::refuse) return;
-  if (has_results) {
+  if (holding == Holding::results) {
     throw InputError(
         path_,
         " already holds a run; go on with --resume, replace it with --overwrite, or choose another --out");
   }
-  // An earlier try, which left nothing worth keeping, wrote its own.
-  if (has_begun) return;
   std::vector<std::string> names = options_.reserved_files;
   names.insert(names.end(), record_files.begin(), record_files.end());
+  if (metrics_ && metrics_->size() > 0) names.emplace_back(metrics_file);
   for (const auto& entry : options_.files) names.push_back(entry.first);
   for (const std::string& name : names) {
     const fs::path file = path_ / name;
@@ -59,11 +74,16 @@ void RunFolder::check_earlier_run(bool has_begun) const {
   }
 }
 
+bool RunFolder::replaces_results() const {
+  return options_.earlier_run == EarlierRun::overwrite && holding_of(path_) == Holding::results;
+}
+
 bool RunFolder::has_checkpoint_to_resume() const {
   return options_.earlier_run == EarlierRun::resume && fs::exists(checkpoint_path());
 }
 
-void RunFolder::begin(int64_t metrics_bytes, int64_t statistics_bytes) {
+void RunFolder::begin(int64_t metrics_bytes, int64_t statistics_bytes, bool has_steps_to_take) {
+  drop_previous_checkpoint();
   if (!has_checkpoint_to_resume()) {
     for (const char* name : {summary_file, model_file, checkpoint_file}) fs::remove(path_ / name);
     for (const char* name : record_files) fs::remove(path_ / name);
@@ -73,10 +93,32 @@ void RunFolder::begin(int64_t metrics_bytes, int64_t statistics_bytes) {
   const Json diagnosis =
       Json::parse(std::ifstream(path_ / diagnosis_file), nullptr, /*allow_exceptions=*/false);
   if (diagnosis.contains("diverged") && diagnosis["diverged"] == true) fs::remove(path_ / diagnosis_file);
-  for (const auto& [name, contents] : options_.files) write_text_file(path_ / name, contents);
   metrics_->keep_first(metrics_bytes);
-  statistics_.emplace(path_ / statistics_file).keep_first(statistics_bytes);
+  // With no step to take, the last step's statistics would not be made again, and the run's files still
+  // describe it.
+  statistics_.emplace(path_ / statistics_file);
+  if (has_steps_to_take) statistics_->keep_first(statistics_bytes);
+  for (const auto& [name, contents] : options_.files) {
+    if (has_steps_to_take || !has_checkpoint_to_resume() || !fs::exists(path_ / name))
+      write_text_file(path_ / name, contents);
+  }
 }
+
+bool RunFolder::keep_previous_checkpoint() const {
+  std::error_code error;
+  fs::create_hard_link(checkpoint_path(), path_ / previous_checkpoint_file, error);
+  return !error;
+}
+
+void RunFolder::drop_previous_checkpoint() const { fs::remove(path_ / previous_checkpoint_file); }
+
+void RunFolder::restore_previous_checkpoint() const {
+  fs::rename(path_ / previous_checkpoint_file, checkpoint_path());
+}
+
+void RunFolder::mark_unfinished() const { fs::remove(path_ / summary_file); }
+
+void RunFolder::write_report() const { train::write_report({path_}, path_ / report_file); }
 
 void RunFolder::sync_logs() const {
   metrics_->sync();
@@ -106,7 +148,7 @@ void RunFolder::write_diagnosis(int64_t step, const Diagnosis& diagnosis, const 
   json.update(json_of(diagnosis));
   if (!error.empty()) json["text"] = error;
   write_text_file(path_ / diagnosis_file, to_text(json, 2));
-  if (!error.empty()) write_report({path_}, path_ / report_file);
+  if (!error.empty()) write_report();
 }
 
 void RunFolder::log(const Progress& progress, const Metrics& metrics) {
@@ -130,7 +172,7 @@ void RunFolder::finish(const Trainer& trainer, const RunSummary& summary) const 
   json["policy"] = Json::parse(amp::to_json(trainer.policy()));
   json["settings"] = options_.settings;
   write_text_file(path_ / summary_file, to_text(json, 2));
-  write_report({path_}, path_ / report_file);
+  write_report();
 }
 
 }  // namespace mantissa::train

@@ -21,7 +21,17 @@ class RunFolder {
 
   /// Cuts the logs back to where they were at the checkpoint, removes the other files of a run that is being
   /// overwritten, and writes those of the options.
-  void begin(int64_t metrics_bytes, int64_t statistics_bytes);
+  void begin(int64_t metrics_bytes, int64_t statistics_bytes, bool has_steps_to_take);
+  bool replaces_results() const;
+
+  /// Gives the checkpoint a second name, under which it outlasts the next. False if there is none, or the
+  /// file system cannot.
+  bool keep_previous_checkpoint() const;
+  void drop_previous_checkpoint() const;
+  void restore_previous_checkpoint() const;
+  /// Once the checkpoint has moved on, the summary of an earlier finish is wrong.
+  void mark_unfinished() const;
+
   /// Appends a line to metrics.jsonl.
   void log(const Progress& progress, const Metrics& metrics);
   void log(const Progress& progress, const amp::Statistics& statistics);
@@ -34,12 +44,13 @@ class RunFolder {
   void write_profile(const Profiler& profiler) const;
   /// With the `error` that ends the run, if one does, it also writes the report.
   void write_diagnosis(int64_t step, const Diagnosis& diagnosis, const std::string& error = "") const;
+  void write_report() const;
   /// Writes the weights, the summary and the report.
   void finish(const Trainer& trainer, const RunSummary& summary) const;
 
  private:
   std::filesystem::path metrics_path() const { return path_ / metrics_file; }
-  void check_earlier_run(bool has_begun) const;
+  void check_earlier_run() const;
 
   const RunOptions& options_;
   std::filesystem::path path_;

@@ -41,15 +41,16 @@ class GradientGauge {
                        signal_ == 0 ? "all zero" : "not finite");
   }
 
-  double error_under(const amp::Policy& policy) const {
+  double error_under(const amp::Policy& policy, std::optional<double> fixed_scale) const {
     const amp::ResolvedPolicy resolved(policy, model_);
     double noise = 0;
     for (size_t batch = 0; batch < references_.size() && std::isfinite(noise); ++batch) {
       // As a dynamic scaler would, it takes the highest scale that does not overflow.
+      const double highest = fixed_scale.value_or(policy.needs_loss_scaling() ? 0x1p16 : 1);
       double batch_noise = HUGE_VAL;
-      for (double scale = policy.needs_loss_scaling() ? 0x1p16 : 1; scale >= 1 && !std::isfinite(batch_noise);
-           scale /= 16)
-        replay(model_, [&] { batch_noise = noise_of(resolved, batch, scale); });
+      for (int shift = 0;
+           !std::isfinite(batch_noise) && std::ldexp(highest, -shift) >= fixed_scale.value_or(1); shift += 4)
+        replay(model_, [&] { batch_noise = noise_of(resolved, batch, std::ldexp(highest, -shift)); });
       noise += batch_noise;
     }
     return std::isfinite(noise) ? std::sqrt(noise / signal_) : HUGE_VAL;
@@ -184,7 +185,7 @@ class Tuner {
     if (const auto known = errors_.find(narrow); known != errors_.end()) return known->second;
     if (options_.on_progress)
       options_.on_progress(std::ssize(errors_), std::max(2 * std::ssize(layers_), std::ssize(errors_) + 1));
-    return errors_[narrow] = gauge_.error_under(with_masters(policy_for(narrow)));
+    return errors_[narrow] = gauge_.error_under(with_masters(policy_for(narrow)), options_.loss_scale);
   }
 
   /// Independent errors add as squares. They are not quite independent, so every choice is measured.

@@ -55,8 +55,16 @@ std::string findings_html(const RunRecord& run, size_t place, bool is_named) {
   }
   std::vector<std::string> sentences{outcome_of(run)};
   sentences.insert(sentences.end(), run.findings.begin(), run.findings.end());
-  if (run.findings.empty() && run.statistics.is_object() && !run.diagnosis.is_object())
+  if (const auto loss = run.curves.find("loss");
+      loss != run.curves.end() && loss->second.back().value > 10 * std::abs(loss->second[0].value))
+    sentences.push_back(concat("The loss has risen from ", brief(loss->second[0].value), " to ",
+                               brief(loss->second.back().value), ": lower the learning rate."));
+  if (run.statistics.is_object() && run.statistics.at("sees_all_losses") == false) {
+    sentences.emplace_back(
+        "What 16-bit results lose to underflow was not measured; --stats-every does that.");
+  } else if (run.statistics.is_object() && run.findings.empty() && !run.diagnosis.is_object()) {
     sentences.emplace_back("No measured tensor shows harmful underflow or saturation.");
+  }
   if (run.profile.is_object()) sentences.push_back(join(run.profile.at("findings"), " "));
   for (const std::string& sentence : sentences) html += "\n<li>" + escaped(sentence);
   return html + "</ul></div>\n";
@@ -78,8 +86,7 @@ std::string details_html(const RunRecord& run, int level) {
         heading("Tensors against their formats, at step " + run.statistics.at("step").dump()) +
         R"(<p class="aside">Magnitudes as each format meets them, after the loss scale and any quantiser's: )"
         R"(<span class="fine">normal</span> <span class="coarse">subnormal</span> <span class="lost">out of range</span>. )"
-        "Zeros are not drawn, and dB is the signal-to-noise ratio. What 16-bit results lose shows only with "
-        "--stats-every.</p>\n" +
+        "Zeros are not drawn, and dB is the signal-to-noise ratio.</p>\n" +
         histogram_charts(run.statistics);
   }
   if (run.plan.is_object()) {

@@ -54,6 +54,7 @@ struct LayerStatistics {
 struct Statistics {
   double loss_scale = 1;
   bool was_skipped = false;
+  bool sees_all_losses = true;          ///< False if some tensor was seen only after its rounding.
   std::vector<LayerStatistics> layers;  ///< In the order of the forward pass.
 };
 

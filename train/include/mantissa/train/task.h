@@ -18,7 +18,7 @@ class Task {
   virtual int64_t batches_per_epoch() const = 0;
   /// Makes a batch current, and returns how many samples it has. The same arguments must give the same batch.
   virtual int64_t select_batch(int64_t epoch, int64_t index) = 0;
-  /// The mean loss of the current batch.
+  /// The mean loss of the current batch. It may be asked for more than once.
   virtual Tensor loss() = 0;
   /// A run calls it with the model in eval(). A long one should call throw_if_interrupted() now and then.
   virtual Metrics evaluate() = 0;

@@ -12,6 +12,8 @@ struct TuningOptions {
   /// of those.
   double budget = 0.25;
   int64_t batches = 16;
+  /// By default the highest that does not overflow, if the policy needs one.
+  std::optional<double> loss_scale;
   /// Called before each policy is measured, with the number so far and about how many there will be.
   std::function<void(int64_t done, int64_t expected)> on_progress;
 };
