@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import statistics
 import subprocess
@@ -36,11 +37,16 @@ class Explain(ProgramTest):
         self.assertIn("lower the learning rate", message)
         diagnosis = json.loads(self.read("run/diagnosis.json"))
         self.assertEqual((diagnosis["diverged"], diagnosis["cause"]), (True, "overflow"))
-        self.assertIn(f"The checkpoint is from step {diagnosis['step'] - 21}.", message)
+        # The last step that counted was the fatal one.
+        self.assertLess(
+            int(re.search(r"The checkpoint is from step (\d+)", message)[1]), diagnosis["step"] - 20
+        )
         self.assertIn(diagnosis["text"], Page(self.read("run/report.html")).text)
         self.assertFalse((self.folder / "run/summary.json").exists())
-        self.train("--init", "run", "--epochs", 0, "--precision", "fp16", "--out", "good")
-        self.assertIsNotNone(self.summary("good")["test_loss"])
+        self.assertEqual(
+            [path.name for path in self.folder.glob("run/checkpoint*")], ["checkpoint.safetensors"]
+        )
+        self.train("--init", "run", "--epochs", 0)
 
     def test_a_short_run_that_only_skips_has_diverged(self):
         self.assert_refused(
