@@ -34,8 +34,9 @@ struct Totals {
 
 void add_reasons(const Profile& profile, const Totals& totals, std::vector<std::string>& sentences) {
   if (totals.emulated > totals.fp32_products / 2) {
-    sentences.push_back(concat("This device does not multiply ", profile.precision,
-                               " itself, so the products are emulated in a wider format and cannot gain."));
+    sentences.push_back(
+        concat("Here the products are emulated: their kernels multiply in a wider format than ",
+               profile.precision, ", so they cannot gain."));
   } else if (totals.fp32_products < totals.products * even_factor) {
     sentences.push_back(
         concat("The products take ", brief(totals.products), " ms against ", brief(totals.fp32_products),

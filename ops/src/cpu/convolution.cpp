@@ -1,6 +1,7 @@
 #include "cpu/direct_convolution.h"
 #include "cpu/kernels.h"
 #include "cpu/onednn.h"
+#include "cpu/winograd.h"
 
 namespace mantissa::ops::cpu {
 namespace {
@@ -156,12 +157,24 @@ void in_best_dtype(DType dtype, Pass pass) {
   if (!has_native_products(dtype) || !pass(dtype)) pass(DType::f32);
 }
 
+/// Its products are in f32, as a transformed value does not fit 16 bits. A quarter of the multiplications
+/// outweighs the doubled rate of AVX-512's bf16, but not AMX.
+bool takes_winograd(const Tensor& input, const Tensor& weight, const Convolution& convolution) {
+  static const bool has_amx = onednn::may_use(dnnl::cpu_isa::avx512_core_amx);
+  return !(has_amx && input.dtype() == DType::bf16) &&
+         winograd::suits(input.shape(), weight.shape(), convolution);
+}
+
 }  // namespace
 
 void conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Convolution& convolution,
             Tensor& output) {
   if (direct::suits(input, weight, convolution))
     return direct::forward(input, weight, bias, convolution, output);
+  if (takes_winograd(input, weight, convolution)) {
+    note_kernel("Winograd", DType::f32);
+    return winograd::forward(input, weight, bias, convolution, output);
+  }
   const Problem problem(input, weight, output, convolution);
   in_best_dtype(input.dtype(),
                 [&](DType dtype) { return problem.forward(dtype, input, weight, bias, output); });
@@ -173,17 +186,25 @@ void conv2d_backward(const Tensor& grad, const Tensor& output, const Tensor& inp
     return direct::backward(grad, output, input, weight, convolution, gradients);
   }
   const Problem problem(input, weight, grad, convolution);
-  // Prepared once for all three gradients, in the dtype that they will most likely use.
-  const DType likely = has_native_products(input.dtype()) ? input.dtype() : DType::f32;
+  const bool is_winograd = takes_winograd(input, weight, convolution);
+  // Prepared once for all three gradients, in the dtype that they will most likely use. Winograd widens as it
+  // reads.
+  const DType likely =
+      is_winograd ? grad.dtype() : (has_native_products(input.dtype()) ? input.dtype() : DType::f32);
   const Tensor masked =
       convolution.activation == Activation::relu ? ops::map(Formula::relu_grad, likely, grad, output) : grad;
   const Tensor sum_grad = packed(masked, channels_last(), likely);
-  if (gradients.input.defined()) {
+  const Size2d padding = convolution.window.padding;
+  if (gradients.input.defined() && is_winograd) {
+    winograd::input_gradient(sum_grad, weight, padding, gradients.input);
+  } else if (gradients.input.defined()) {
     in_best_dtype(likely, [&](DType dtype) {
       return problem.input_gradient(dtype, sum_grad, weight, gradients.input);
     });
   }
-  if (gradients.weight.defined()) {
+  if (gradients.weight.defined() && is_winograd) {
+    winograd::weight_gradient(sum_grad, input, padding, gradients.weight);
+  } else if (gradients.weight.defined()) {
     in_best_dtype(likely, [&](DType dtype) {
       return problem.weight_gradient(dtype, sum_grad, input, gradients.weight);
     });

@@ -41,6 +41,23 @@ struct ImageWindow {
   Window window;
 };
 
+/// The steps of Winograd's convolution, each from one square of pixels to another. The sides are in the
+/// comments.
+enum class WinogradStep : uint8_t {
+  input,            ///< 6 to 6
+  filter,           ///< 3 to 6
+  output,           ///< 6 to 4
+  output_gradient,  ///< 4 to 6
+  filter_gradient,  ///< 6 to 3
+};
+
+/// Pixels in row-major order, each of `channels` floats, which is a multiple of vector_slack.
+struct WinogradSquare {
+  const float* const* sources;
+  float* results;
+  int64_t result_stride, channels;
+};
+
 /// result = round(values * multipliers) * inverses. `result` may be `values`.
 struct RoundingTile {
   static constexpr int64_t most = 1024;
@@ -111,6 +128,8 @@ struct SimdKernels {
   /// VectorProduct, what passes the end of a result row never harms the next row.
   void (*transpose)(const float* source, int64_t rows, int64_t columns, int64_t source_row, float* result,
                     int64_t result_row);
+
+  void (*winograd)(WinogradStep step, const WinogradSquare& square);
 
   // These need slack after every array.
   /// `windows` holds, `window_stride` apart, the [kernel width][channels] gradient of each window along each

@@ -67,5 +67,6 @@ void add_image_kernels(SimdKernels& table);
 void add_norm_kernels(SimdKernels& table);
 void add_product_kernels(SimdKernels& table);
 void add_rounding_kernels(SimdKernels& table);
+void add_winograd_kernels(SimdKernels& table);
 
 }  // namespace mantissa::ops::cpu::MANTISSA_SIMD_VARIANT
