@@ -28,11 +28,11 @@ double largest_finite(Inputs tensors) {
 }
 
 template <class Event>
-Fault fault_in(const Event& event, Pass pass, std::string name, const Tensor& tensor, Inputs inputs) {
+Fault fault_in(const Event& event, Pass pass, const std::string& name, const Tensor& tensor, Inputs inputs) {
   return {.layer = event.scope != nullptr ? std::optional(event.scope->path()) : std::nullopt,
           .op = std::string(event.op.name()),
           .pass = pass,
-          .tensor = std::move(name),
+          .tensor = name,
           .format = format_name(tensor.dtype()),
           .is_nan = std::isnan(amax(tensor)),
           .largest_input = largest_finite(inputs)};

@@ -1,6 +1,7 @@
 """Gives each model the same weights and batch here and in PyTorch, and fails if the results differ."""
 
 import argparse
+import functools
 import sys
 import tempfile
 from pathlib import Path
@@ -30,7 +31,7 @@ def classifier_case(name, folder):
     model = make()
     save_file(model.state_dict(), folder / "model.safetensors")
     batch = {"images": torch.randn(4, *shape), "labels": torch.randint(10, (4,))}
-    return model, batch, model(batch["images"])
+    return model, batch, lambda: model(batch["images"])
 
 
 def bart_case(_, folder):
@@ -45,16 +46,32 @@ def bart_case(_, folder):
         "decoder_input_ids": torch.randint(4, 8000, (3, 9)),
     }
     labels = torch.randint(4, 8000, (3, 9)).where(mask[:, :9], -100)
-    return model, {**inputs, "labels": labels}, model(**inputs).logits
+    return model, {**inputs, "labels": labels}, lambda: model(**inputs).logits
 
 
 def compare_gradients(name, folder):
     torch.manual_seed(0)
-    model, batch, logits = (bart_case if name == "bart" else classifier_case)(name, folder)
-    functional.cross_entropy(logits.flatten(0, -2), batch["labels"].flatten(), label_smoothing=0.1).backward()
+    model, batch, forward = (bart_case if name == "bart" else classifier_case)(name, folder)
     save_file(batch, folder / "batch.safetensors")
     output_of(TESTS / "probe", "gradients", name, folder)
     ours = load_file(folder / "result.safetensors")
+    with torch.no_grad():
+        fresh = {path: value.clone() for path, value in model.state_dict().items()}
+        outputs = [difference(ours["logits"], forward())]
+        model.load_state_dict(fresh)
+
+    # Among a million values, the last bits can turn a ReLU or a maximum the other way, and with it a whole
+    # path of the gradient. So each convolution is compared, and then PyTorch goes on from our values.
+    def adopt(path, _module, _inputs, output):
+        outputs.append(difference(ours[path], output))
+        return output - output.detach() + ours[path]
+
+    for path, module in model.named_modules():
+        if path in ours:
+            module.register_forward_hook(functools.partial(adopt, path))
+    functional.cross_entropy(
+        forward().flatten(0, -2), batch["labels"].flatten(), label_smoothing=0.1
+    ).backward()
 
     # A bias before a batch norm, or of attention's keys, has no true gradient: what is computed is noise.
     floor = 0.01 * max(parameter.grad.norm().item() for parameter in model.parameters())
@@ -64,7 +81,7 @@ def compare_gradients(name, folder):
     state = max(
         difference(value.float(), expected[path].float(), 1e-30) for path, value in model.state_dict().items()
     )
-    return difference(ours["logits"], logits), gradients, state
+    return max(outputs), gradients, state
 
 
 def compare_published(source, folder):

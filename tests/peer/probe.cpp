@@ -1,9 +1,8 @@
 // Shows the Python checks what the library computes.
 //
-//   probe gradients MODEL FOLDER   reads model.safetensors and batch.safetensors, and for BART config.json;
-//   takes
-//                                  one forward and backward pass; writes result.safetensors and
-//                                  after.safetensors
+//   probe gradients MODEL FOLDER   reads model.safetensors, batch.safetensors and BART's config.json; takes
+//   one
+//                                  forward and backward pass; writes result.safetensors and after.safetensors
 //   probe logits FOLDER BATCH OUT  runs a Hugging Face BART in evaluation
 //   probe tokens FOLDER            prints the tokens of each line of standard input
 
@@ -25,6 +24,7 @@ void write_gradients(const std::string& name, const fs::path& folder) {
   std::unique_ptr<nn::ModuleBase> model;
   Tape tape;
   Tensor logits;
+  TensorMap result;
   if (name == "bart") {
     auto bart = models::load_bart(folder);
     logits = logits_of(*bart, batch);
@@ -32,11 +32,15 @@ void write_gradients(const std::string& name, const fs::path& folder) {
   } else {
     auto classifier = models::find_model(name).make(models::find_model(name).usual_problem);
     nn::load_weights(*classifier, folder / "model.safetensors");
+    const ForwardHook keep_convolutions(*classifier, [&](const OpEvent& event) {
+      if (event.op.name() == "conv2d" && std::get<Dims>(event.call.attributes().at("relu"))[0] == 0)
+        result[event.scope->path()] = event.output;
+    });
     logits = (*classifier)(batch.at("images"));
     model = std::move(classifier);
   }
   tape.backward(cross_entropy(flatten(logits, 0, -2), flatten(batch.at("labels")), {.label_smoothing = 0.1}));
-  TensorMap result{{"logits", logits}};
+  result["logits"] = logits;
   for (const auto& [path, parameter] : model->named_parameters()) result[path] = parameter.grad();
   nn::save_safetensors(folder / "result.safetensors", {result});
   nn::save_weights(*model, folder / "after.safetensors");
