@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(mantissa VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Deep-learning training with native autocast")
 
 option(MANTISSA_APPS "Build the data, model and training layers and the programs" ON)
+option(MANTISSA_ARCHIVES "Support data sets in archives (needs libarchive)" ON)
 option(MANTISSA_DOWNLOADS "Support --download (needs libcurl and libmd)" ON)
 option(MANTISSA_ONNX "Support ONNX export (needs ONNX's headers and protozero)" ON)
 option(MANTISSA_TOKENIZERS "Support text (needs SentencePiece and PCRE2)" ON)
