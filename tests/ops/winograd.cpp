@@ -69,9 +69,10 @@ TEST_CASE("Winograd's convolution and its gradients agree with exact sums, at ev
     Size2d padding;
   };
   manual_seed(0);
-  for (const auto& [images, filters, padding] :
+  for (const Problem& problem :
        {Problem{{17, 48, 7, 13}, 48, 1}, {{8, 80, 10, 6}, 48, {0, 2}}, {{33, 48, 3, 3}, 80, 1}}) {
-    CAPTURE(images);
+    const auto& [images, filters, padding] = problem;
+    CAPTURE(problem.images);
     const Parameter input(cast(cast(randn(images), DType::f16), DType::f32));
     const Parameter weight(cast(cast(randn({filters, images[1], 3, 3}), DType::f16), DType::f32));
     Tape tape;
