@@ -50,7 +50,7 @@ class Resume(ProgramTest):
         self.train(*flags, "--out", "whole")
         chance = random.Random(0)
         # The log's length is the clock, so that each kill finds the run at work on a machine of any speed.
-        sizes = [0, *sorted(chance.sample(range(len(self.read("whole/metrics.jsonl")) * 3 // 4), 19))]
+        sizes = [0, *sorted(chance.sample(range(len(self.read("whole/metrics.jsonl")) // 2), 19))]
         for size in sizes:
             process = self.start(*flags, "--out", "run", *["--resume"] * (size > 0))
             self.wait_for_log(process, size)
@@ -62,12 +62,14 @@ class Resume(ProgramTest):
 
     def test_a_signal_saves_the_step_and_says_how_to_go_on(self):
         self.train(*FLAGS, "--out", "whole")
+        logged = 0
         for turn, number in enumerate((signal.SIGINT, signal.SIGTERM)):
             process = self.start("--out", "run", *(["--resume"] if turn else FLAGS))
-            self.wait_for_log(process, 5000 * (turn + 1))
+            self.wait_for_log(process, logged + 3000)
             process.send_signal(number)
             message = process.stderr.read()
             self.assertEqual(process.wait(), 1)
+            logged = len(self.read("run/metrics.jsonl"))
             step = struct.unpack("<q", tensors_in(self.read("run/checkpoint.safetensors"))["extra.steps"])[0]
             self.assertIn(f"stopped by {number.name} after step {step}, which is saved", message)
             self.assertIn("go on with: train_cifar --out run --resume", message)

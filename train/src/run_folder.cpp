@@ -9,9 +9,8 @@
 namespace mantissa::train {
 namespace {
 
-/// What a run writes about itself, other than its results.
-constexpr std::array record_files{report_file,    statistics_file, plan_file,
-                                  diagnosis_file, profile_file,    trace_file};
+/// What a run writes about itself, other than its results and its logs.
+constexpr std::array record_files{report_file, plan_file, diagnosis_file, profile_file, trace_file};
 
 constexpr const char* previous_checkpoint_file = "checkpoint.previous.safetensors";
 
@@ -65,6 +64,7 @@ void RunFolder::check_earlier_run() const {
   }
   std::vector<std::string> names = options_.reserved_files;
   names.insert(names.end(), record_files.begin(), record_files.end());
+  names.emplace_back(statistics_file);
   if (metrics_ && metrics_->size() > 0) names.emplace_back(metrics_file);
   for (const auto& entry : options_.files) names.push_back(entry.first);
   for (const std::string& name : names) {
