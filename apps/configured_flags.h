@@ -18,9 +18,12 @@ inline CLI::Option& find_option(CLI::App& app, const std::string& flag) {
                    "; the nearest are: ", join(near_misses(flag, known)));
 }
 
+inline bool takes_list(const CLI::Option& option) {
+  return option.get_delimiter() != '\0' || option.get_expected_min() > 1;
+}
+
 inline void set_option(CLI::Option& option, const ConfigEntry& entry) {
-  const bool takes_list = option.get_delimiter() != '\0' || option.get_expected_min() > 1;
-  if (entry.kind == ConfigEntry::Kind::list && !takes_list)
+  if (entry.kind == ConfigEntry::Kind::list && !takes_list(option))
     throw InputError(entry.flag, " takes one value, not a list");
   if (option.get_expected_min() > 1 && std::ssize(entry.values) != option.get_expected_min())
     throw InputError(entry.flag, " takes a list of ", option.get_expected_min());
@@ -77,7 +80,7 @@ inline std::vector<ConfigEntry> entries_of(const CLI::App& app) {
     } else if (has_type("N") || has_type("X")) {
       entry.kind = Kind::bare;
       if (has_type("X")) entry.values = {concat(option->as<double>())};
-    } else if (option->get_delimiter() != '\0' || option->get_expected_min() > 1) {
+    } else if (takes_list(*option)) {
       entry.kind = Kind::list;
     }
     if (has_type("PATH") || has_type("FILE")) {

@@ -4,9 +4,9 @@
 
 namespace mantissa::apps {
 
-/// What train_cifar and train_mnist do.
 /// Loads the data and makes the model, for `use`.
 void with_image_job(const TrainFlags& flags, const JobUse& use);
+/// What train_cifar and train_mnist do.
 void train_images(const TrainFlags& flags);
 
 }  // namespace mantissa::apps

@@ -4,9 +4,9 @@
 
 namespace mantissa::apps {
 
-/// What train_bart does.
 /// Loads the data and makes the model, for `use`.
 void with_text_job(const TrainFlags& flags, const JobUse& use);
+/// What train_bart does.
 void train_text(const TrainFlags& flags);
 
 }  // namespace mantissa::apps

@@ -173,7 +173,7 @@ void Training::print_banner(const Job& job, const train::Trainer& trainer) const
   print_line(aligned_table({
       {"device", describe_device(flags_.precision, device_)},
       {"precision", describe_precision(trainer, device_)},
-      {"data", printable(job.data)},
+      {"data", job.data},
       {"model",
        fmt::format("{}, {} parameters; {} at {}, batch {}, epochs {}, seed {}", flags_.model, weights,
                    recipe_.optimizer, recipe_.lr, recipe_.batch_size, recipe_.epochs, flags_.seed)},

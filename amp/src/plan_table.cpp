@@ -1,8 +1,7 @@
 #include <algorithm>
 
-#include "tensor_checks.h"
-
 #include "mantissa/amp/plan.h"
+#include "mantissa/amp/policy.h"
 
 namespace mantissa::amp {
 namespace {

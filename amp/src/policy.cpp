@@ -47,6 +47,10 @@ std::string precision_name(DType dtype) {
   return dtype == DType::f16 ? "fp16" : "bf16";
 }
 
+std::string format_name(DType dtype) {
+  return is_16_bit(dtype) || dtype == DType::f32 ? precision_name(dtype) : to_string(dtype);
+}
+
 DType parse_precision(std::string_view name) {
   for (const DType dtype : {DType::f32, DType::bf16, DType::f16}) {
     if (name == precision_name(dtype)) return dtype;

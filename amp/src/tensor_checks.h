@@ -9,10 +9,6 @@
 
 namespace mantissa::amp {
 
-inline std::string format_name(DType dtype) {
-  return is_16_bit(dtype) || dtype == DType::f32 ? precision_name(dtype) : to_string(dtype);
-}
-
 inline bool has_floats(const Tensor& tensor) {
   return tensor.defined() && is_floating(tensor.dtype()) && tensor.numel() > 0;
 }

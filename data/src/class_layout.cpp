@@ -31,9 +31,9 @@ bool has_images(const FileTree& tree, const fs::path& folder, int levels) {
           }));
 }
 
-Folders image_folders(const FileTree& tree, const fs::path& folder, int levels = most_class_levels) {
+Folders image_folders(const FileTree& tree, const fs::path& folder) {
   Folders folders = subfolders(tree, folder);
-  std::erase_if(folders, [&](const fs::path& inner) { return !has_images(tree, inner, levels); });
+  std::erase_if(folders, [&](const fs::path& inner) { return !has_images(tree, inner, most_class_levels); });
   return folders;
 }
 

@@ -99,9 +99,7 @@ class OpTimer final : Observer {
 std::string operand_format(const amp::PlannedOp& op) {
   if (const auto quantizer = op.rounding ? (*op.rounding)[Site::forward_input] : std::nullopt)
     return to_string(*quantizer);
-  if (op.tf32) return "tf32";
-  const DType dtype = op.output_dtype;
-  return is_16_bit(dtype) || dtype == DType::f32 ? amp::precision_name(dtype) : to_string(dtype);
+  return op.tf32 ? "tf32" : amp::format_name(op.output_dtype);
 }
 
 /// One step's sums, with the rows in the order in which they were first met.

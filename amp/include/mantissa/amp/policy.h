@@ -25,6 +25,8 @@ OptLevel parse_opt_level(std::string_view name);
 
 /// "fp32", "bf16" or "fp16".
 std::string precision_name(DType dtype);
+/// The same, or the dtype's own name for any other.
+std::string format_name(DType dtype);
 DType parse_precision(std::string_view name);
 /// Those three, "tf32", and the published recipes.
 std::vector<std::string> precision_names();
