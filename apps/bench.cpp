@@ -68,7 +68,7 @@ Subject bart_subject(int64_t batch_size, Device device) {
 }
 
 struct Timing {
-  double median_ms;
+  double median_ms, least_ms;
   int64_t steps;
 };
 
@@ -86,7 +86,7 @@ Timing time_steps(Device device, double seconds, const std::function<void()>& st
   }
   std::ranges::sort(times);
   return {times[times.size() / 2] / static_cast<double>(steps_per_sample),
-          std::ssize(times) * steps_per_sample};
+          times.front() / static_cast<double>(steps_per_sample), std::ssize(times) * steps_per_sample};
 }
 
 /// Rounds one tensor that stays in the processor's cache to e4m3, to nearest even.
@@ -122,7 +122,7 @@ void bench(const BenchFlags& flags) {
   time_steps(device, flags.seconds / 4, step, /*least_samples=*/2);
   const int64_t earlier_allocations = memory_stats(device).system_allocations;
   const DeviceStats earlier = device_stats(device);
-  const auto [median, steps] = time_steps(device, flags.seconds, step);
+  const auto [median, least, steps] = time_steps(device, flags.seconds, step);
   const DeviceStats later = device_stats(device);
   const double samples_per_second = static_cast<double>(workload.batch_size) * 1000 / median;
 
@@ -143,6 +143,7 @@ void bench(const BenchFlags& flags) {
       {"instruction_set", cpu_instruction_set()},
       {"threads", num_threads()},
       {"step_ms", median},
+      {"fastest_step_ms", least},
       {"samples_per_second", samples_per_second},
       {"steps", steps},
       {"graph_replays", later.replays - earlier.replays},

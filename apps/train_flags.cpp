@@ -18,8 +18,8 @@ struct ProgramText {
   const char *name, *purpose, *model, *models, *data, *data_set;
 };
 
-constexpr const char* image_models = "lenet, mnist-cnn or resnet9";
-constexpr const char* all_models = "lenet, mnist-cnn, resnet9 or bart";
+constexpr const char* image_models = "lenet, mnist-cnn, resnet9 or airbench";
+constexpr const char* all_models = "lenet, mnist-cnn, resnet9, airbench or bart";
 constexpr const char* any_data =
     "The data set's folder, its parent or its archive; by default the model's usual one";
 constexpr std::array<ProgramText, 5> programs{{
@@ -68,6 +68,10 @@ void add_image_flags(CLI::App& app, TrainFlags& flags) {
       ->take_last();
   add_value(app, "--crop", flags.crop, "N", "Pad training images by N pixels and crop at random")
       ->transform(whole_number(0));
+  app.add_flag_function(
+         "--test-views,!--no-test-views", [&](int64_t count) { flags.test_views = count > 0; },
+         "End by testing on six mirrored and shifted views of each image, or on one")
+      ->take_last();
 }
 
 void add_text_flags(CLI::App& app, TrainFlags& flags) {
@@ -102,9 +106,9 @@ void add_recipe_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags)
   add_value(app, "--batch-size", flags.batch_size, "N", "Samples in a step")
       ->transform(whole_number(1, max_elements));
   add_value(app, "--optimizer", flags.optimizer, "NAME", "The update")
-      ->check(CLI::IsMember({"sgd", "adamw"}));
+      ->check(CLI::IsMember({"sgd", "adamw", "muon"}));
   add_value(app, "--lr", flags.lr, "X", "Learning rate");
-  add_value(app, "--momentum", flags.momentum, "X", "SGD's momentum, or AdamW's beta1");
+  add_value(app, "--momentum", flags.momentum, "X", "SGD's or Muon's momentum, or AdamW's beta1");
   add_value(app, "--weight-decay", flags.weight_decay, "X", "Added to SGD's gradient, or decoupled in AdamW");
   add_value(app, "--clip-norm", flags.clip_norm, "X", "Limit the norm of the gradients");
   add_value(app, "--label-smoothing", flags.label_smoothing, "X",
@@ -146,7 +150,7 @@ void inherit_flags(CLI::App& app, const TrainFlags& flags, const std::filesystem
 
 /// The commands that take any model have the flags of both kinds.
 void refuse_other_kinds_flags(const CLI::App& app, const TrainFlags& flags) {
-  const std::vector<const char*> image_flags{"--image-size", "--flip", "--crop"};
+  const std::vector<const char*> image_flags{"--image-size", "--flip", "--crop", "--test-views"};
   const std::vector<const char*> text_flags{"--source-lang", "--target-lang",  "--train",  "--test",
                                             "--vocab-size",  "--model-config", "--dropout"};
   for (const char* flag : flags.usual_data() == Program::bart ? image_flags : text_flags) {

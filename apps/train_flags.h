@@ -28,7 +28,7 @@ struct TrainFlags {
   bool no_shuffle = false;
 
   std::optional<std::string> image_size;
-  std::optional<bool> flip;
+  std::optional<bool> flip, test_views;
   std::optional<int64_t> crop;
 
   std::string source_language = "de", target_language = "en";

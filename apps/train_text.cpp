@@ -166,6 +166,7 @@ void with_text_job(const TrainFlags& flags, const JobUse& use) {
   const Job job{
       .model = model,
       .task = task,
+      .training_samples = corpus.train.size(),
       .data_path = flags.train_files.empty() ? corpus.train.files.source.parent_path() : "",
       .data = concat(corpus.description, "; ", tokenizer.size(), " tokens"),
       .samples = "pairs",

@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 
 #include "progress_display.h"
+#include "recipe_optimizer.h"
 #include "saved_run.h"
 
 #include "mantissa/amp/plan.h"
@@ -18,7 +19,13 @@ namespace fs = std::filesystem;
 
 models::Recipe with_overrides(models::Recipe recipe, const TrainFlags& flags) {
   if (flags.optimizer && *flags.optimizer != recipe.optimizer) {
+    if (*flags.optimizer == "muon")
+      throw InputError(
+          "--optimizer muon needs a recipe with rates for the biases and the head, as airbench has");
+    if (recipe.optimizer == "muon" && !flags.lr)
+      throw InputError("this model's rate is one for Muon, so --optimizer ", *flags.optimizer, " needs --lr");
     recipe.optimizer = *flags.optimizer;
+    recipe.side_groups.clear();
     recipe.momentum = 0.9;
     recipe.weight_decay = recipe.optimizer == "adamw" ? train::AdamWOptions().weight_decay : 0;
   }
@@ -26,12 +33,14 @@ models::Recipe with_overrides(models::Recipe recipe, const TrainFlags& flags) {
   if (flags.clip_norm) recipe.clip_norm = flags.clip_norm;
   recipe.epochs = flags.epochs.value_or(recipe.epochs);
   recipe.batch_size = flags.batch_size.value_or(recipe.batch_size);
+  for (models::SideGroup& side : recipe.side_groups) side.lr *= flags.lr.value_or(recipe.lr) / recipe.lr;
   recipe.lr = flags.lr.value_or(recipe.lr);
   recipe.momentum = flags.momentum.value_or(recipe.momentum);
   recipe.weight_decay = flags.weight_decay.value_or(recipe.weight_decay);
   recipe.label_smoothing = flags.label_smoothing.value_or(recipe.label_smoothing);
   recipe.flip = flags.flip.value_or(recipe.flip);
   recipe.crop_padding = flags.crop.value_or(recipe.crop_padding);
+  recipe.test_views = flags.test_views.value_or(recipe.test_views);
   if (!(recipe.label_smoothing >= 0 && recipe.label_smoothing <= 1))
     throw InputError("--label-smoothing must be from 0 to 1, but is ", recipe.label_smoothing);
   return recipe;
@@ -103,22 +112,6 @@ Training::Training(const TrainFlags& flags, const models::Recipe& usual, bool ga
   manual_seed(flags.seed);
 }
 
-train::Schedule Training::make_schedule(int64_t steps, int64_t warmup) const {
-  if (recipe_.schedule == "linear") return train::Schedule::linear(steps, warmup);
-  if (recipe_.schedule == "cosine") return train::Schedule::cosine(steps, warmup);
-  return train::Schedule::constant(warmup);
-}
-
-std::unique_ptr<train::Optimizer> Training::make_optimizer(const nn::ModuleBase& model,
-                                                           const train::Schedule& schedule) const {
-  const std::vector<train::ParameterGroup> groups{
-      {model.parameters(), recipe_.lr, recipe_.momentum, recipe_.weight_decay}};
-  if (recipe_.optimizer == "adamw")
-    return std::make_unique<train::AdamW>(groups,
-                                          train::AdamWOptions{.beta2 = recipe_.beta2, .schedule = schedule});
-  return std::make_unique<train::Sgd>(groups, train::SgdOptions{.schedule = schedule});
-}
-
 /// The number of epochs may change on resuming, unless the schedule depends on it.
 train::Settings Training::settings_of(const Job& job, const train::Trainer& trainer, int64_t warmup) const {
   train::Settings settings{
@@ -188,7 +181,9 @@ void Training::with_trainer(const Job& job, const Use& use) const {
   const int64_t usual_warmup =
       recipe_.schedule == "constant" ? recipe_.warmup : std::min(recipe_.warmup, steps / 4);
   const int64_t warmup = flags_.warmup.value_or(usual_warmup);
-  const auto optimizer = make_optimizer(job.model, make_schedule(steps, steps > 0 ? warmup : 0));
+  const auto optimizer = make_optimizer(
+      recipe_, job.model,
+      {job.task.batches_per_epoch(), warmup, std::min(recipe_.batch_size, job.training_samples)});
   train::Trainer trainer(job.model, *optimizer, policy_, trainer_options_);
   train::RunOptions options{.folder = flags_.out.value_or(""),
                             .epochs = recipe_.epochs,

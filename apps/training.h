@@ -28,6 +28,7 @@ void download_if_asked(const TrainFlags& flags, const std::filesystem::path& fol
 struct Job {
   nn::ModuleBase& model;
   train::Task& task;
+  int64_t training_samples;
   std::filesystem::path data_path;  ///< What --data must name to repeat the run. Empty if other flags do.
   std::string data;                 ///< For the banner.
   std::string samples;              ///< What the speed is counted in, as "images".
@@ -64,9 +65,6 @@ class Training {
   using Use = std::function<void(train::Trainer& trainer, train::RunOptions& options)>;
 
   void with_trainer(const Job& job, const Use& use) const;
-  train::Schedule make_schedule(int64_t steps, int64_t warmup) const;
-  std::unique_ptr<train::Optimizer> make_optimizer(const nn::ModuleBase& model,
-                                                   const train::Schedule& schedule) const;
   train::Settings settings_of(const Job& job, const train::Trainer& trainer, int64_t warmup) const;
   std::string flags_to_repeat(const Job& job) const;
   void print_banner(const Job& job, const train::Trainer& trainer) const;

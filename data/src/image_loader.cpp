@@ -62,18 +62,25 @@ ImageLoader::ImageLoader(const ImageSet& set, ImageLoaderOptions options) : opti
   if (!options_.shuffle) order_ = arange(set.size(), {DType::i64, device});
 }
 
-Batch ImageLoader::batch(int64_t epoch, int64_t index) {
+Batch ImageLoader::batch(int64_t epoch, int64_t index, const ops::Placement& view) {
   if (epoch < 0 || index < 0 || index >= batches_per_epoch()) {
     throw Error("ImageLoader: there is no batch ", index, " of epoch ", epoch, "; an epoch has ",
                 batches_per_epoch());
   }
   const int64_t first = index * options_.batch_size;
+  const auto sequence_of = [&](int64_t which) {
+    return RandomSequence{options_.seed, RandomStream::augmentation, static_cast<uint32_t>(which)};
+  };
+  const bool alternates = options_.flip && options_.alternate_flips;
   const ops::Augmentation augmentation{
-      {options_.seed, RandomStream::augmentation, static_cast<uint32_t>(epoch)},
-      options_.crop_padding,
-      options_.flip};
-  return ops::assemble_batch(source_, view::slice(order_of(epoch), 0, first, first + options_.batch_size),
-                             augmentation);
+      .shifts = sequence_of(epoch),
+      .flips = sequence_of(alternates ? 0 : epoch),
+      .most_shift = options_.crop_padding,
+      .flip = options_.flip,
+      .reflects_edges = options_.reflect_edges,
+      .common = {view.down, view.right, view.mirrored != (alternates && epoch % 2 == 1)}};
+  return ops::assemble_batch(
+      source_, mantissa::view::slice(order_of(epoch), 0, first, first + options_.batch_size), augmentation);
 }
 
 const Tensor& ImageLoader::order_of(int64_t epoch) {

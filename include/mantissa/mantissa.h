@@ -17,6 +17,7 @@
 #include "mantissa/data/image_file.h"
 #include "mantissa/data/image_loader.h"
 #include "mantissa/data/text_loader.h"
+#include "mantissa/models/airbench.h"
 #include "mantissa/models/bart.h"
 #include "mantissa/models/catalog.h"
 #include "mantissa/models/lenet.h"

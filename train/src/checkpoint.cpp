@@ -49,10 +49,12 @@ std::string checksum_of(const TensorMap& tensors) {
 
 Settings setup_of(const Trainer& trainer) {
   const amp::LossScaling& scaling = trainer.scaler().scaling();
-  const Tensor& factors = trainer.optimizer().schedule_factors();
+  std::vector<std::string> schedules;
+  for (const Tensor& factors : trainer.optimizer().schedules())
+    schedules.push_back(concat(factors.numel(), " factors, checksum ", data::Checksum().add(factors).text()));
   return {{"policy", amp::to_json(trainer.policy())},
           {"optimizer", trainer.optimizer().describe()},
-          {"schedule", concat(factors.numel(), " factors, checksum ", data::Checksum().add(factors).text())},
+          {"schedule", join(schedules, " | ")},
           {"max_grad_norm", concat(trainer.step_options().max_grad_norm)},
           {"loss_scaling", concat("from ", scaling.min_scale, " to ", scaling.max_scale, ", times ",
                                   scaling.growth_factor, " after ", scaling.growth_interval, " steps, times ",

@@ -2,49 +2,75 @@
 
 #include "mantissa/autograd/functions.h"
 #include "mantissa/autograd/tape.h"
+#include "mantissa/ops/elementwise.h"
 #include "mantissa/train/interruption.h"
 
 namespace mantissa::train {
 namespace {
 
-constexpr int64_t test_batch_size = 200;
+/// A GPU takes batches as large as those of training.
+constexpr int64_t cpu_test_batch = 200;
 
 }  // namespace
 
 ClassificationTask::ClassificationTask(Logits logits, const data::ImageData& data,
-                                       const data::ImageLoaderOptions& options, double label_smoothing)
+                                       const data::ImageLoaderOptions& loading, ClassificationOptions options)
     : logits_(std::move(logits)),
-      train_(data.train, options),
-      test_(data.test, {.batch_size = test_batch_size,
-                        .shuffle = false,
-                        .mean = options.mean,
-                        .deviation = options.deviation,
-                        .device = options.device}),
-      label_smoothing_(label_smoothing) {}
+      train_(data.train, loading),
+      test_(data.test,
+            {.batch_size = loading.device == Device::cpu ? cpu_test_batch
+                                                         : std::max(cpu_test_batch, loading.batch_size),
+             .shuffle = false,
+             .mean = loading.mean,
+             .deviation = loading.deviation,
+             .reflect_edges = true,
+             .device = loading.device}),
+      options_(std::move(options)) {}
 
 int64_t ClassificationTask::select_batch(int64_t epoch, int64_t index) {
+  if (options_.before_batch) options_.before_batch(epoch);
   batch_ = train_.batch(epoch, index);
   return batch_.targets.numel();
 }
 
 Tensor ClassificationTask::loss() {
-  return cross_entropy(logits_(batch_.inputs), batch_.targets, {.label_smoothing = label_smoothing_});
+  return cross_entropy(logits_(batch_.inputs), batch_.targets, {.label_smoothing = options_.label_smoothing});
 }
 
-Metrics ClassificationTask::evaluate() {
-  const NoGrad no_grad;
-  double loss = 0;
-  double correct = 0;
-  double count = 0;
-  for (const auto& [images, labels] : test_) {
+Tensor ClassificationTask::mean_over_views(int64_t test_batch, const Tensor& plain_logits) {
+  const auto logits_of = [&](const ops::Placement& view) {
     throw_if_interrupted();
-    const Tensor logits = logits_(images);
-    const auto size = static_cast<double>(labels.numel());
-    loss += cross_entropy(logits, labels).item() * size;
-    correct += sum(argmax(logits, 1) == labels).item<double>();
+    return ops::cast(logits_(test_.batch(0, test_batch, view).inputs), DType::f32);
+  };
+  Tensor total = (ops::cast(plain_logits, DType::f32) + logits_of({.mirrored = true})) * 2;
+  // Mirroring a shifted image turns its shift round.
+  for (const int64_t shift : {-1, 1})
+    total = total + logits_of({shift, shift}) + logits_of({shift, -shift, true});
+  return total / 8;
+}
+
+Metrics ClassificationTask::evaluate(bool with_views) {
+  const NoGrad no_grad;
+  Metrics totals;
+  double count = 0;
+  for (int64_t index = 0; index < test_.batches_per_epoch(); ++index) {
+    throw_if_interrupted();
+    const data::Batch batch = test_.batch(0, index);
+    const auto correct = [&](const Tensor& logits) {
+      return sum(argmax(logits, 1) == batch.targets).item<double>();
+    };
+    Tensor logits = logits_(batch.inputs);
+    if (with_views) {
+      totals["test_accuracy_one_view"] += correct(logits);
+      logits = mean_over_views(index, logits);
+    }
+    const auto size = static_cast<double>(batch.targets.numel());
+    totals["test_loss"] += cross_entropy(logits, batch.targets).item() * size;
+    totals["test_accuracy"] += correct(logits);
     count += size;
   }
-  return {{"test_accuracy", correct / count}, {"test_loss", loss / count}};
+  for (auto& [name, total] : totals) total /= count;
+  return totals;
 }
 
 }  // namespace mantissa::train

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "mantissa/core/error.h"
 #include "mantissa/ops/creation.h"
@@ -51,21 +52,42 @@ Tensor zero_moment(const Parameter& parameter) {
 }  // namespace
 
 Optimizer::Optimizer(const std::vector<ParameterGroup>& groups, const ops::UpdateRule& defaults,
-                     const Schedule& schedule)
+                     const Schedule& schedule, std::optional<ops::Orthogonalization> orthogonalization)
     : device_(device_of(groups)),
-      rate_factors_(Tensor::from(schedule.factors()).on(device_)),
       updates_(ops::integer_scalar(0, device_)),
       skip_counter_(amp::LossScaling::none(), device_) {
+  const Tensor factors = Tensor::from(schedule.factors()).on(device_);
+  for (const ParameterGroup& given : groups) {
+    Group& group = groups_.emplace_back(Group{rule_for(given, defaults), orthogonalization, factors});
+    std::unordered_set<const void*> seen;
+    for (const Parameter& parameter : given.parameters) {
+      if (seen.insert(&parameter.state()).second) group.slots.push_back(make_slot(parameter, group.rule));
+    }
+  }
+  refuse_parameters_in_two_groups();
+}
+
+Optimizer::Optimizer(const std::vector<const Optimizer*>& parts)
+    : device_(!parts.empty() ? parts.front()->device()
+                             : throw Error("Combined: needs at least one optimiser")),
+      updates_(ops::integer_scalar(0, device_)),
+      skip_counter_(amp::LossScaling::none(), device_) {
+  for (const Optimizer* part : parts) {
+    if (part->device() != device_ || part->updates() != 0)
+      throw Error("Combined: its optimisers must be on one device, and must not have taken a step");
+    groups_.insert(groups_.end(), part->groups_.begin(), part->groups_.end());
+  }
+  refuse_parameters_in_two_groups();
+}
+
+void Optimizer::refuse_parameters_in_two_groups() const {
   std::unordered_map<const void*, size_t> group_of;
-  for (size_t index = 0; index < groups.size(); ++index) {
-    Group& group = groups_.emplace_back(Group{rule_for(groups[index], defaults)});
-    for (const Parameter& parameter : groups[index].parameters) {
-      const auto [known, is_new] = group_of.try_emplace(&parameter.state(), index);
-      if (known->second != index) {
-        throw Error("a parameter of shape ", parameter.shape(), " is in two groups, ", known->second, " and ",
-                    index);
+  for (size_t index = 0; index < groups_.size(); ++index) {
+    for (const Slot& slot : groups_[index].slots) {
+      if (const auto [known, is_new] = group_of.try_emplace(&slot.parameter.state(), index); !is_new) {
+        throw Error("a parameter of shape ", slot.parameter.shape(), " is in two groups, ", known->second,
+                    " and ", index);
       }
-      if (is_new) group.slots.push_back(make_slot(parameter, group.rule));
     }
   }
 }
@@ -89,8 +111,9 @@ void Optimizer::check_group(size_t group) const {
 
 double Optimizer::lr(size_t group) const {
   check_group(group);
-  const int64_t position = std::clamp<int64_t>(updates(), 0, rate_factors_.numel() - 1);
-  return groups_[group].rule.rate * rate_factors_.as_strided({}, {}, position).item();
+  const Tensor& factors = groups_[group].rate_factors;
+  const int64_t position = std::clamp<int64_t>(updates(), 0, factors.numel() - 1);
+  return groups_[group].rule.rate * factors.as_strided({}, {}, position).item();
 }
 
 void Optimizer::set_lr(double lr, size_t group) {
@@ -105,6 +128,14 @@ std::vector<double> Optimizer::base_rates() const {
   return rates;
 }
 
+std::vector<Tensor> Optimizer::schedules() const {
+  std::vector<Tensor> all;
+  for (const Group& group : groups_) {
+    if (all.empty() || !all.back().is(group.rate_factors)) all.push_back(group.rate_factors);
+  }
+  return all;
+}
+
 std::string Optimizer::describe() const {
   std::vector<std::string> rules;
   for (const Group& group : groups_) {
@@ -114,6 +145,9 @@ std::string Optimizer::describe() const {
                    ? concat("adamw with betas ", rule.momentum, " and ", rule.beta2, ", eps ", rule.epsilon)
                    : concat(rule.kind == Kind::sgd ? "sgd" : "nesterov", " with momentum ", rule.momentum),
                ", decay ", rule.weight_decay));
+    if (const auto& muon = group.orthogonalization)
+      rules.back() +=
+          concat(", orthogonalised in ", muon->iterations, muon->renormalizes ? ", renormalised" : "");
   }
   return join(rules, " | ");
 }
@@ -158,5 +192,25 @@ AdamW::AdamW(const std::vector<ParameterGroup>& groups, const AdamWOptions& opti
                  .beta2 = options.beta2,
                  .epsilon = options.eps},
                 options.schedule) {}
+
+Muon::Muon(const std::vector<ParameterGroup>& groups, const MuonOptions& options)
+    : Optimizer(groups,
+                {.kind = options.nesterov ? Kind::nesterov : Kind::sgd,
+                 .rate = options.lr,
+                 .weight_decay = options.weight_decay,
+                 .momentum = options.momentum},
+                options.schedule, ops::Orthogonalization{options.ns_steps, options.renormalize}) {
+  constexpr int64_t most_steps = 100;
+  if (options.ns_steps < 1 || options.ns_steps > most_steps)
+    throw InputError("Muon takes from 1 to ", most_steps, " Newton-Schulz steps, but got ", options.ns_steps);
+  for (const ParameterGroup& group : groups) {
+    for (const Parameter& parameter : group.parameters) {
+      if (parameter.rank() < 2) {
+        throw Error("Muon: needs matrices or filters, but a parameter has the shape ", parameter.shape(),
+                    "; give it to another optimiser, and join the two with Combined");
+      }
+    }
+  }
+}
 
 }  // namespace mantissa::train

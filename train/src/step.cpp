@@ -32,13 +32,21 @@ class Transaction {
     const Tensor norm = ops::gradient_norm(gradients_, scale, scaler.pending().loss);
     auto work = work_.begin();
     for (Optimizer* optimizer : optimizers_) {
-      const ops::StepSignals signals{
-          .gradient_norm = norm,
-          .loss_scale = scale,
-          .rate_factor = ops::advance_schedule(optimizer->rate_factors_, optimizer->updates_, norm),
-          .max_norm = static_cast<float>(options.max_grad_norm),
-          .rounds_stochastically = options.stochastic_rounding};
-      for (const Optimizer::Group& group : optimizer->groups_) update(group.rule, *work++, signals);
+      ops::StepSignals signals{.gradient_norm = norm,
+                               .loss_scale = scale,
+                               .max_norm = static_cast<float>(options.max_grad_norm),
+                               .rounds_stochastically = options.stochastic_rounding};
+      const std::vector<Optimizer::Group>& groups = optimizer->groups_;
+      for (size_t i = 0; i < groups.size(); ++i) {
+        const Tensor& factors = groups[i].rate_factors;
+        if (i == 0 || !factors.is(groups[i - 1].rate_factors)) {
+          // Only the last schedule's reading moves the position that they share.
+          Tensor position =
+              factors.is(groups.back().rate_factors) ? optimizer->updates_ : ops::clone(optimizer->updates_);
+          signals.rate_factor = ops::advance_schedule(factors, position, norm);
+        }
+        update(groups[i], *work++, signals);
+      }
     }
     StepResult result(scaler.pending().loss, scale, norm);
     scaler.update(norm);
@@ -91,8 +99,12 @@ class Transaction {
     return ops::map(Formula::mul, DType::f32, parameter.grad(), scale_);
   }
 
-  static void update(const ops::UpdateRule& rule, GroupWork& work, const ops::StepSignals& signals) {
-    ops::update_parameters(rule, work.targets, signals);
+  static void update(const Optimizer::Group& group, GroupWork& work, const ops::StepSignals& signals) {
+    if (group.orthogonalization) {
+      ops::update_orthogonally(group.rule, *group.orthogonalization, work.targets, signals);
+    } else {
+      ops::update_parameters(group.rule, work.targets, signals);
+    }
     for (size_t i = 0; i < work.parameters.size(); ++i) {
       work.parameters[i].mark_grad_spent();
       if (work.targets[i].working_copy.defined())

@@ -45,9 +45,14 @@ void assemble_batch(const ImageSource& source, const Tensor& samples, const Augm
                        .channels = source.images.size(1),
                        .height = source.images.size(2),
                        .width = source.images.size(3),
-                       .sequence = augmentation.sequence,
+                       .shifts = augmentation.shifts,
+                       .flips = augmentation.flips,
                        .most_shift = augmentation.most_shift,
+                       .down = augmentation.common.down,
+                       .right = augmentation.common.right,
                        .flip = augmentation.flip,
+                       .reflects_edges = augmentation.reflects_edges,
+                       .mirrored = augmentation.common.mirrored,
                        .inputs = mutable_data_of<float>(batch.inputs),
                        .targets = mutable_data_of<int64_t>(batch.targets)};
   std::ranges::copy(source.images.strides(), kernel.image_strides);

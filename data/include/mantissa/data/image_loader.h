@@ -17,8 +17,11 @@ struct ImageLoaderOptions {
   std::vector<float> mean = {0};
   std::vector<float> deviation = {1};
   bool flip = false;  ///< Mirrors a random half of the images from left to right.
-  /// Pads each side with this many black pixels, and crops to the old size at a random place.
+  /// With `flip`, only the first epoch's half is random, and each later epoch mirrors the other half.
+  bool alternate_flips = false;
+  /// Pads each side with this many pixels, and crops to the old size at a random place.
   int64_t crop_padding = 0;
+  bool reflect_edges = false;   ///< Pads with the image's reflection instead of black.
   Device device = Device::cpu;  ///< Holds the whole set, and makes the batches.
 };
 
@@ -31,7 +34,8 @@ class ImageLoader {
   int64_t batches_per_epoch() const {
     return (source_.labels.numel() - 1 + options_.batch_size) / options_.batch_size;
   }
-  Batch batch(int64_t epoch, int64_t index);
+  /// `view` moves every image, on top of its augmentation.
+  Batch batch(int64_t epoch, int64_t index, const ops::Placement& view = {});
 
   struct Iterator {
     ImageLoader* loader;

@@ -16,6 +16,8 @@ struct ImageProblem {
 class Classifier : public nn::Module<Classifier> {
  public:
   virtual Tensor forward(const Tensor& images) = 0;
+  /// Sets the weights that start from the data, given some normalised training images. Most models have none.
+  virtual void calibrate(const Tensor& /*images*/) {}
 
  protected:
   /// Gives the images' size, or throws an InputError if they are too small for the model.

@@ -17,7 +17,7 @@ struct ImageBatch {
   Tensor targets;  ///< i64 labels.
 };
 
-/// `samples` is a contiguous i64 vector of valid indices. What a shift uncovers is black.
+/// `samples` is a contiguous i64 vector of valid indices.
 ImageBatch assemble_batch(const ImageSource& source, const Tensor& samples, const Augmentation& augmentation);
 
 }  // namespace mantissa::ops

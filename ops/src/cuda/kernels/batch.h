@@ -14,9 +14,9 @@ struct AssembleBatch {
   const float* pixel_values;
   int64_t image_strides[4], label_stride;
   int64_t channels, height, width;
-  RandomSequence sequence;
-  int64_t most_shift;
-  Word<bool> flip;
+  RandomSequence shifts, flips;
+  int64_t most_shift, down, right;
+  Word<bool> flip, reflects_edges, mirrored;
   float* inputs;
   int64_t* targets;
 
@@ -25,10 +25,11 @@ struct AssembleBatch {
     const int64_t sample = samples[position];
     if (i % (height * width) == 0) targets[position] = labels[sample * label_stride];
 
-    const Placement placement = Augmentation{sequence, most_shift, flip}.placement(sample);
-    const int64_t y = i / width % height - placement.down;
-    const int64_t x = i % width - placement.right;
-    const bool inside = y >= 0 && y < height && x >= 0 && x < width;
+    const Augmentation augmentation{shifts, flips, most_shift, flip, reflects_edges, {down, right, mirrored}};
+    const Placement placement = augmentation.placement(sample);
+    const int64_t y = augmentation.visible(i / width % height - placement.down, height);
+    const int64_t x = augmentation.visible(i % width - placement.right, width);
+    const bool inside = y >= 0 && x >= 0;
     const int64_t first = sample * image_strides[0] + y * image_strides[2] +
                           (placement.mirrored ? width - 1 - x : x) * image_strides[3];
     for (int64_t channel = 0; channel < channels; ++channel)

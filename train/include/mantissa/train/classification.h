@@ -7,25 +7,39 @@
 
 namespace mantissa::train {
 
+struct ClassificationOptions {
+  double label_smoothing = 0;
+  /// The last evaluation averages the logits of six views: the image with a weight of 1/2 and its two
+  /// diagonal one-pixel shifts with 1/4 each, all with and without mirroring. It also gives
+  /// "test_accuracy_one_view".
+  bool test_views = false;
+  /// Called whenever a batch is chosen, as to freeze a layer from some epoch on. Epochs count from 0.
+  std::function<void(int64_t epoch)> before_batch;
+};
+
 /// Image classification under cross-entropy. It evaluates "test_accuracy", as a fraction, and "test_loss".
 class ClassificationTask final : public Task {
  public:
   using Logits = std::function<Tensor(const Tensor& images)>;
 
-  /// The test images are normalised as `options` says, and never shuffled or augmented.
-  ClassificationTask(Logits logits, const data::ImageData& data, const data::ImageLoaderOptions& options,
-                     double label_smoothing = 0);
+  /// The test images are normalised as `loading` says, and never shuffled or augmented at random.
+  ClassificationTask(Logits logits, const data::ImageData& data, const data::ImageLoaderOptions& loading,
+                     ClassificationOptions options = {});
 
   int64_t batches_per_epoch() const override { return train_.batches_per_epoch(); }
   int64_t select_batch(int64_t epoch, int64_t index) override;
   Tensor loss() override;
-  Metrics evaluate() override;
+  Metrics evaluate() override { return evaluate(/*with_views=*/false); }
+  Metrics evaluate_finally() override { return evaluate(options_.test_views); }
 
  private:
+  Metrics evaluate(bool with_views);
+  Tensor mean_over_views(int64_t test_batch, const Tensor& plain_logits);
+
   Logits logits_;
   data::ImageLoader train_;
   data::ImageLoader test_;
-  double label_smoothing_;
+  ClassificationOptions options_;
   data::Batch batch_;
 };
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "mantissa/nn/module.h"
-#include "mantissa/ops/update.h"
+#include "mantissa/ops/muon.h"
 #include "mantissa/train/schedule.h"
 #include "mantissa/train/step.h"
 
@@ -43,7 +43,8 @@ class Optimizer {
   void set_lr(double lr, size_t group = 0);
   /// Each group's rate without the schedule's factor.
   std::vector<double> base_rates() const;
-  const Tensor& schedule_factors() const { return rate_factors_; }
+  /// The factors of each schedule in use.
+  std::vector<Tensor> schedules() const;
   /// The rule of each group, but for its rate.
   std::string describe() const;
   /// That of its parameters when it was made.
@@ -56,7 +57,8 @@ class Optimizer {
 
  protected:
   Optimizer(const std::vector<ParameterGroup>& groups, const ops::UpdateRule& defaults,
-            const Schedule& schedule);
+            const Schedule& schedule, std::optional<ops::Orthogonalization> orthogonalization = {});
+  explicit Optimizer(const std::vector<const Optimizer*>& parts);
 
  private:
   friend class Transaction;
@@ -67,15 +69,17 @@ class Optimizer {
   };
   struct Group {
     ops::UpdateRule rule;
+    std::optional<ops::Orthogonalization> orthogonalization;
+    Tensor rate_factors;
     std::vector<Slot> slots;
   };
 
   static Slot make_slot(const Parameter& parameter, const ops::UpdateRule& rule);
+  void refuse_parameters_in_two_groups() const;
   void check_group(size_t group) const;
 
   Device device_;
   std::vector<Group> groups_;
-  Tensor rate_factors_;
   Tensor updates_;
   amp::LossScaler skip_counter_;  ///< For steps taken without a scaler.
 };
@@ -109,6 +113,32 @@ class AdamW final : public Optimizer {
   explicit AdamW(const std::vector<ParameterGroup>& groups, const AdamWOptions& options = {});
   explicit AdamW(const std::vector<Parameter>& parameters, const AdamWOptions& options = {})
       : AdamW(std::vector<ParameterGroup>(1, {parameters}), options) {}
+};
+
+struct MuonOptions {
+  double lr = 0.001;
+  double momentum = 0.95;
+  double weight_decay = 0.1;  ///< Decoupled.
+  bool nesterov = true;
+  int64_t ns_steps = 5;      ///< Newton-Schulz iterations.
+  bool renormalize = false;  ///< Rescales each weight to a norm of sqrt(rows) before it moves.
+  Schedule schedule;
+};
+
+/// Keller Jordan's Muon: momentum whose update is orthogonalised. It is for hidden layers' matrices and
+/// filters, which count as a row for each output; give the other parameters to another part of a Combined.
+class Muon final : public Optimizer {
+ public:
+  explicit Muon(const std::vector<ParameterGroup>& groups, const MuonOptions& options = {});
+  explicit Muon(const std::vector<Parameter>& parameters, const MuonOptions& options = {})
+      : Muon(std::vector<ParameterGroup>(1, {parameters}), options) {}
+};
+
+/// One optimiser with the groups of several that have yet to take a step, each under its own rule and
+/// schedule. It takes over their state, so they are not needed afterwards.
+class Combined final : public Optimizer {
+ public:
+  explicit Combined(const std::vector<const Optimizer*>& parts) : Optimizer(parts) {}
 };
 
 }  // namespace mantissa::train

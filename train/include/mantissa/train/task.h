@@ -22,6 +22,8 @@ class Task {
   virtual Tensor loss() = 0;
   /// A run calls it with the model in eval(). A long one should call throw_if_interrupted() now and then.
   virtual Metrics evaluate() = 0;
+  /// Takes the place of evaluate() after a run's last step, and so may spend longer.
+  virtual Metrics evaluate_finally() { return evaluate(); }
 };
 
 }  // namespace mantissa::train
