@@ -1,5 +1,5 @@
 mantissa_layer(core
-  SOURCES allocator.cpp device.cpp dims.cpp dtype.cpp file.cpp number_format.cpp print.cpp random.cpp
+  SOURCES allocator.cpp arena.cpp device.cpp dims.cpp dtype.cpp file.cpp number_format.cpp print.cpp random.cpp
     scope.cpp tensor.cpp text.cpp view.cpp)
 
 if(MANTISSA_HAS_CUDA)

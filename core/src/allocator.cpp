@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <limits>
 #include <mutex>
 #include <unordered_map>
 #include <vector>
+
+#include "arena.h"
 
 #include "mantissa/core/error.h"
 #include "mantissa/core/gpu.h"
@@ -24,6 +27,8 @@ using Blocks = std::vector<std::byte*>;
 
 struct HostMemory {
   static constexpr int64_t alignment = 64;
+  /// Below this, finding a block's neighbours would take longer than most kernels that use it.
+  static constexpr int64_t least_in_arena = 128 << 10;
 
   static std::byte* allocate(int64_t size) {
     return static_cast<std::byte*>(std::aligned_alloc(alignment, size));
@@ -45,6 +50,7 @@ struct HostMemory {
 /// The GPU has one stream, so a released block can be handed out at once: its next use follows its last.
 struct GpuMemory {
   static constexpr int64_t alignment = 256;
+  static constexpr int64_t least_in_arena = std::numeric_limits<int64_t>::max();
 
   static std::byte* allocate(int64_t size) { return detail::gpu().allocate(size); }
   static void deallocate(std::byte* block) { detail::gpu().deallocate(block); }
@@ -65,22 +71,14 @@ struct GpuMemory {
 };
 
 /// Keeps released blocks by size. A training step asks for the same sizes as the one before it, so after the
-/// first steps none reaches the system.
+/// first steps none reaches the system. The host's large blocks go to an arena instead.
 template <class Memory>
 class CachingAllocator {
  public:
   std::byte* acquire(int64_t bytes) {
     const int64_t size = block_size(bytes);
     const std::lock_guard lock(memory_.mutex);
-    Blocks& cached = free_blocks_[size];
-    std::byte* block = nullptr;
-    if (cached.empty()) {
-      block = allocate_from_system(size);
-    } else {
-      block = cached.back();
-      cached.pop_back();
-      stats_.cached_bytes -= size;
-    }
+    std::byte* block = size >= Memory::least_in_arena ? take_from_arena(size) : take_cached(size);
     ++stats_.allocations;
     stats_.live_bytes += size;
     stats_.peak_bytes = std::max(stats_.peak_bytes, stats_.live_bytes);
@@ -93,14 +91,17 @@ class CachingAllocator {
     const int64_t size = block_size(bytes);
     Memory::mark_usable(block, size, 0);
     const std::lock_guard lock(memory_.mutex);
-    Memory::keep(free_blocks_[size], block);
     stats_.live_bytes -= size;
+    if (size >= Memory::least_in_arena) return arena_.give_back(block, size);
+    Memory::keep(free_blocks_[size], block);
     stats_.cached_bytes += size;
   }
 
   MemoryStats stats() {
     const std::lock_guard lock(memory_.mutex);
-    return stats_;
+    MemoryStats stats = stats_;
+    stats.cached_bytes += arena_.idle_bytes();
+    return stats;
   }
 
   void reset_peak() {
@@ -111,27 +112,50 @@ class CachingAllocator {
   void empty_cache() {
     const std::lock_guard lock(memory_.mutex);
     free_cached_blocks();
+    arena_.trim();
   }
 
  private:
   /// Eight sizes to each doubling: similar requests share blocks, and at most an eighth is wasted.
   static int64_t block_size(int64_t bytes) {
+    constexpr int64_t page = 4096;
+    if (bytes > Memory::least_in_arena) return (bytes + page - 1) / page * page;
     const auto step =
         std::max(Memory::alignment, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8));
     return std::max(Memory::alignment, (bytes + step - 1) / step * step);
+  }
+
+  std::byte* take_cached(int64_t size) {
+    Blocks& cached = free_blocks_[size];
+    if (cached.empty()) return allocate_from_system(size);
+    std::byte* block = cached.back();
+    cached.pop_back();
+    stats_.cached_bytes -= size;
+    return block;
+  }
+
+  std::byte* take_from_arena(int64_t size) {
+    const int64_t idle = arena_.idle_bytes();
+    std::byte* block = retrying([&] { return arena_.take(size); }, size);
+    if (arena_.idle_bytes() != idle - size) ++stats_.system_allocations;
+    return block;
+  }
+
+  /// Empties the cache for a second try.
+  template <class Allocate>
+  std::byte* retrying(Allocate allocate, int64_t size) {
+    if (std::byte* block = allocate()) return block;
+    free_cached_blocks();
+    arena_.trim();
+    if (std::byte* block = allocate()) return block;
+    throw Error(Memory::shortage(), ": asked for ", size, " bytes while tensors hold ", stats_.live_bytes);
   }
 
   std::byte* allocate_from_system(int64_t size) {
     // Shapes that keep changing would otherwise grow the cache without bound.
     constexpr int64_t always_allowed = int64_t{256} << 20;
     if (stats_.cached_bytes > std::max(always_allowed, 4 * highest_peak_)) free_cached_blocks();
-    std::byte* block = Memory::allocate(size);
-    if (block == nullptr) {
-      free_cached_blocks();
-      block = Memory::allocate(size);
-    }
-    if (block == nullptr)
-      throw Error(Memory::shortage(), ": asked for ", size, " bytes while tensors hold ", stats_.live_bytes);
+    std::byte* block = retrying([&] { return Memory::allocate(size); }, size);
     ++stats_.system_allocations;
     return block;
   }
@@ -145,6 +169,7 @@ class CachingAllocator {
 
   Memory memory_;
   std::unordered_map<int64_t, Blocks> free_blocks_;
+  detail::Arena arena_;
   MemoryStats stats_;
   int64_t highest_peak_ = 0;  ///< Never reset, so that measuring does not empty the cache.
 };

@@ -82,8 +82,10 @@ struct SimdKernels {
   const char* name;
   int64_t lanes;
 
-  void (*widen)(DType dtype, const void* source, float* result, int64_t count);
-  void (*narrow)(DType dtype, const float* source, void* result, int64_t count);
+  using Widen = void (*)(const void* source, float* result, int64_t count);
+  using Narrow = void (*)(const float* source, void* result, int64_t count);
+  Widen (*widener)(DType dtype);
+  Narrow (*narrower)(DType dtype);
   void (*pack_bytes)(const int32_t* source, uint8_t* result, int64_t count);
   /// `result` may be an operand. Operands that the formula does not take are not read.
   void (*map)(Formula formula, int64_t count, float* result, const float* a, const float* b, const float* c);

@@ -32,13 +32,13 @@ TileReader::TileReader(const Tensor& tensor, const Axes& order, const Shape& sha
     : data_(tensor.bytes()), dtype_(tensor.dtype()), walk_(tensor, order, shape) {}
 
 template <class T>
-void TileReader::copy(int64_t start, int64_t count, T* destination) const {
+void TileReader::gather(int64_t start, int64_t count, T* destination) const {
   visit_dtype(dtype_, [&]<class Stored>(Stored) {
     walk_.for_each_run(start, count, [&](int64_t offset, int64_t stride, int64_t place, int64_t length) {
       const Stored* source = reinterpret_cast<const Stored*>(data_) + offset;
       T* run = destination + place;
       if constexpr (std::is_same_v<T, float>) {
-        if (stride == 1) return simd().widen(dtype_, source, run, length);
+        if (stride == 1) return widen_(source, run, length);
       }
       if (stride == 0) return static_cast<void>(std::fill_n(run, length, convert<T>(*source)));
       for (int64_t i = 0; i < length; ++i) run[i] = convert<T>(source[i * stride]);
@@ -50,22 +50,21 @@ TileWriter::TileWriter(Tensor& tensor, const Axes& order)
     : data_(tensor.mutable_bytes()), dtype_(tensor.dtype()), walk_(tensor, order, tensor.shape()) {}
 
 template <class T>
-void TileWriter::write(int64_t start, int64_t count, const T* values) const {
-  if (values == target<T>(start, nullptr)) return;
+void TileWriter::scatter(int64_t start, int64_t count, const T* values) const {
   visit_dtype(dtype_, [&]<class Stored>(Stored) {
     walk_.for_each_run(start, count, [&](int64_t offset, int64_t stride, int64_t place, int64_t length) {
       Stored* destination = reinterpret_cast<Stored*>(data_) + offset;
       if constexpr (std::is_same_v<T, float>) {
-        if (stride == 1) return simd().narrow(dtype_, values + place, destination, length);
+        if (stride == 1) return narrow_(values + place, destination, length);
       }
       for (int64_t i = 0; i < length; ++i) destination[i * stride] = convert<Stored>(values[place + i]);
     });
   });
 }
 
-template void TileReader::copy(int64_t, int64_t, float*) const;
-template void TileReader::copy(int64_t, int64_t, int64_t*) const;
-template void TileWriter::write(int64_t, int64_t, const float*) const;
-template void TileWriter::write(int64_t, int64_t, const int64_t*) const;
+template void TileReader::gather(int64_t, int64_t, float*) const;
+template void TileReader::gather(int64_t, int64_t, int64_t*) const;
+template void TileWriter::scatter(int64_t, int64_t, const float*) const;
+template void TileWriter::scatter(int64_t, int64_t, const int64_t*) const;
 
 }  // namespace mantissa::ops::cpu

@@ -27,10 +27,11 @@ class Walk : MergedAxes {
   Walk(const Tensor& tensor, const Axes& order, const Shape& shape)
       : MergedAxes(merge_axes(tensor, order, shape)) {
     for (const int64_t size : sizes) count_ *= size;
+    is_contiguous_ = sizes.size() == 1 && strides[0] == 1;
   }
 
   int64_t count() const { return count_; }
-  bool is_contiguous() const { return sizes.size() == 1 && strides[0] == 1; }
+  bool is_contiguous() const { return is_contiguous_; }
 
   /// Cuts a stretch into evenly spaced runs, and calls `body(offset, stride, place in the stretch, length)`.
   template <class Body>
@@ -38,6 +39,7 @@ class Walk : MergedAxes {
 
  private:
   int64_t count_ = 1;
+  bool is_contiguous_;
 };
 
 class TileReader {
@@ -59,11 +61,21 @@ class TileReader {
 
   /// T is float or int64_t, here and below.
   template <class T>
-  void copy(int64_t start, int64_t count, T* destination) const;
+  void copy(int64_t start, int64_t count, T* destination) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (walk_.is_contiguous()) return widen_(data_ + start * element_size_, destination, count);
+    }
+    gather(start, count, destination);
+  }
 
  private:
+  template <class T>
+  void gather(int64_t start, int64_t count, T* destination) const;
+
   const std::byte* data_;
   DType dtype_;
+  int64_t element_size_ = size_of(dtype_);
+  SimdKernels::Widen widen_ = simd().widener(dtype_);
   Walk walk_;
 };
 
@@ -78,11 +90,22 @@ class TileWriter {
   }
 
   template <class T>
-  void write(int64_t start, int64_t count, const T* values) const;
+  void write(int64_t start, int64_t count, const T* values) const {
+    if (values == target<T>(start, nullptr)) return;
+    if constexpr (std::is_same_v<T, float>) {
+      if (walk_.is_contiguous()) return narrow_(values, data_ + start * element_size_, count);
+    }
+    scatter(start, count, values);
+  }
 
  private:
+  template <class T>
+  void scatter(int64_t start, int64_t count, const T* values) const;
+
   std::byte* data_;
   DType dtype_;
+  int64_t element_size_ = size_of(dtype_);
+  SimdKernels::Narrow narrow_ = simd().narrower(dtype_);
   Walk walk_;
 };
 

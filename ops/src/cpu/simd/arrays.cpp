@@ -23,12 +23,22 @@ void convert_array(const From* __restrict source, To* __restrict result, int64_t
   for (; i < count; ++i) result[i] = convert<To>(source[i]);
 }
 
-void widen(DType dtype, const void* source, float* result, int64_t count) {
-  visit_dtype(dtype, [&]<class T>(T) { convert_array(static_cast<const T*>(source), result, count); });
+template <class T>
+void widen(const void* source, float* result, int64_t count) {
+  convert_array(static_cast<const T*>(source), result, count);
 }
 
-void narrow(DType dtype, const float* source, void* result, int64_t count) {
-  visit_dtype(dtype, [&]<class T>(T) { convert_array(source, static_cast<T*>(result), count); });
+template <class T>
+void narrow(const float* source, void* result, int64_t count) {
+  convert_array(source, static_cast<T*>(result), count);
+}
+
+SimdKernels::Widen widener(DType dtype) {
+  return visit_dtype(dtype, []<class T>(T) -> SimdKernels::Widen { return widen<T>; });
+}
+
+SimdKernels::Narrow narrower(DType dtype) {
+  return visit_dtype(dtype, []<class T>(T) -> SimdKernels::Narrow { return narrow<T>; });
 }
 
 /// Folds in several independent chains, as floating-point arithmetic may not be reordered by the compiler.
@@ -91,8 +101,8 @@ void add_rows(const float* values, int64_t rows, int64_t columns, float* totals)
 }  // namespace
 
 void add_array_kernels(SimdKernels& table) {
-  table.widen = widen;
-  table.narrow = narrow;
+  table.widener = widener;
+  table.narrower = narrower;
   table.pack_bytes = convert_array<uint8_t, int32_t>;
   table.sum = sum;
   table.max = max;
