@@ -7,7 +7,8 @@ mantissa_layer(ops
 mantissa_unit(ops cpu
   cpu/batch.cpp cpu/classification.cpp cpu/convolution.cpp cpu/direct_convolution.cpp cpu/elementwise.cpp
   cpu/embedding.cpp cpu/instruction_set.cpp cpu/matmul.cpp cpu/normalization.cpp cpu/onednn.cpp cpu/parallel.cpp
-  cpu/pooling.cpp cpu/quantize.cpp cpu/reduce.cpp cpu/softmax.cpp cpu/tiles.cpp cpu/update.cpp cpu/winograd.cpp)
+  cpu/pooling.cpp cpu/quantize.cpp cpu/reduce.cpp cpu/softmax.cpp cpu/tiles.cpp cpu/update.cpp cpu/winograd.cpp
+  cpu/winograd_weight_gradient.cpp)
 # Integer tensors wrap around on overflow, as they do on a GPU.
 target_compile_options(mantissa_ops PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fwrapv>)
 

@@ -25,16 +25,16 @@ ExactConvolution convolve_exactly(const Tensor& input, const Tensor& weight, con
   };
   const Doubles x = values(input), w = values(weight), g = values(grad);
   ExactConvolution exact{Doubles(g.size()), Doubles(x.size()), Doubles(w.size())};
-  const int64_t channels = input.size(1), filters = grad.size(1);
+  const int64_t channels = input.size(1), filters = grad.size(1), side = weight.size(2);
   const Size2d from(input.size(2), input.size(3)), to(grad.size(2), grad.size(3));
   for (int64_t place = 0; place < grad.numel(); ++place) {
     const int64_t pixel = place / filters;
-    for (int64_t tap = 0; tap < 9; ++tap) {
-      const int64_t row = pixel / to.width % to.height + tap / 3 - padding.height,
-                    column = pixel % to.width + tap % 3 - padding.width;
+    for (int64_t tap = 0; tap < side * side; ++tap) {
+      const int64_t row = pixel / to.width % to.height + tap / side - padding.height,
+                    column = pixel % to.width + tap % side - padding.width;
       if (row < 0 || row >= from.height || column < 0 || column >= from.width) continue;
       const int64_t at_x = ((pixel / to.area() * from.height + row) * from.width + column) * channels;
-      const int64_t at_w = (place % filters * 9 + tap) * channels;
+      const int64_t at_w = (place % filters * side * side + tap) * channels;
       const double *xs = &x[at_x], *ws = &w[at_w], slope = g[place];
       double *dx = &exact.input_gradient[at_x], *dw = &exact.weight_gradient[at_w], sum = 0;
       for (int64_t c = 0; c < channels; ++c) {
@@ -67,14 +67,20 @@ TEST_CASE("Winograd's convolution and its gradients agree with exact sums, at ev
     Shape images;
     int64_t filters;
     Size2d padding;
+    int64_t side = 3;
   };
   manual_seed(0);
-  for (const Problem& problem :
-       {Problem{{17, 48, 7, 13}, 48, 1}, {{8, 80, 10, 6}, 48, {0, 2}}, {{33, 48, 3, 3}, 80, 1}}) {
-    const auto& [images, filters, padding] = problem;
+  for (const Problem& problem : {Problem{{17, 48, 7, 13}, 48, 1},
+                                 {{8, 80, 10, 6}, 48, {0, 2}},
+                                 {{33, 48, 3, 3}, 80, 1},
+                                 {{2, 25, 4, 71}, 67, 1},
+                                 {{3, 16, 10, 19}, 32, 2, 5},
+                                 {{4, 29, 8, 8}, 43, {4, 0}, 5},
+                                 {{8, 176, 7, 7}, 176, 1}}) {
+    const auto& [images, filters, padding, side] = problem;
     CAPTURE(problem.images);
     const Parameter input(cast(cast(randn(images), DType::f16), DType::f32));
-    const Parameter weight(cast(cast(randn({filters, images[1], 3, 3}), DType::f16), DType::f32));
+    const Parameter weight(cast(cast(randn({filters, images[1], side, side}), DType::f16), DType::f32));
     Tape tape;
     const Tensor output = conv2d(input, weight, {}, {.padding = padding});
     CHECK(ops::take_kernel_note().name == "Winograd");

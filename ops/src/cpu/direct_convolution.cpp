@@ -215,7 +215,8 @@ class InputGradient {
   Scratch weights_, windows_, results_;
 };
 
-/// Each worker sums over its own images, and the workers' sums are added in order at the end.
+/// Each worker sums over its own images, and the workers' sums are added in order at the end. Lanes run along
+/// a window's row or, if that would leave most of them idle, along the filters.
 class WeightGradient {
  public:
   WeightGradient(const Geometry& g, const Tensor& input)
@@ -234,6 +235,8 @@ class WeightGradient {
   }
 
   void add_image(const float* grad, int64_t image, int worker) const {
+    const float* pixels = padded_image(g_, reader_, image, images_.of(worker));
+    if (by_filters_) return add_by_filters(grad, pixels, sums_.of(worker));
     simd().multiply({.rows = g_.filters,
                      .vectors = std::ssize(offsets_),
                      .segments = g_.output.height,
@@ -242,7 +245,7 @@ class WeightGradient {
                      .a_row = 1,
                      .a_segment = g_.output_row,
                      .a_step = g_.filters,
-                     .b = padded_image(g_, reader_, image, images_.of(worker)),
+                     .b = pixels,
                      .b_offsets = offsets_.data(),
                      .b_segment = g_.padded_row,
                      .b_step = g_.channels,
@@ -255,14 +258,35 @@ class WeightGradient {
     for (int worker = 1; worker < g_.workers; ++worker)
       simd().add_rows(sums_.of(worker), 1, sums_size_, sums_.of(0));
     const TileWriter writer(result, channels_last());
+    if (by_filters_) return TileWriter(result, {2, 3, 1, 0}).write(0, result.numel(), sums_.of(0));
     for (int64_t row = 0; row < g_.filters * g_.kernel.height; ++row) {
       writer.write(row * g_.window_row, g_.window_row, sums_.of(0) + row * window_stride_);
     }
   }
 
  private:
+  void add_by_filters(const float* grad, const float* pixels, float* sums) const {
+    for (int64_t y = 0; y < g_.kernel.height; ++y) {
+      simd().multiply({.rows = g_.window_row,
+                       .vectors = g_.filters / g_.lanes,
+                       .segments = g_.output.height,
+                       .depth = g_.output.width,
+                       .a = pixels + y * g_.padded_row,
+                       .a_row = 1,
+                       .a_segment = g_.padded_row,
+                       .a_step = g_.channels,
+                       .b = grad,
+                       .b_segment = g_.output_row,
+                       .b_step = g_.filters,
+                       .c = sums + y * g_.window_row * g_.filters,
+                       .c_row = g_.filters,
+                       .accumulate = true});
+    }
+  }
+
   const Geometry& g_;
   int64_t window_stride_ = g_.window_vectors * g_.lanes;
+  bool by_filters_ = g_.filters % g_.lanes == 0 && 3 * g_.window_row < 2 * window_stride_;
   int64_t sums_size_ = g_.filters * g_.kernel.height * window_stride_;
   TileReader reader_;
   Scratch images_, sums_;

@@ -15,22 +15,28 @@ Tensor plain_matrices(const Tensor& stack, DType dtype) {
   return packed(stack, order, dtype).as_strided(stack.shape(), packed_strides(stack.shape(), order), 0);
 }
 
-/// False if oneDNN has no fast kernel for operands of `dtype`.
-bool try_onednn(const Tensor& left, const Tensor& right, DType dtype, Tensor& result) {
+/// False if oneDNN has no fast kernel for operands of `dtype`. `bias` may be undefined.
+bool try_onednn(const Tensor& left, const Tensor& right, const Tensor& bias, DType dtype, Tensor& result) {
   const Tensor a = plain_matrices(left, dtype);
   const Tensor b = plain_matrices(right, dtype);
   const int threads = onednn::threads_for(result.numel() * a.size(2));
   const ThreadLimit limit(threads);
   onednn::PlanKey key;
-  key << a.shape() << a.strides() << b.shape() << b.strides() << dtype << result.dtype() << threads;
+  key << a.shape() << a.strides() << b.shape() << b.strides() << dtype << result.dtype() << bias.defined()
+      << threads;
   const onednn::Primitive* product = onednn::find_plan(key, dtype, [&] {
+    const onednn::Layout row =
+        bias.defined()
+            ? onednn::Layout({1, 1, b.size(2)}, onednn::data_type(DType::f32), dnnl::memory::format_tag::abc)
+            : onednn::Layout();
     const auto description =
-        onednn::describe<dnnl::matmul>(onednn::layout_of(a), onednn::layout_of(b),
+        onednn::describe<dnnl::matmul>(onednn::layout_of(a), onednn::layout_of(b), row,
                                        onednn::layout_of(plain_matrices(result, result.dtype())));
-    return onednn::Primitive(description, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST});
+    return onednn::Primitive(description, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST});
   });
   if (product == nullptr) return false;
-  product->run({a.bytes(), b.bytes(), result.mutable_bytes()});
+  const Tensor wide_bias = bias.defined() ? packed(bias, {0}, DType::f32) : bias;
+  product->run({a.bytes(), b.bytes(), bias.defined() ? wide_bias.bytes() : nullptr, result.mutable_bytes()});
   note_kernel("oneDNN", dtype);
   return true;
 }
@@ -64,14 +70,16 @@ void finish(Tensor& sums, const Epilogue& epilogue, Tensor& result) {
 }  // namespace
 
 void matmul(const Tensor& a, const Tensor& b, const Epilogue& epilogue, Tensor& result) {
-  const bool has_epilogue =
-      epilogue.bias.defined() || epilogue.activation != Activation::none || epilogue.scales();
   const bool native = has_native_products(a.dtype());
-  if (native && !has_epilogue && result.dtype() == a.dtype() && try_onednn(a, b, a.dtype(), result)) return;
+  // oneDNN's own ReLU would turn NaN into zero.
+  const bool is_plain = epilogue.activation == Activation::none && !epilogue.scales();
+  if (native && is_plain && (result.dtype() == a.dtype() || result.dtype() == DType::f32) &&
+      try_onednn(a, b, epilogue.bias, a.dtype(), result))
+    return;
 
   Tensor sums = result.dtype() == DType::f32 ? result : Tensor::empty(result.shape());
-  if (!native || !try_onednn(a, b, a.dtype(), sums)) try_onednn(a, b, DType::f32, sums);
-  if (has_epilogue) return finish(sums, epilogue, result);
+  if (!native || !try_onednn(a, b, {}, a.dtype(), sums)) try_onednn(a, b, {}, DType::f32, sums);
+  if (!is_plain || epilogue.bias.defined()) return finish(sums, epilogue, result);
   if (!sums.is(result)) copy(sums, result);
 }
 

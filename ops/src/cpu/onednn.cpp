@@ -52,7 +52,8 @@ Primitive::Primitive(const dnnl::primitive_desc_base& description, std::initiali
       is_reference_(std::string_view(description.impl_info_str()).starts_with("ref")) {
   const auto bind = [&](int argument, const Layout& layout) {
     memories_.emplace_back(layout, engine(), nullptr);
-    arguments_.push_back({argument, memories_.back().get()});
+    if (argument != DNNL_ARG_BIAS || layout.get_size() > 0)
+      arguments_.push_back({argument, memories_.back().get()});
   };
   for (const int argument : arguments)
     bind(argument, description.query_md(dnnl::query::exec_arg_md, argument));

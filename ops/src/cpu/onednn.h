@@ -52,7 +52,7 @@ class Primitive {
   Primitive(const dnnl::primitive_desc_base& description, std::initializer_list<int> arguments);
   static Primitive reorder(const Layout& from, const Layout& to);
 
-  /// One address for each of the constructor's arguments.
+  /// One address for each of the constructor's arguments. That of an absent bias is not read.
   void run(std::initializer_list<const void*> addresses) const;
   /// Whether it is one of the plain loops that oneDNN keeps for checking its real kernels.
   bool is_reference() const { return is_reference_; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 namespace mantissa::ops::cpu {
@@ -24,6 +25,16 @@ void parallel_for(int64_t items, int workers, const Body& body) {
   if (workers == 1) return body(Share{0, items, 0});
   const auto call = [](const void* erased, Share share) { (*static_cast<const Body*>(erased))(share); };
   detail::run_shares(items, workers, call, &body);
+}
+
+/// Calls `body(item, worker)` for each item, on whichever worker is free, so that a slow core holds no other
+/// up. It is for long items whose results do not depend on the worker.
+template <class Body>
+void parallel_claims(int64_t items, int workers, const Body& body) {
+  std::atomic<int64_t> next = 0;
+  parallel_for(workers, workers, [&](Share share) {
+    for (int64_t item = next++; item < items; item = next++) body(item, share.worker);
+  });
 }
 
 /// Sets how many threads a library that uses OpenMP takes on this thread, for the guard's lifetime.

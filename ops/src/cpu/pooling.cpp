@@ -84,6 +84,27 @@ void route_to_winners(const Pooling& pooling, const Tensor& grad, const Winner* 
                    });
 }
 
+/// Where windows lie edge to edge, each pixel is written once, in whole vectors.
+void route_without_overlap(const Pooling& pooling, const Tensor& grad, const Tensor& winners,
+                           Tensor& result) {
+  const TileReader grad_reader(grad, channels_last()), winner_reader(winners, channels_last());
+  const TileWriter writer(result, channels_last());
+  const int64_t pooled = pooling.pooled_size, full = pooling.full_size;
+  const Scratch winner_scratch(pooled, pooling.workers);
+  parallel_for(pooling.batch, pooling.workers, [&](Share share) {
+    float* grads = pooling.pooled_scratch.claim(share.worker);
+    float* taps = winner_scratch.claim(share.worker);
+    for (int64_t image = share.begin; image < share.end; ++image) {
+      float* target = pooling.full_scratch.of(share.worker);
+      // Writing in place is safe while the overrun lands in an image that this worker has yet to write.
+      if ((share.end - image - 1) * full >= vector_slack) target = writer.target(image * full, target);
+      simd().unpool(pooling, grad_reader.read(image * pooled, pooled, grads, vector_slack),
+                    winner_reader.read(image * pooled, pooled, taps), target);
+      writer.write(image * full, full, target);
+    }
+  });
+}
+
 }  // namespace
 
 void max_pool2d(const Tensor& input, const Window& window, MaxPooled& result) {
@@ -103,6 +124,8 @@ void max_pool2d(const Tensor& input, const Window& window, MaxPooled& result) {
 
 void max_pool2d_backward(const Tensor& grad, const Tensor& winners, const Window& window, Tensor& result) {
   const Pooling pooling(result, grad, window);
+  if (winners.dtype() == DType::u8 && window.stride == window.kernel && window.padding == 0)
+    return route_without_overlap(pooling, grad, winners, result);
   if (winners.dtype() == DType::u8) return route_to_winners(pooling, grad, winners.data<uint8_t>(), result);
   route_to_winners(pooling, grad, winners.data<int32_t>(), result);
 }

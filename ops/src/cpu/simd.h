@@ -41,21 +41,33 @@ struct ImageWindow {
   Window window;
 };
 
-/// The steps of Winograd's convolution, each from one square of pixels to another. The sides are in the
-/// comments.
+/// The steps of Winograd's convolution, each from one square to another. A tile's side is 7 less the
+/// kernel's.
 enum class WinogradStep : uint8_t {
-  input,            ///< 6 to 6
-  filter,           ///< 3 to 6
-  output,           ///< 6 to 4
-  output_gradient,  ///< 4 to 6
-  filter_gradient,  ///< 6 to 3
+  input,            ///< From 6 to 6.
+  filter,           ///< From the kernel to 6.
+  output,           ///< From 6 to a tile.
+  output_gradient,  ///< From a tile to 6.
+  filter_gradient,  ///< From 6 to the kernel.
 };
 
-/// Pixels in row-major order, each of `channels` floats, which is a multiple of vector_slack.
-struct WinogradSquare {
-  const float* const* sources;
+/// Squares whose elements are each `channels` floats. It needs slack after every element. What passes the end
+/// of a result never harms one to its right.
+struct WinogradRun {
+  /// An input spans at most this many columns, and its channels are a multiple of vector_slack.
+  static constexpr int64_t most_places = 20;
+
+  WinogradStep step;
+  int64_t kernel;  ///< 3 or 5.
+  int64_t squares, channels;
+  /// Where each row of the first square starts, or null for zeros.
+  const float* sources[6];
+  int64_t source_column, source_square;
+  /// Column c of square s is place s * advance + c. Places outside [first, end) are zeros, and `sources`
+  /// point to place `first`.
+  int64_t advance = 0, first = 0, end = 6;
   float* results;
-  int64_t result_stride, channels;
+  int64_t result_row, result_column, result_square;
 };
 
 /// result = round(values * multipliers) * inverses. `result` may be `values`.
@@ -91,7 +103,10 @@ struct SimdKernels {
   void (*map)(Formula formula, int64_t count, float* result, const float* a, const float* b, const float* c);
 
   float (*sum)(const float* values, int64_t count);
+  /// Unspecified if a value is NaN.
   float (*max)(const float* values, int64_t count);
+  /// result = e^(values + shift). Gives their sum.
+  float (*exponentiate)(const float* values, float shift, float* result, int64_t count);
   /// In double, so that it overflows for no finite input.
   double (*sum_of_squares)(const float* values, int64_t count);
   /// result = (values + shift) * factor.
@@ -131,7 +146,7 @@ struct SimdKernels {
   void (*transpose)(const float* source, int64_t rows, int64_t columns, int64_t source_row, float* result,
                     int64_t result_row);
 
-  void (*winograd)(WinogradStep step, const WinogradSquare& square);
+  void (*winograd)(const WinogradRun& run);
 
   // These need slack after every array.
   /// `windows` holds, `window_stride` apart, the [kernel width][channels] gradient of each window along each
@@ -139,6 +154,8 @@ struct SimdKernels {
   void (*fold_windows)(const ImageWindow& image, const float* windows, int64_t window_stride, float* result);
   /// A winner is row * kernel width + column. The first maximum wins, and NaN beats all numbers.
   void (*max_pool)(const ImageWindow& image, const float* input, float* result, int32_t* winners);
+  /// For unpadded windows that lie edge to edge: gives each winner its gradient, and the other pixels zero.
+  void (*unpool)(const ImageWindow& image, const float* grad, const float* winners, float* result);
   void (*avg_pool)(const ImageWindow& image, const float* input, float* result);
 };
 

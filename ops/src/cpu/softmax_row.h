@@ -13,9 +13,7 @@ inline constexpr int64_t softmax_element_cost = 8;
 /// Also leaves e^(x - max) in `exponentials`, which may be `scores`.
 inline Normaliser normalise(const float* scores, int64_t count, float* exponentials) {
   const float max = simd().max(scores, count);
-  simd().shift_and_scale(scores, -max, 1, exponentials, count);
-  simd().map(Formula::exp, count, exponentials, exponentials, nullptr, nullptr);
-  return {max, simd().sum(exponentials, count)};
+  return {max, simd().exponentiate(scores, -max, exponentials, count)};
 }
 
 }  // namespace mantissa::ops::cpu

@@ -2,12 +2,14 @@
 
 #include "mantissa/ops/convolution.h"
 
-/// 3x3 convolution in a quarter of the multiplications, all in f32. Each 4x4 tile of the output becomes 36
-/// independent products over the channels. Its rounding error is a few times that of a plain sum, and is
-/// shared within a tile.
+/// Convolution in fewer multiplications, all in f32. Each tile of the output becomes 36 independent products
+/// over the channels: a 4x4 tile for 3x3 filters, in place of 144, or a 2x2 tile for 5x5, in place of 100.
+/// Its rounding error is a few times that of a plain sum, and is shared within a tile.
 namespace mantissa::ops::cpu::winograd {
 
-bool suits(const Shape& input, const Shape& weight, const Convolution& convolution);
+/// Whether it applies, and should beat plain sums whose multiplications run `rival_rate` times as fast as
+/// f32's.
+bool suits(const Shape& input, const Shape& weight, const Convolution& convolution, double rival_rate);
 
 void forward(const Tensor& input, const Tensor& weight, const Tensor& bias, const Convolution& convolution,
              Tensor& output);

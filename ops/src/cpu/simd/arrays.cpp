@@ -41,21 +41,35 @@ SimdKernels::Narrow narrower(DType dtype) {
   return visit_dtype(dtype, []<class T>(T) -> SimdKernels::Narrow { return narrow<T>; });
 }
 
+/// Combines the two halves of `partial` until one value is left.
+template <int Count, class Total, class Combine>
+MANTISSA_PORTABLE Total halve(const Total* partial, Combine combine) {
+  if constexpr (Count == 1) {
+    return partial[0];
+  } else {
+    Total halves[Count / 2];
+#pragma omp simd
+    for (int j = 0; j < Count / 2; ++j) halves[j] = combine(partial[j], partial[j + Count / 2]);
+    return halve<Count / 2>(halves, combine);
+  }
+}
+
 /// Folds in several independent chains, as floating-point arithmetic may not be reordered by the compiler.
-template <class Total, class Term, class Combine>
-Total fold(const float* values, int64_t count, Total start, Term term, Combine combine) {
-  constexpr int chains = 2 * lanes;
+template <int Chains = 4 * lanes, class Total, class Term, class Combine>
+MANTISSA_PORTABLE Total fold(const float* values, int64_t count, Total start, Term term, Combine combine) {
   Total total = start;
   int64_t i = 0;
-  if (count >= chains) {
-    Total partial[chains];
-    for (Total& chain : partial) chain = start;
-    for (; i + chains <= count; i += chains) {
+  if (count >= Chains) {
+    Total partial[Chains];
 #pragma omp simd
-      for (int j = 0; j < chains; ++j) partial[j] = combine(partial[j], term(values[i + j]));
+    for (int j = 0; j < Chains; ++j) partial[j] = term(values[j]);
+    for (i = Chains; i + Chains <= count; i += Chains) {
+#pragma omp simd
+      for (int j = 0; j < Chains; ++j) partial[j] = combine(partial[j], term(values[i + j]));
     }
-    for (const Total chain : partial) total = combine(total, chain);
+    total = combine(total, halve<Chains>(partial, combine));
   }
+  if constexpr (Chains > 4) return fold<Chains / 4>(values + i, count - i, total, term, combine);
   for (; i < count; ++i) total = combine(total, term(values[i]));
   return total;
 }
@@ -66,8 +80,13 @@ constexpr auto plus = [](auto a, auto b) { return a + b; };
 float sum(const float* values, int64_t count) { return fold(values, count, 0.0F, itself, plus); }
 
 float max(const float* values, int64_t count) {
-  return fold(values, count, -math::infinity, itself,
-              [](float a, float b) { return formula::maximum(a, b); });
+  return fold(values, count, -math::infinity, itself, [](float a, float b) { return a > b ? a : b; });
+}
+
+float exponentiate(const float* values, float shift, float* result, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) result[i] = math::exp(values[i] + shift);
+  return sum(result, count);
 }
 
 double sum_of_squares(const float* values, int64_t count) {
@@ -106,6 +125,7 @@ void add_array_kernels(SimdKernels& table) {
   table.pack_bytes = convert_array<uint8_t, int32_t>;
   table.sum = sum;
   table.max = max;
+  table.exponentiate = exponentiate;
   table.sum_of_squares = sum_of_squares;
   table.shift_and_scale = shift_and_scale;
   table.add_bias = add_bias;

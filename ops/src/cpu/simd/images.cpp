@@ -116,6 +116,34 @@ void max_pool(const ImageWindow& image, const float* input, float* result, int32
   });
 }
 
+template <int Lanes>
+void unpool_with(const ImageWindow image, const float* grad, const float* winners, float* result) {
+  const int64_t channels = image.channels, pooled_row = image.output.width * channels;
+  const int64_t input_row = image.input.width * channels;
+  const Size2d& kernel = image.window.kernel;
+  for (int64_t y = 0; y < image.output.height; ++y, grad += pooled_row, winners += pooled_row) {
+    for (int64_t row = 0; row < kernel.height; ++row) {
+      for (int64_t place = 0; place < pooled_row; place += channels) {
+        for (int64_t column = 0; column < kernel.width; ++column, result += channels) {
+          const auto tap = static_cast<float>(row * kernel.width + column);
+          for (int64_t channel = 0; channel < channels; channel += Lanes) {
+            store(result + channel, load<Lanes>(winners + place + channel) == tap
+                                        ? load<Lanes>(grad + place + channel)
+                                        : Floats<Lanes>{});
+          }
+        }
+      }
+      for (int64_t i = kernel.width * pooled_row; i < input_row; ++i) *result++ = 0;
+    }
+  }
+  for (int64_t i = image.output.height * kernel.height * input_row; i < image.input.height * input_row; ++i)
+    *result++ = 0;
+}
+
+void unpool(const ImageWindow& image, const float* grad, const float* winners, float* result) {
+  (image.channels <= few_lanes ? unpool_with<few_lanes> : unpool_with<lanes>)(image, grad, winners, result);
+}
+
 void avg_pool(const ImageWindow& image, const float* input, float* result) {
   const auto area = static_cast<float>(image.window.kernel.height * image.window.kernel.width);
   pool<Total>(image, input,
@@ -127,6 +155,7 @@ void avg_pool(const ImageWindow& image, const float* input, float* result) {
 void add_image_kernels(SimdKernels& table) {
   table.fold_windows = fold_windows;
   table.max_pool = max_pool;
+  table.unpool = unpool;
   table.avg_pool = avg_pool;
 }
 

@@ -1,7 +1,8 @@
 #include "variant.h"
 
-// F(4, 3) of Lavin and Gray (arXiv 1509.09308): polynomials are evaluated at 0, a, -a, b, -b and infinity,
-// multiplied there, and interpolated. Each step is applied down the columns and then along the rows.
+// F(4, 3) and F(2, 5) of Lavin and Gray (arXiv 1509.09308): polynomials are evaluated at 0, a, -a, b, -b and
+// infinity, multiplied there, and interpolated. Each step is applied down the columns and then along the
+// rows.
 
 namespace mantissa::ops::cpu::MANTISSA_SIMD_VARIANT {
 namespace {
@@ -26,87 +27,149 @@ struct Input {
   }
 };
 
+/// A polynomial's value at each point. The last is its leading coefficient.
+template <int Terms>
+MANTISSA_PORTABLE void evaluate(const Vector* c, Vector* values) {
+  const auto every_other = [c](int first, float square) {
+    int i = first + (Terms - 1 - first) / 2 * 2;
+    Vector total = c[i];
+    for (i -= 2; i >= 0; i -= 2) total = total * square + c[i];
+    return total;
+  };
+  const Vector even_a = every_other(0, aa), odd_a = every_other(1, aa);
+  const Vector even_b = every_other(0, bb), odd_b = every_other(1, bb);
+  values[0] = c[0];
+  values[1] = even_a + a * odd_a;
+  values[2] = even_a - a * odd_a;
+  values[3] = even_b + b * odd_b;
+  values[4] = even_b - b * odd_b;
+  values[5] = c[Terms - 1];
+}
+
+/// The transpose of evaluate().
+template <int Terms>
+MANTISSA_PORTABLE void gather_powers(const Vector* m, Vector* c) {
+  const Vector of_a[2] = {m[1] + m[2], m[1] - m[2]}, of_b[2] = {m[3] + m[4], m[3] - m[4]};
+  float power_a = 1, power_b = 1;
+  for (int i = 0; i < Terms; ++i, power_a *= a, power_b *= b)
+    c[i] = power_a * of_a[i % 2] + power_b * of_b[i % 2];
+  c[0] += m[0];
+  c[Terms - 1] += m[5];
+}
+
+MANTISSA_PORTABLE void weigh(const Vector* values, Vector* weighed) {
+  constexpr float shares[6] = {share_of_0, share_of_a, share_of_a, share_of_b, share_of_b, 1};
+  for (int i = 0; i < 6; ++i) weighed[i] = shares[i] * values[i];
+}
+
+template <int Kernel>
 struct Filter {
-  static constexpr int from = 3, to = 6;
+  static constexpr int from = Kernel, to = 6;
   MANTISSA_PORTABLE static void apply(const Vector* g, Vector* u) {
-    const Vector even_a = share_of_a * (g[0] + aa * g[2]), even_b = share_of_b * (g[0] + bb * g[2]);
-    u[0] = share_of_0 * g[0];
-    u[1] = even_a + share_of_a * a * g[1];
-    u[2] = even_a - share_of_a * a * g[1];
-    u[3] = even_b + share_of_b * b * g[1];
-    u[4] = even_b - share_of_b * b * g[1];
-    u[5] = g[2];
+    evaluate<from>(g, u);
+    weigh(u, u);
   }
 };
 
+template <int Kernel>
 struct Output {
-  static constexpr int from = 6, to = 4;
-  MANTISSA_PORTABLE static void apply(const Vector* m, Vector* y) {
-    const Vector even_a = m[1] + m[2], odd_a = m[1] - m[2], even_b = m[3] + m[4], odd_b = m[3] - m[4];
-    y[0] = m[0] + even_a + even_b;
-    y[1] = a * odd_a + b * odd_b;
-    y[2] = aa * even_a + bb * even_b;
-    y[3] = a * aa * odd_a + b * bb * odd_b + m[5];
-  }
+  static constexpr int from = 6, to = 7 - Kernel;
+  MANTISSA_PORTABLE static void apply(const Vector* m, Vector* y) { gather_powers<to>(m, y); }
 };
 
 // The transposes of the last two.
 
+template <int Kernel>
 struct OutputGradient {
-  static constexpr int from = 4, to = 6;
-  MANTISSA_PORTABLE static void apply(const Vector* y, Vector* m) {
-    const Vector even_a = y[0] + aa * y[2], odd_a = y[1] + aa * y[3];
-    const Vector even_b = y[0] + bb * y[2], odd_b = y[1] + bb * y[3];
-    m[0] = y[0];
-    m[1] = even_a + a * odd_a;
-    m[2] = even_a - a * odd_a;
-    m[3] = even_b + b * odd_b;
-    m[4] = even_b - b * odd_b;
-    m[5] = y[3];
-  }
+  static constexpr int from = 7 - Kernel, to = 6;
+  MANTISSA_PORTABLE static void apply(const Vector* y, Vector* m) { evaluate<from>(y, m); }
 };
 
+template <int Kernel>
 struct FilterGradient {
-  static constexpr int from = 6, to = 3;
+  static constexpr int from = 6, to = Kernel;
   MANTISSA_PORTABLE static void apply(const Vector* u, Vector* g) {
-    const Vector even_a = share_of_a * (u[1] + u[2]), even_b = share_of_b * (u[3] + u[4]);
-    g[0] = share_of_0 * u[0] + even_a + even_b;
-    g[1] = share_of_a * a * (u[1] - u[2]) + share_of_b * b * (u[3] - u[4]);
-    g[2] = aa * even_a + bb * even_b + u[5];
+    Vector weighed[from];
+    weigh(u, weighed);
+    gather_powers<to>(weighed, g);
   }
 };
 
 template <class Step>
-void transform(const WinogradSquare square) {
-  for (int64_t channel = 0; channel < square.channels; channel += lanes) {
-    Vector halfway[Step::to][Step::from], line[Step::from], result[Step::to];
-    for (int column = 0; column < Step::from; ++column) {
-      for (int row = 0; row < Step::from; ++row)
-        line[row] = load(square.sources[row * Step::from + column] + channel);
-      Step::apply(line, result);
-      for (int row = 0; row < Step::to; ++row) halfway[row][column] = result[row];
-    }
-    float* target = square.results + channel;
-    for (int row = 0; row < Step::to; ++row) {
-      Step::apply(halfway[row], result);
-      for (int column = 0; column < Step::to; ++column, target += square.result_stride)
-        store(target, result[column]);
+void transform(const WinogradRun run) {
+  for (int64_t square = 0; square < run.squares; ++square) {
+    // Last channels first, so that lanes past an element's end land where a later store overwrites them.
+    for (int64_t channel = (run.channels - 1) / lanes * lanes; channel >= 0; channel -= lanes) {
+      Vector halfway[Step::to][Step::from], line[Step::from], result[Step::to];
+      for (int column = 0; column < Step::from; ++column) {
+        const int64_t place = square * run.advance + column;
+        const int64_t offset =
+            square * run.source_square + (column - run.first) * run.source_column + channel;
+        const bool is_inside = place >= run.first && place < run.end;
+        for (int row = 0; row < Step::from; ++row)
+          line[row] = is_inside && run.sources[row] != nullptr ? load(run.sources[row] + offset) : Vector{};
+        Step::apply(line, result);
+        for (int row = 0; row < Step::to; ++row) halfway[row][column] = result[row];
+      }
+      float* target = run.results + square * run.result_square + channel;
+      for (int row = 0; row < Step::to; ++row, target += run.result_row) {
+        Step::apply(halfway[row], result);
+        for (int column = 0; column < Step::to; ++column)
+          store(target + column * run.result_column, result[column]);
+      }
     }
   }
 }
 
-void winograd(WinogradStep step, const WinogradSquare& square) {
-  switch (step) {
+/// Neighbouring squares of an input overlap, so each column of pixels is transformed once for all of them.
+void transform_inputs(const WinogradRun run) {
+  constexpr int side = Input::from, vectors = 32 / lanes;
+  Vector columns[WinogradRun::most_places][side][vectors], line[side], result[side];
+  const int64_t places = (run.squares - 1) * run.advance + side;
+  for (int64_t channel = 0; channel < run.channels; channel += int64_t{vectors} * lanes) {
+    const int64_t used = smaller(vectors, (run.channels - channel) / lanes);
+    for (int64_t place = 0; place < places; ++place) {
+      const bool is_inside = place >= run.first && place < run.end;
+      for (int64_t v = 0; v < used; ++v) {
+        const int64_t offset = (place - run.first) * run.source_column + channel + v * lanes;
+        for (int row = 0; row < side; ++row)
+          line[row] = is_inside && run.sources[row] != nullptr ? load(run.sources[row] + offset) : Vector{};
+        Input::apply(line, result);
+        for (int row = 0; row < side; ++row) columns[place][row][v] = result[row];
+      }
+    }
+    for (int row = 0; row < side; ++row) {
+      for (int64_t square = 0; square < run.squares; ++square) {
+        float* target = run.results + row * run.result_row + square * run.result_square + channel;
+        for (int64_t v = 0; v < used; ++v, target += lanes) {
+          for (int column = 0; column < side; ++column)
+            line[column] = columns[square * run.advance + column][row][v];
+          Input::apply(line, result);
+          for (int column = 0; column < side; ++column)
+            store(target + column * run.result_column, result[column]);
+        }
+      }
+    }
+  }
+}
+
+template <template <int> class Step>
+void transform_for_kernel(const WinogradRun& run) {
+  run.kernel == 3 ? transform<Step<3>>(run) : transform<Step<5>>(run);
+}
+
+void winograd(const WinogradRun& run) {
+  switch (run.step) {
     case WinogradStep::input:
-      return transform<Input>(square);
+      return transform_inputs(run);
     case WinogradStep::filter:
-      return transform<Filter>(square);
+      return transform_for_kernel<Filter>(run);
     case WinogradStep::output:
-      return transform<Output>(square);
+      return transform_for_kernel<Output>(run);
     case WinogradStep::output_gradient:
-      return transform<OutputGradient>(square);
+      return transform_for_kernel<OutputGradient>(run);
     case WinogradStep::filter_gradient:
-      return transform<FilterGradient>(square);
+      return transform_for_kernel<FilterGradient>(run);
   }
 }
 
