@@ -160,9 +160,7 @@ void in_best_dtype(DType dtype, Pass pass) {
 /// Its products are in f32, as a transformed value does not fit 16 bits, so it must save more than a
 /// processor's bf16 instructions would.
 bool takes_winograd(const Tensor& input, const Tensor& weight, const Convolution& convolution) {
-  static const double bf16_rate = getenv("RR")                                      ? atof(getenv("RR"))
-                                  : onednn::may_use(dnnl::cpu_isa::avx512_core_amx) ? 8
-                                                                                    : 1.7;
+  static const double bf16_rate = onednn::may_use(dnnl::cpu_isa::avx512_core_amx) ? 8 : 2;
   const bool is_native = input.dtype() == DType::bf16 && has_native_products(DType::bf16);
   return winograd::suits(input.shape(), weight.shape(), convolution, is_native ? bf16_rate : 1.2);
 }
