@@ -89,6 +89,15 @@ Timing time_steps(Device device, double seconds, const std::function<void()>& st
           times.front() / static_cast<double>(steps_per_sample), std::ssize(times) * steps_per_sample};
 }
 
+/// What a forward pass keeps for backward. The weights' working copies are there already.
+int64_t saved_bytes(const train::Trainer& trainer, const Subject& subject, Device device) {
+  const int64_t before = memory_stats(device).live_bytes;
+  const Tape tape;
+  const amp::Autocast autocast = trainer.autocast();
+  const Tensor loss = subject.loss();
+  return memory_stats(device).live_bytes - before;
+}
+
 /// Rounds one tensor that stays in the processor's cache to e4m3, to nearest even.
 void bench_quantizer(const BenchFlags& flags, Device device) {
   const Tensor values = randn({1 << 16}, {DType::f32, device});
@@ -150,7 +159,8 @@ void bench(const BenchFlags& flags) {
       {"host_reads", later.host_reads - earlier.host_reads},
       {"skipped_steps", trainer.scaler().skipped_steps()},
       {"peak_tensor_bytes", memory_stats(device).peak_bytes},
-      {"system_allocations", memory_stats(device).system_allocations - earlier_allocations}};
+      {"system_allocations", memory_stats(device).system_allocations - earlier_allocations},
+      {"saved_bytes", saved_bytes(trainer, subject, device)}};
   print_line(result.dump());
 }
 

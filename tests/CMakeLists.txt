@@ -88,6 +88,9 @@ endif()
 # For the checks against PyTorch, which CTest does not run.
 add_executable(probe peer/probe.cpp)
 target_link_libraries(probe PRIVATE mantissa::mantissa)
+add_executable(peak peer/peak.cpp)
+target_compile_options(peak PRIVATE -O2)
+target_link_libraries(peak PRIVATE mantissa::ops OpenMP::OpenMP_CXX)
 
 if(MANTISSA_HAS_CUDA)
   include(gpu/programs.cmake)

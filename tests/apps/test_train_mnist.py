@@ -58,6 +58,18 @@ class TrainMnist(ProgramTest):
         config = json.loads(self.read("run/config.json"))
         self.assertEqual((config["channels"], config["height"], len(config["classes"])), (1, SIDE, 3))
 
+    def test_airbench_learns_and_resumes_across_the_freezing_of_its_first_bias(self):
+        flags = ["--model", "airbench", "--precision", "fp16", "--batch-size", 30, "--epochs", 4, "--crop", 1]
+        self.assertIn("100.00% with six views", self.train(*flags, "--out", "whole"))
+        self.train(*flags, "--out", "parts", "--max-steps", 8)
+        self.train("--out", "parts", "--resume")
+        for name in ("model.safetensors", "metrics.jsonl"):
+            self.assertEqual(self.read(f"parts/{name}"), self.read(f"whole/{name}"))
+        self.train("--model", "airbench", "--no-test-views", "--epochs", 0, "--out", "plain")
+        self.assertNotIn("test_accuracy_one_view", self.summary("plain"))
+        self.assert_refused(["--optimizer", "muon"], "needs a recipe with rates for the biases")
+        self.assert_refused(["--model", "airbench", "--optimizer", "sgd"], "needs --lr")
+
     def test_predict_classifies_image_files(self):
         self.train("--batch-size", 10, "--out", "run")
         for label in range(3):

@@ -74,6 +74,28 @@ TEST_CASE("flips and crops give each possible image and no other") {
   CHECK(augmentations({.flip = true, .crop_padding = 1}).size() == 18);
 }
 
+TEST_CASE("a view moves every image, and reflected edges do not repeat the outermost pixel") {
+  data::ImageLoader loader(copies({1, 2, 3, 4}, {1, 1, 4}, 1),
+                           {.deviation = {1.0F / 255}, .reflect_edges = true, .device = device()});
+  const auto seen = [&](const ops::Placement& view) {
+    return cast(loader.batch(0, 0, view).inputs + 0.5, DType::i64).to_vector();
+  };
+  CHECK(seen({.right = 2}) == Floats{3, 2, 1, 2});
+  CHECK(seen({.down = 1, .right = -1}) == Floats{2, 3, 4, 3});
+  CHECK(seen({.right = 1, .mirrored = true}) == Floats{3, 4, 3, 2});
+  CHECK(seen({.right = 4}) == Floats{3, 4, 3, 2});
+}
+
+TEST_CASE("alternating flips mirror a random half, and then the other half") {
+  data::ImageLoader loader(
+      copies({0, 255}, {1, 1, 2}, 200),
+      {.batch_size = 200, .shuffle = false, .flip = true, .alternate_flips = true, .device = device()});
+  const auto mirrored = [&](int64_t epoch) { return slice(loader.batch(epoch, 0).inputs, 3, 0, 1); };
+  CHECK(std::abs(mean(mirrored(0)).item() - 0.5) < 0.15);
+  CHECK(identical(mirrored(1), 1 - mirrored(0)));
+  CHECK(identical(mirrored(2), mirrored(0)));
+}
+
 TEST_CASE("impossible loader options are refused") {
   const auto refuses = [](const data::ImageLoaderOptions& options, const std::string& message) {
     check_error<InputError>(

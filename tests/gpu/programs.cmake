@@ -8,6 +8,10 @@ target_link_libraries(test_gpu PRIVATE ${device_tests} fused_layer_norm_cuda)
 add_test(NAME gpu COMMAND test_gpu --test-suite-exclude=long)
 set_tests_properties(gpu PROPERTIES ENVIRONMENT MANTISSA_TEST_DEVICE=cuda SKIP_RETURN_CODE 77)
 
+add_executable(record_clock gpu/record_clock/main.cpp)
+target_include_directories(record_clock PRIVATE ../apps)
+target_link_libraries(record_clock PRIVATE mantissa_trainers)
+
 add_library(host_gpu OBJECT
   host_gpu/cublaslt.cpp host_gpu/cudnn.cpp host_gpu/launch.cpp host_gpu/memory.cpp host_gpu/runtime.cpp)
 target_compile_options(host_gpu PRIVATE -O1)

@@ -64,8 +64,8 @@ TEST_CASE("each model trains as it does on the CPU") {
                                                       {Policy::fp16(), 0.05},
                                                       {Policy::bf16(OptLevel::O2), 0.15}};
   for (const models::CatalogEntry& entry : models::catalog()) {
-    // The stand-in's plain loops would take minutes, and the MNIST CNN has the same ops.
-    if (entry.name == "resnet9" && !is_real_gpu()) continue;
+    // The stand-in's plain loops would take minutes, and the other models have the same ops.
+    if ((entry.name == "resnet9" || entry.name == "airbench") && !is_real_gpu()) continue;
     for (const auto& [policy, limit] : limits) {
       const std::string setting = concat(entry.name, " under ", to_json(policy));
       INFO(setting);
@@ -89,6 +89,22 @@ TEST_CASE("a steady-state step is one launch for its batch and one replay, and n
           "10 replays, 10 launches, 0 captures, 0 reads, 0 allocations");
     CHECK(device_stats(Device::cuda).uploads == uploads);
   }
+}
+
+TEST_CASE("steps with Muon and several schedules are replayed too") {
+  nn::Linear layer(8, 4);
+  layer.set_device(Device::cuda);
+  const train::Muon muon(std::vector{layer.weight},
+                         {.renormalize = true, .schedule = train::Schedule::linear(20)});
+  const train::Sgd sgd(std::vector{layer.bias}, {.schedule = train::Schedule::linear(10)});
+  train::Combined both({&muon, &sgd});
+  train::Trainer trainer(layer, both, Policy::fp16());
+  const Tensor x = here(randn({2, 8}));
+  const auto take_steps = [&](int count) {
+    for (int i = 0; i < count; ++i) trainer.step([&] { return mean(layer(x)); });
+  };
+  take_steps(8);
+  CHECK(activity_of([&] { take_steps(3); }) == "3 replays, 0 launches, 0 captures, 0 reads, 0 allocations");
 }
 
 TEST_CASE("steps with batch norm, embeddings, attention and dropout are replayed too") {

@@ -20,6 +20,7 @@ TRAINERS = {
     "lenet": "train_cifar",
     "mnist-cnn": "train_mnist",
     "resnet9": "train_cifar",
+    "airbench": "train_cifar",
     "bart": "train_bart",
 }
 

@@ -74,8 +74,9 @@ def compare_gradients(name, folder):
     ).backward()
 
     # A bias before a batch norm, or of attention's keys, has no true gradient: what is computed is noise.
-    floor = 0.01 * max(parameter.grad.norm().item() for parameter in model.parameters())
-    gradients = max(difference(ours[path], p.grad, floor) for path, p in model.named_parameters())
+    theirs = {path: p.grad for path, p in model.named_parameters() if p.requires_grad}
+    floor = 0.01 * max(grad.norm().item() for grad in theirs.values())
+    gradients = max(difference(ours[path], grad, floor) for path, grad in theirs.items())
     expected = {path: value.clone() for path, value in model.state_dict().items()}
     model.load_state_dict(load_file(folder / "after.safetensors"), strict=True)
     state = max(

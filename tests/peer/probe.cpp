@@ -1,8 +1,7 @@
 // Shows the Python checks what the library computes.
 //
 //   probe gradients MODEL FOLDER   reads model.safetensors, batch.safetensors and BART's config.json; takes
-//   one
-//                                  forward and backward pass; writes result.safetensors and after.safetensors
+//                                  one pass; writes result.safetensors and after.safetensors
 //   probe logits FOLDER BATCH OUT  runs a Hugging Face BART in evaluation
 //   probe tokens FOLDER            prints the tokens of each line of standard input
 
@@ -41,7 +40,9 @@ void write_gradients(const std::string& name, const fs::path& folder) {
   }
   tape.backward(cross_entropy(flatten(logits, 0, -2), flatten(batch.at("labels")), {.label_smoothing = 0.1}));
   result["logits"] = logits;
-  for (const auto& [path, parameter] : model->named_parameters()) result[path] = parameter.grad();
+  for (const auto& [path, parameter] : model->named_parameters()) {
+    if (parameter.requires_grad()) result[path] = parameter.grad();
+  }
   nn::save_safetensors(folder / "result.safetensors", {result});
   nn::save_weights(*model, folder / "after.safetensors");
 }

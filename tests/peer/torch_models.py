@@ -61,10 +61,40 @@ class ResNet9(nn.Module):
         return self.classifier(functional.max_pool2d(x, 4).flatten(1)) * 0.125
 
 
+class ConvGroup(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        for number, width in enumerate((inputs, outputs), 1):
+            conv = nn.Conv2d(width, outputs, 3, padding=1, bias=False)
+            nn.init.dirac_(conv.weight.data[:width])
+            norm = nn.BatchNorm2d(outputs, eps=1e-12, momentum=0.4)
+            norm.weight.requires_grad_(False)
+            self.add_module(f"conv{number}", conv)
+            self.add_module(f"norm{number}", norm)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = functional.gelu(self.norm1(functional.max_pool2d(self.conv1(x), 2)))
+        return functional.gelu(self.norm2(self.conv2(x)))
+
+
+class Airbench(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.whiten = nn.Conv2d(3, 24, 2)
+        self.whiten.weight.requires_grad_(False)
+        self.layers = nn.Sequential(nn.GELU(), ConvGroup(24, 64), ConvGroup(64, 256), ConvGroup(256, 256))
+        self.head = nn.Linear(256, 10, bias=False)
+        self.head.weight.data /= self.head.weight.data.std()
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.head(functional.max_pool2d(self.layers(self.whiten(x)), 3).flatten(1)) / 256
+
+
 CLASSIFIERS: dict[str, tuple[Callable[[], nn.Module], tuple[int, int, int]]] = {
     "lenet": (LeNet, (3, 32, 32)),
     "mnist-cnn": (MnistCnn, (1, 28, 28)),
     "resnet9": (ResNet9, (3, 32, 32)),
+    "airbench": (Airbench, (3, 32, 32)),
 }
 
 

@@ -7,6 +7,7 @@ import time
 
 import torch
 from torch.nn import functional
+from torch.utils.flop_counter import FlopCounterMode
 
 from torch_models import CLASSIFIERS, small_bart
 
@@ -72,14 +73,20 @@ def measure(mode, precision, workload, seconds, device):
         forward().backward()
         optimizer.step()
 
+    if mode == "count":
+        with FlopCounterMode(display=False) as counter:
+            step()
+        return {"gflop": counter.get_total_flops() / 1e9}
     step()
     time_steps(step, seconds / 4, device, least_samples=1)
-    return time_steps(step, seconds, device, least_samples=3)
+    return {"step_ms": time_steps(step, seconds, device, least_samples=3)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mode", required=True, help="eager or compile, with or without +channels-last")
+    parser.add_argument(
+        "--mode", required=True, help="eager or compile, with or without +channels-last; or count"
+    )
     parser.add_argument("--precision", choices=DTYPES, required=True)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--workload", required=True)
@@ -87,8 +94,8 @@ def main():
     parser.add_argument("--seconds", type=float, required=True)
     flags = parser.parse_args()
     torch.set_num_threads(flags.threads)
-    step_ms = measure(flags.mode, flags.precision, flags.workload, flags.seconds, flags.device)
-    print(json.dumps({"step_ms": step_ms, "version": torch.__version__}))
+    result = measure(flags.mode, flags.precision, flags.workload, flags.seconds, flags.device)
+    print(json.dumps({**result, "version": torch.__version__}))
 
 
 if __name__ == "__main__":

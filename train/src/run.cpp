@@ -187,7 +187,6 @@ class RunLoop {
     const amp::Autocast autocast = trainer_.autocast();
     const nn::EvalMode evaluating(trainer_.model());
     Metrics metrics = progress_.steps >= progress_.total_steps ? task_.evaluate_finally() : task_.evaluate();
-    progress_.seconds = seconds_so_far();
     folder_.log(progress_, metrics);
     listener_.on_evaluation(progress_, metrics);
     return metrics;
