@@ -32,6 +32,13 @@ struct VectorProduct {
   /// that those of the last row land in the slack.
   int64_t c_row;
   bool accumulate = false;
+
+  struct Stretch {
+    const float* start;
+    int64_t count;
+  };
+  /// What the next product will read. It is fetched meanwhile, as arithmetic leaves the memory idle.
+  Stretch upcoming[2];
 };
 
 /// One channels-last image under a window.
@@ -68,6 +75,8 @@ struct WinogradRun {
   int64_t advance = 0, first = 0, end = 6;
   float* results;
   int64_t result_row, result_column, result_square;
+  /// If not null, square s of the side with 36 elements is at slots[s] times that side's stride.
+  const int16_t* slots;
 };
 
 /// result = round(values * multipliers) * inverses. `result` may be `values`.

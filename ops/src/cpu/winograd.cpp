@@ -51,7 +51,7 @@ class Convolver {
         size_(output.size(2), output.size(3)),
         tiling_(output.shape(), kernel),
         workers_(workers_for(tiling_.count, filters.rows * filters.columns)),
-        groups_(round_up(divide_up(tiling_.count, group_size(filters.rows, filters.columns, 66)), workers_)),
+        groups_(round_up(divide_up(tiling_.count, group_size(filters.rows, filters.columns, 60)), workers_)),
         group_(divide_up(tiling_.count, groups_)),
         line_(tiling_.longest_run * tiling_.side * filters.columns + vector_slack),
         reader_(input, tiling_, padding, WinogradStep::input, workers_),
@@ -68,34 +68,43 @@ class Convolver {
 
   void run() const {
     parallel_claims(divide_up(tiling_.count, group_), workers_, [&](int64_t group, int worker) {
-      convolve(group * group_, std::min((group + 1) * group_, tiling_.count), worker);
+      convolve({tiling_, group * group_, std::min((group + 1) * group_, tiling_.count)}, worker);
     });
   }
 
  private:
-  void convolve(int64_t begin, int64_t end, int worker) const {
-    reader_.transform(begin, end, worker, inputs_, inputs_.at(worker, 0));
+  void convolve(const TileGroup& group, int worker) const {
+    reader_.transform(group, {0, group.end - group.begin, worker}, inputs_, worker);
     for (int64_t point = 0; point < points; ++point) {
-      for (int64_t panel = 0; panel < filters_.count; ++panel) {
-        simd().multiply({.rows = end - begin,
-                         .vectors = filters_.width(panel) / simd().lanes,
-                         .segments = 1,
-                         .depth = filters_.rows,
-                         .a = inputs_.at(worker, point),
-                         .a_row = inputs_.row,
-                         .a_step = 1,
-                         .b = filters_.at(point, panel),
-                         .b_step = filters_.width(panel),
-                         .c = sums_.at(worker, point) + panel * Panels::full_width,
-                         .c_row = sums_.row});
-      }
+      for (int64_t panel = 0; panel < filters_.count; ++panel)
+        multiply(group.needing(point), point, panel, worker);
     }
-    tiling_.for_each_run(begin, end, [&](const Tiling::Run& at, int64_t tile) {
-      deliver(sums_.at(worker, 0, tile - begin), at, pixels_.of(worker));
+    tiling_.for_each_run(group.begin, group.end, [&](const Tiling::Run& at, int64_t tile) {
+      deliver(sums_.at(worker, 0), group.slots_from(tile), at, pixels_.of(worker));
     });
   }
 
-  void deliver(const float* sums, const Tiling::Run& at, float* pixels) const {
+  void multiply(TileGroup::Slots slots, int64_t point, int64_t panel, int worker) const {
+    VectorProduct product{.rows = slots.count,
+                          .vectors = filters_.width(panel) / simd().lanes,
+                          .segments = 1,
+                          .depth = filters_.rows,
+                          .a = inputs_.at(worker, point, slots.first),
+                          .a_row = inputs_.row,
+                          .a_step = 1,
+                          .b = filters_.at(point, panel),
+                          .b_step = filters_.width(panel),
+                          .c = sums_.at(worker, point, slots.first) + panel * Panels::full_width,
+                          .c_row = sums_.row};
+    if (filters_leave_cache(filters_.rows, filters_.columns)) {
+      product.upcoming[0] = {filters_.at(point, panel, filters_.rows), filters_.rows * filters_.width(panel)};
+      product.upcoming[1] = inputs_.part(worker, point + 1, panel, filters_.count);
+    }
+    simd().multiply(product);
+  }
+
+  /// The sums that a tile did without are stale, and reach only pixels that are dropped here.
+  void deliver(const float* sums, const int16_t* slots, const Tiling::Run& at, float* pixels) const {
     const int64_t channels = filters_.columns;
     simd().winograd(reading_points({.step = WinogradStep::output,
                                     .kernel = tiling_.kernel,
@@ -105,7 +114,8 @@ class Convolver {
                                     .results = pixels,
                                     .result_row = line_,
                                     .result_column = channels,
-                                    .result_square = tiling_.side * channels},
+                                    .result_square = tiling_.side * channels,
+                                    .slots = slots},
                                    sums, sums_.plane));
     const int64_t width = std::min(at.tiles * tiling_.side, size_.width - at.left);
     for (int64_t y = at.top; y < std::min(at.top + tiling_.side, size_.height); ++y, pixels += line_) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <numeric>
+
 #include "cpu/parallel.h"
 #include "cpu/tiles.h"
 
@@ -12,13 +14,17 @@ inline constexpr int64_t patch_side = 6, points = patch_side * patch_side;
 /// Floats that stay in a second-level cache beside as many others.
 inline constexpr int64_t cache_floats = 96 << 10;
 
+inline bool filters_leave_cache(int64_t inputs, int64_t outputs) {
+  return points * inputs * outputs > 2 * cache_floats;
+}
+
 /// How many tiles go through all the steps together. Filters that leave the cache need many, to be worth
 /// fetching; otherwise the tiles should fit it themselves.
 inline int64_t group_size(int64_t inputs, int64_t outputs, int64_t many) {
   constexpr int64_t whole_register_tiles = 30;
-  if (points * inputs * outputs > 2 * cache_floats) return many;
-  return whole_register_tiles *
-         std::clamp<int64_t>(cache_floats / (points * (inputs + outputs) * whole_register_tiles), 1, 2);
+  if (filters_leave_cache(inputs, outputs)) return many;
+  const bool two_fit = points * (inputs + outputs) * 2 * whole_register_tiles <= cache_floats;
+  return whole_register_tiles * (two_fit ? 2 : 1);
 }
 
 /// The tiles of a batch of results, numbered through each image in turn.
@@ -34,7 +40,9 @@ struct Tiling {
         longest_run((WinogradRun::most_places + 1 - kernel) / side),
         rows(divide_up(results[2], side)),
         columns(divide_up(results[3], side)),
-        count(results[0] * rows * columns) {}
+        count(results[0] * rows * columns),
+        overhangs_below(results[2] % side != 0),
+        overhangs_right(results[3] % side != 0) {}
 
   /// Calls `body(run, tile)` for the runs that make up the tiles from `begin` to `end`.
   template <class Body>
@@ -46,6 +54,50 @@ struct Tiling {
   }
 
   int64_t kernel, side, longest_run, rows, columns, count;
+  bool overhangs_below, overhangs_right;
+};
+
+/// Tiles that share their products. The last row of points serves only a tile's last row of pixels, so a tile
+/// that hangs over the image does without it; and likewise for columns. Each tile's slot is chosen so that
+/// those which need a point lie together.
+class TileGroup {
+ public:
+  static constexpr int64_t most = 256;
+  struct Slots {
+    int64_t first, count;
+  };
+
+  TileGroup(const Tiling& tiling, int64_t first_tile, int64_t end_tile) : begin(first_tile), end(end_tile) {
+    int64_t row = begin / tiling.columns % tiling.rows, column = begin % tiling.columns;
+    for (int64_t i = 0; i < end - begin; ++i) {
+      const bool is_low = tiling.overhangs_below && row == tiling.rows - 1;
+      const bool is_right = tiling.overhangs_right && column == tiling.columns - 1;
+      slots_[i] = is_right ? (is_low ? corner : right) : (is_low ? low : inner);
+      ++starts_[slots_[i] + 1];
+      if (++column < tiling.columns) continue;
+      column = 0;
+      row = (row + 1) % tiling.rows;
+    }
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+    auto next = starts_;
+    for (int64_t i = 0; i < end - begin; ++i) slots_[i] = static_cast<int16_t>(next[slots_[i]]++);
+  }
+
+  const int16_t* slots_from(int64_t tile) const { return slots_.data() + (tile - begin); }
+  Slots needing(int64_t point) const {
+    const bool in_last_row = point / patch_side == patch_side - 1,
+               in_last_column = point % patch_side == patch_side - 1;
+    const int64_t first = starts_[in_last_row ? inner : low];
+    return {first, starts_[(in_last_column ? inner : (in_last_row ? right : corner)) + 1] - first};
+  }
+
+  const int64_t begin, end;
+
+ private:
+  enum Kind : uint8_t { low, inner, right, corner };
+
+  std::array<int16_t, most> slots_;
+  std::array<int64_t, corner + 2> starts_{};
 };
 
 /// For each point, a matrix of tiles by channels. Long strides are kept from being powers of two, which would
@@ -58,6 +110,11 @@ struct Spectra {
 
   float* at(int worker, int64_t point, int64_t tile = 0) const {
     return memory.of(worker) + point * plane + tile * row;
+  }
+
+  /// One of so many equal parts of a point's matrix.
+  VectorProduct::Stretch part(int worker, int64_t point, int64_t index, int64_t parts) const {
+    return {at(worker, point % points) + index * (plane / parts), plane / parts};
   }
 
   int64_t row, plane;
@@ -80,32 +137,34 @@ class SquareReader {
     for (int worker = 0; worker < workers; ++worker) widened_.claim(worker);
   }
 
-  /// The tiles from `begin` to `end`, into the layout of `spectra` from `results` on.
-  void transform(int64_t begin, int64_t end, int worker, const Spectra& spectra, float* results) const {
-    tiling_.for_each_run(begin, end, [&](const Tiling::Run& at, int64_t tile) {
-      const int64_t top = at.top - padding_.height, left = at.left - padding_.width;
-      const int64_t first = std::max<int64_t>(left, 0);
-      const int64_t last = std::min(left + (at.tiles - 1) * tiling_.side + side_, size_.width);
-      WinogradRun run{.step = step_,
-                      .kernel = tiling_.kernel,
-                      .squares = at.tiles,
-                      .channels = round_up(channels_, vector_slack),
-                      .source_column = channels_,
-                      .source_square = tiling_.side * channels_,
-                      .advance = tiling_.side,
-                      .first = first - left,
-                      .end = last - left,
-                      .results = results + (tile - begin) * spectra.row,
-                      .result_row = patch_side * spectra.plane,
-                      .result_column = spectra.plane,
-                      .result_square = spectra.row};
-      for (int64_t y = std::max<int64_t>(top, 0); y < std::min(top + side_, size_.height); ++y) {
-        run.sources[y - top] =
-            reader_.read(((at.image * size_.height + y) * size_.width + first) * channels_,
-                         (last - first) * channels_, widened_.of(worker) + (y - top) * line_, vector_slack);
-      }
-      simd().winograd(run);
-    });
+  /// A share of the group's tiles, into one copy of `spectra`.
+  void transform(const TileGroup& group, Share share, const Spectra& spectra, int copy) const {
+    tiling_.for_each_run(
+        group.begin + share.begin, group.begin + share.end, [&](const Tiling::Run& at, int64_t tile) {
+          const int64_t top = at.top - padding_.height, left = at.left - padding_.width;
+          const int64_t first = std::max<int64_t>(left, 0);
+          const int64_t last = std::min(left + (at.tiles - 1) * tiling_.side + side_, size_.width);
+          WinogradRun run{.step = step_,
+                          .kernel = tiling_.kernel,
+                          .squares = at.tiles,
+                          .channels = round_up(channels_, vector_slack),
+                          .source_column = channels_,
+                          .source_square = tiling_.side * channels_,
+                          .advance = tiling_.side,
+                          .first = first - left,
+                          .end = last - left,
+                          .results = spectra.at(copy, 0),
+                          .result_row = patch_side * spectra.plane,
+                          .result_column = spectra.plane,
+                          .result_square = spectra.row,
+                          .slots = group.slots_from(tile)};
+          for (int64_t y = std::max<int64_t>(top, 0); y < std::min(top + side_, size_.height); ++y) {
+            run.sources[y - top] = reader_.read(
+                ((at.image * size_.height + y) * size_.width + first) * channels_, (last - first) * channels_,
+                widened_.of(share.worker) + (y - top) * line_, vector_slack);
+          }
+          simd().winograd(run);
+        });
   }
 
  private:

@@ -10,8 +10,9 @@ class FilterTotals {
   FilterTotals(const Tensor& grad, const Tensor& input, int64_t kernel, Size2d padding)
       : tiling_(grad.shape(), kernel),
         workers_(workers_for(tiling_.count, grad.size(1) * input.size(1))),
-        copies_(points * grad.size(1) * input.size(1) <= most_floats_to_copy ? workers_ : 1),
-        group_(std::min(group_size(input.size(1), grad.size(1), 128), tiling_.count)),
+        copies_(can_work_apart(points * grad.size(1) * input.size(1)) ? workers_ : 1),
+        group_(std::min(group_size(input.size(1), grad.size(1), TileGroup::most),
+                        divide_up(tiling_.count, copies_))),
         totals_(grad.size(1), input.size(1), copies_),
         grad_reader_(grad, tiling_, 0, WinogradStep::output_gradient, workers_),
         input_reader_(input, tiling_, padding, WinogradStep::input, workers_),
@@ -47,16 +48,20 @@ class FilterTotals {
   }
 
  private:
-  static constexpr int64_t most_floats_to_copy = 1 << 20;
+  /// Sharing is slower, but each worker's own totals take memory, and time to add up.
+  bool can_work_apart(int64_t totals) const {
+    constexpr int64_t most_floats = 8 << 20, least_tiles_each = 64;
+    return workers_ * totals <= most_floats &&
+           (totals <= cache_floats || tiling_.count >= least_tiles_each * workers_);
+  }
 
-  /// Each worker has its own tiles and totals, and those are added at the end.
   void sum_apart() const {
     parallel_for(tiling_.count, workers_, [&](Share share) {
       for (int64_t first = share.begin; first < share.end; first += group_) {
-        const int64_t tiles = std::min(group_, share.end - first);
-        transform(first, {0, tiles, share.worker}, share.worker);
+        const TileGroup group(tiling_, first, std::min(first + group_, share.end));
+        transform(group, {0, group.end - first, share.worker}, share.worker);
         for (int64_t i = 0; i < points * totals_.count; ++i)
-          multiply(i, tiles, share.worker, first > share.begin);
+          multiply(group, i, share.worker, first > share.begin);
       }
     });
     parallel_for(points, workers_for(points, copies_ * totals_.plane), [&](Share share) {
@@ -71,35 +76,40 @@ class FilterTotals {
   /// The workers share a group's tiles, and then its products.
   void sum_together() const {
     for (int64_t first = 0; first < tiling_.count; first += group_) {
-      const int64_t tiles = std::min(group_, tiling_.count - first);
-      parallel_for(tiles, workers_, [&](Share share) { transform(first, share, 0); });
-      parallel_claims(points * totals_.count, workers_,
-                      [&](int64_t i, int) { multiply(i, tiles, 0, first > 0); });
+      const TileGroup group(tiling_, first, std::min(first + group_, tiling_.count));
+      parallel_for(group.end - first, workers_, [&](Share share) { transform(group, share, 0); });
+      parallel_for(points * totals_.count, workers_, [&](Share share) {
+        for (int64_t i = share.begin; i < share.end; ++i) multiply(group, i, 0, first > 0);
+      });
     }
   }
 
-  /// A share of the group that starts at tile `first`.
-  void transform(int64_t first, Share share, int copy) const {
-    const int64_t begin = first + share.begin, end = first + share.end;
-    grad_reader_.transform(begin, end, share.worker, grads_, grads_.at(copy, 0, share.begin));
-    input_reader_.transform(begin, end, share.worker, inputs_, inputs_.at(copy, 0, share.begin));
+  void transform(const TileGroup& group, Share share, int copy) const {
+    grad_reader_.transform(group, share, grads_, copy);
+    input_reader_.transform(group, share, inputs_, copy);
   }
 
-  /// `product` counts through the panels of each point.
-  void multiply(int64_t product, int64_t tiles, int copy, bool accumulate) const {
-    const int64_t point = product / totals_.count, panel = product % totals_.count;
-    simd().multiply({.rows = totals_.rows,
-                     .vectors = divide_up(totals_.width(panel), simd().lanes),
-                     .segments = 1,
-                     .depth = tiles,
-                     .a = grads_.at(copy, point),
-                     .a_row = 1,
-                     .a_step = grads_.row,
-                     .b = inputs_.at(copy, point) + panel * Panels::full_width,
-                     .b_step = inputs_.row,
-                     .c = totals_.at(point, panel, 0, copy),
-                     .c_row = totals_.width(panel),
-                     .accumulate = accumulate});
+  /// `index` counts through the panels of each point.
+  void multiply(const TileGroup& group, int64_t index, int copy, bool accumulate) const {
+    const int64_t point = index / totals_.count, panel = index % totals_.count;
+    const TileGroup::Slots slots = group.needing(point);
+    VectorProduct product{.rows = totals_.rows,
+                          .vectors = totals_.width(panel) / simd().lanes,
+                          .segments = 1,
+                          .depth = slots.count,
+                          .a = grads_.at(copy, point, slots.first),
+                          .a_row = 1,
+                          .a_step = grads_.row,
+                          .b = inputs_.at(copy, point, slots.first) + panel * Panels::full_width,
+                          .b_step = inputs_.row,
+                          .c = totals_.at(point, panel, 0, copy),
+                          .c_row = totals_.width(panel),
+                          .accumulate = accumulate};
+    if (filters_leave_cache(totals_.rows, totals_.columns)) {
+      product.upcoming[0] = grads_.part(copy, point + 1, panel, totals_.count);
+      product.upcoming[1] = inputs_.part(copy, point + 1, panel, totals_.count);
+    }
+    simd().multiply(product);
   }
 
   Tiling tiling_;

@@ -3,6 +3,7 @@
 namespace mantissa::ops::cpu::MANTISSA_SIMD_VARIANT {
 namespace {
 
+constexpr int64_t line_floats = 16;
 constexpr int max_tile_vectors = vector_registers == 32 ? 4 : 3;
 
 /// A tile's sums, its vectors of b and one number of a must all fit in registers. Past 10 rows, the rows'
@@ -12,9 +13,11 @@ constexpr int max_tile_rows(int vectors) {
   return fitting < 10 ? fitting : 10;
 }
 
-/// With AdjacentRows, a_row is 1 and every row's address is a constant away from the first.
-template <int Rows, int Vectors, bool AdjacentRows>
-[[gnu::noinline]] void multiply_tile(const VectorProduct& p, int64_t first_row, int64_t first_vector) {
+/// With AdjacentRows, a_row is 1 and every row's address is a constant away from the first. With Fetches,
+/// each step asks for one more line from `ahead` on.
+template <int Rows, int Vectors, bool AdjacentRows, bool Fetches = false>
+[[gnu::noinline]] void multiply_tile(const VectorProduct& p, int64_t first_row, int64_t first_vector,
+                                     const float* ahead = nullptr) {
   const int64_t a_row = AdjacentRows ? 1 : p.a_row;
   const float* b_starts[Vectors];
   for (int v = 0; v < Vectors; ++v) {
@@ -26,6 +29,7 @@ template <int Rows, int Vectors, bool AdjacentRows>
     const float* a = p.a + first_row * a_row + segment * p.a_segment;
     int64_t b_offset = segment * p.b_segment;
     for (int64_t k = p.depth; k > 0; --k, a += p.a_step, b_offset += p.b_step) {
+      if constexpr (Fetches) fetch(ahead += line_floats);
       Vector b[Vectors];
 #pragma GCC unroll 4
       for (int v = 0; v < Vectors; ++v) b[v] = load(b_starts[v] + b_offset);
@@ -69,9 +73,20 @@ void multiply_vectors(int64_t vectors, const VectorProduct& p, int64_t first_vec
     if (vectors < Vectors) return multiply_vectors<Vectors - 1>(vectors, p, first_vector);
   }
   constexpr int most_rows = max_tile_rows(Vectors);
-  for (int64_t row = 0; row < p.rows;) {
+  for (int64_t row = 0, stretch = 0, fetched = 0; row < p.rows;) {
     const int64_t rows = next_tile(p.rows - row, most_rows);
-    multiply_rows<most_rows, Vectors>(rows, p, row, first_vector);
+    if (rows == most_rows && stretch < 2 && p.upcoming[stretch].count > 0) {
+      (p.a_row == 1 ? multiply_tile<most_rows, Vectors, true, true>
+                    : multiply_tile<most_rows, Vectors, false, true>)(p, row, first_vector,
+                                                                      p.upcoming[stretch].start + fetched);
+      fetched += p.depth * line_floats;
+      if (fetched >= p.upcoming[stretch].count) {
+        ++stretch;
+        fetched = 0;
+      }
+    } else {
+      multiply_rows<most_rows, Vectors>(rows, p, row, first_vector);
+    }
     row += rows;
   }
 }

@@ -58,6 +58,9 @@ MANTISSA_PORTABLE void store(T* destination, AnyVector vector) {
   __builtin_memcpy(destination, &vector, sizeof vector);
 }
 
+/// Starts bringing a line into the second-level cache. Any address will do.
+MANTISSA_PORTABLE void fetch(const float* address) { __builtin_prefetch(address, 0, 2); }
+
 MANTISSA_PORTABLE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 MANTISSA_PORTABLE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 

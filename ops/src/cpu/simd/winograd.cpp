@@ -95,27 +95,42 @@ struct FilterGradient {
   }
 };
 
+MANTISSA_PORTABLE int64_t slot_of(const WinogradRun& run, int64_t square) {
+  return run.slots != nullptr ? run.slots[square] : square;
+}
+
+// The processor cannot follow 36 streams, so on that side each access also fetches its place in the next run.
+
+template <int Side>
+MANTISSA_PORTABLE void store_row(const WinogradRun& run, float* target, const Vector* values) {
+  for (int column = 0; column < Side; ++column, target += run.result_column) {
+    store(target, values[column]);
+    if (Side == 6) fetch(target + run.squares * run.result_square);
+  }
+}
+
 template <class Step>
 void transform(const WinogradRun run) {
   for (int64_t square = 0; square < run.squares; ++square) {
+    const int64_t source = (Step::from == 6 ? slot_of(run, square) : square) * run.source_square;
+    float* results = run.results + (Step::to == 6 ? slot_of(run, square) : square) * run.result_square;
     // Last channels first, so that lanes past an element's end land where a later store overwrites them.
     for (int64_t channel = (run.channels - 1) / lanes * lanes; channel >= 0; channel -= lanes) {
       Vector halfway[Step::to][Step::from], line[Step::from], result[Step::to];
       for (int column = 0; column < Step::from; ++column) {
         const int64_t place = square * run.advance + column;
-        const int64_t offset =
-            square * run.source_square + (column - run.first) * run.source_column + channel;
+        const int64_t offset = source + (column - run.first) * run.source_column + channel;
         const bool is_inside = place >= run.first && place < run.end;
         for (int row = 0; row < Step::from; ++row)
           line[row] = is_inside && run.sources[row] != nullptr ? load(run.sources[row] + offset) : Vector{};
+        for (int row = 0; Step::from == 6 && row < 6; ++row)
+          fetch(run.sources[row] + offset + run.squares * run.source_square);
         Step::apply(line, result);
         for (int row = 0; row < Step::to; ++row) halfway[row][column] = result[row];
       }
-      float* target = run.results + square * run.result_square + channel;
-      for (int row = 0; row < Step::to; ++row, target += run.result_row) {
+      for (int row = 0; row < Step::to; ++row) {
         Step::apply(halfway[row], result);
-        for (int column = 0; column < Step::to; ++column)
-          store(target + column * run.result_column, result[column]);
+        store_row<Step::to>(run, results + row * run.result_row + channel, result);
       }
     }
   }
@@ -140,13 +155,13 @@ void transform_inputs(const WinogradRun run) {
     }
     for (int row = 0; row < side; ++row) {
       for (int64_t square = 0; square < run.squares; ++square) {
-        float* target = run.results + row * run.result_row + square * run.result_square + channel;
+        float* target =
+            run.results + row * run.result_row + slot_of(run, square) * run.result_square + channel;
         for (int64_t v = 0; v < used; ++v, target += lanes) {
           for (int column = 0; column < side; ++column)
             line[column] = columns[square * run.advance + column][row][v];
           Input::apply(line, result);
-          for (int column = 0; column < side; ++column)
-            store(target + column * run.result_column, result[column]);
+          store_row<side>(run, target, result);
         }
       }
     }
