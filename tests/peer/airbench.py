@@ -6,31 +6,39 @@ import sys
 import tempfile
 from pathlib import Path
 
-from safetensors.torch import load_file, save_file
+import torch
+from safetensors.torch import load, save_file
 
 from common import BIN, TUNED_MALLOC, measured, output_of, print_header, print_row
 from torch_models import Airbench
 
 THEIRS = [sys.executable, Path(__file__).with_name("torch_airbench.py")]
 OURS = [BIN / "train_cifar", "--model", "airbench", "--device", "cpu", "--overwrite"]
-# A maximum that turns the other way moves a whole gradient, and Muon then magnifies its small directions.
-WEIGHT_LIMIT = 0.02
 
 
-def check_first_steps(data, folder):
+def check_steps(steps, data, folder):
+    """Muon magnifies rounding errors, so the yardstick is how far PyTorch's fp32 strays from its own fp64."""
+    torch.manual_seed(0)
     initial = Airbench().state_dict()
     save_file(initial, folder / "initial.safetensors")
-    shared = ["--data", data, "--precision", "fp32", "--batch-size", 100, "--max-steps", 3]
-    plain = ["--no-shuffle", "--no-flip", "--crop", 0, "--no-test-views"]
+    shared = ["--data", data, "--batch-size", 100, "--max-steps", steps]
+
+    def theirs(precision):
+        output_of(*THEIRS, *shared, "--precision", precision, "--follow", folder)
+        return load((folder / "torch.safetensors").read_bytes())
+
+    def error(weights):
+        return max(
+            (weights[name] - value).double().norm() / (value - initial[name]).double().norm().clamp(min=1e-30)
+            for name, value in exact.items()
+        )
+
+    exact = theirs("fp64")
+    plain = ["--precision", "fp32", "--no-shuffle", "--no-flip", "--crop", 0, "--no-test-views"]
     output_of(*OURS, *shared, *plain, "--init", folder / "initial.safetensors", "--out", folder / "run")
-    output_of(*THEIRS, *shared, "--follow", folder)
-    ours, theirs = load_file(folder / "run/model.safetensors"), load_file(folder / "torch.safetensors")
-    worst = max(
-        (ours[name] - value).float().norm() / (value - initial[name]).float().norm().clamp(min=1e-30)
-        for name, value in theirs.items()
-    )
-    print(f"After 3 steps, the worst tensor differs by {worst:.1e} of the distance that it moved.\n")
-    if not worst < WEIGHT_LIMIT:
+    ours, yardstick = error(load((folder / "run/model.safetensors").read_bytes())), error(theirs("fp32"))
+    print(f"Error after step {steps}, over the distance moved: {ours:.1e}, and PyTorch's {yardstick:.1e}")
+    if not ours < 2 * yardstick:
         sys.exit("the recipes differ")
 
 
@@ -49,7 +57,8 @@ def main():
     shared = ["--data", flags.data, "--precision", flags.precision]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        check_first_steps(flags.data, folder)
+        for steps in (1, 3):
+            check_steps(steps, flags.data, folder)
         if flags.check_only:
             return
         print_header("Framework", "Seconds", "Peak MB", "One view (%)", "Six views (%)")

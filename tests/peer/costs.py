@@ -1,7 +1,6 @@
 """Measures what statistics cost, and how loading grows with the data. It needs no peer."""
 
 import argparse
-import json
 import os
 import shutil
 import statistics
@@ -10,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import BIN
+from common import BIN, measured
 
 # Each takes a few seconds.
 RUNS = {
@@ -62,12 +61,9 @@ def loading_cost(data, folder):
                     path, images / path.parent.name / path.name / str(copy), copy_function=os.link
                 )
         for kind, path in (("batches", batches), ("tar archive", archive), ("JPEG folders", images)):
-            command = ["/usr/bin/time", "-f", "[%e, %M]", BIN / "train_cifar", "--data", path, "--plan"]
-            runs = [subprocess.run(command, capture_output=True, check=True).stderr for _ in range(2)]
-            seconds, kibibytes = min(map(json.loads, runs))
-            print(
-                f"{kind}, {60_000 * times} images: {seconds} s, {kibibytes * 1024 / 1e6:.0f} MB", flush=True
-            )
+            runs = [measured(BIN / "train_cifar", "--data", path, "--plan") for _ in range(2)]
+            best = min(runs, key=lambda usage: usage.seconds)
+            print(f"{kind}, {60_000 * times} images: {best.seconds} s, {best.megabytes:.0f} MB", flush=True)
 
 
 if __name__ == "__main__":

@@ -87,7 +87,7 @@ def train(flags):
 
     def logits_of(x):
         with torch.autocast("cpu", torch.bfloat16, enabled=flags.precision == "bf16"):
-            return forward(x.contiguous(memory_format=torch.channels_last)).float()
+            return forward(x.contiguous(memory_format=torch.channels_last)).to(x.dtype)
 
     per_epoch = len(images) // flags.batch_size
     sgd, schedule = make_sgd(model, per_epoch)
@@ -118,7 +118,7 @@ def train(flags):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder cifar-10-batches-bin")
-    parser.add_argument("--precision", choices=["fp32", "bf16"], default="bf16")
+    parser.add_argument("--precision", choices=["fp64", "fp32", "bf16"], default="bf16")
     parser.add_argument("--compile", action="store_true")
     parser.add_argument("--batch-size", type=int, default=2000)
     parser.add_argument("--max-steps", type=int)
@@ -129,6 +129,8 @@ def main():
     )
     flags = parser.parse_args()
     torch.manual_seed(0)
+    if flags.precision == "fp64":
+        torch.set_default_dtype(torch.float64)
     model, results = train(flags)
     if flags.follow:
         save_file(
