@@ -2,4 +2,4 @@ mantissa_layer(amp
   SOURCES autocast.cpp fault.cpp findings.cpp loss_scaler.cpp plan.cpp plan_table.cpp policy.cpp policy_file.cpp
     recipe.cpp recipe_file.cpp rounding_state.cpp sampler.cpp statistics.cpp
   ABOVE autograd
-  USES nlohmann_json::nlohmann_json)
+  USES $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -78,7 +78,8 @@ Timing time_steps(Device device, double seconds, const std::function<void()>& st
   // In training the host runs ahead of a GPU, so it is not made to wait for every step here either.
   const int64_t steps_per_sample = device == Device::cpu ? 1 : 20;
   std::vector<double> times;
-  for (double total = 0; total < 1000 * seconds || times.size() < least_samples; total += times.back()) {
+  for (double total = 0; train::on_any_rank(total < 1000 * seconds || times.size() < least_samples);
+       total += times.back()) {
     const auto start = Clock::now();
     for (int64_t i = 0; i < steps_per_sample; ++i) step();
     synchronize(device);
@@ -123,8 +124,9 @@ void bench(const BenchFlags& flags) {
   const models::CatalogEntry* entry = workload.classifier;
   const amp::Policy policy =
       choose_policy(flags.precision, device, entry == nullptr || entry->gains_from_cpu_bf16);
-  const Subject subject = entry != nullptr ? classifier_subject(*entry, workload.batch_size, device)
-                                           : bart_subject(workload.batch_size, device);
+  const auto [first, end] = own_share(workload.batch_size);
+  const Subject subject =
+      entry != nullptr ? classifier_subject(*entry, end - first, device) : bart_subject(end - first, device);
   train::Trainer trainer(*subject.model, *subject.optimizer, policy, choose_trainer_options(flags.precision));
   const auto step = [&] { trainer.step(subject.loss); };
 
@@ -150,6 +152,7 @@ void bench(const BenchFlags& flags) {
       {"device", to_string(device)},
       {"device_name", device_name(device)},
       {"instruction_set", cpu_instruction_set()},
+      {"ranks", ranks().count},
       {"threads", num_threads()},
       {"step_ms", median},
       {"fastest_step_ms", least},

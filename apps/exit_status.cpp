@@ -4,19 +4,28 @@
 
 #include "terminal.h"
 
-#include "mantissa/core/error.h"
+#include "mantissa/train/data_parallel.h"
 
 namespace mantissa::apps {
 
 int exit_status_of(std::string_view program, const std::function<void()>& body) {
   const auto fail = [&](const std::exception& error, int status) {
+    const train::Departure departure = train::leave_ranks(status);
     std::cout << std::flush;
-    std::cerr << program << ": " << printable(error.what()) << '\n';
-    return status;
+    if (departure.is_first_fault) {
+      std::cerr << concat(program, ": ", departure.all_failed ? "" : concat("rank ", ranks().index, ": "),
+                          printable(error.what()), "\n");
+    }
+    return departure.status;
   };
   try {
+    train::join_ranks();
+    // The first rank speaks for all.
+    if (!ranks().is_first()) std::cout.setstate(std::ios::failbit);
     body();
     return 0;
+  } catch (const train::RankLost& lost) {
+    return lost.status;
   } catch (const InputError& error) {
     return fail(error, 2);
   } catch (const DivergenceError& error) {
@@ -24,6 +33,10 @@ int exit_status_of(std::string_view program, const std::function<void()>& body) 
   } catch (const std::exception& error) {
     return fail(error, 1);
   }
+}
+
+void require_one_rank(std::string_view command) {
+  if (ranks().count > 1) throw InputError(command, " runs as one process; start it without mpirun");
 }
 
 }  // namespace mantissa::apps

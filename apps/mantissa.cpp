@@ -139,6 +139,7 @@ void run_command(int argc, char** argv) {
 
   if (!parse(app, argc, argv)) return;
   if (bench_command->parsed()) return bench(flags);
+  require_one_rank("every command but bench");
   if (ops_command->parsed()) return list_ops();
   if (formats_command->parsed()) return format ? list_values(NumberFormat::parse(*format)) : list_formats();
   if (quantize_command->parsed()) return quantize_file(quantize_flags);

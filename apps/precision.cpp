@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "mantissa/core/ranks.h"
 #include "mantissa/ops/runtime.h"
 
 namespace mantissa::apps {
@@ -109,11 +110,13 @@ train::TrainerOptions choose_trainer_options(const PrecisionFlags& flags) {
 }
 
 std::string describe_device(const PrecisionFlags& flags, Device device) {
+  const std::string where =
+      concat(device, ranks().count > 1 ? concat(" on each of ", ranks().count, " ranks") : "");
   if (device == Device::cuda) {
-    return concat(device, ", ", device_name(device), flags.no_graph ? ", without graphs" : ", with graphs",
+    return concat(where, ", ", device_name(device), flags.no_graph ? ", without graphs" : ", with graphs",
                   flags.nondeterministic ? ", not deterministic" : "");
   }
-  return concat(device, ", ", cpu_instruction_set(), ", ", num_threads(),
+  return concat(where, ", ", cpu_instruction_set(), ", ", num_threads(),
                 num_threads() == 1 ? " thread" : " threads",
                 flags.device == "auto" ? concat(" (no GPU: ", why_unavailable(Device::cuda), ")") : "");
 }

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <iostream>
 
+#include "mantissa/core/ranks.h"
+
 namespace mantissa::apps {
 namespace {
 
@@ -54,7 +56,8 @@ std::string shell_word(const std::string& text) {
 
 void print_line(std::string_view text) { std::cout << text << '\n' << std::flush; }
 
-ProgressBar::ProgressBar() : is_on_terminal_(isatty(STDOUT_FILENO) != 0) {}
+// mpirun gives each rank a terminal, whatever its own output is.
+ProgressBar::ProgressBar() : is_on_terminal_(isatty(STDOUT_FILENO) != 0 && ranks().count == 1) {}
 
 bool ProgressBar::is_due() const {
   return is_on_terminal_ && std::chrono::steady_clock::now() - last_drawn_ > std::chrono::milliseconds(100);

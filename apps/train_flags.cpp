@@ -7,6 +7,7 @@
 #include "starting_point.h"
 
 #include "mantissa/core/file.h"
+#include "mantissa/core/ranks.h"
 #include "mantissa/train/run.h"
 
 namespace mantissa::apps {
@@ -143,6 +144,8 @@ void inherit_flags(CLI::App& app, const TrainFlags& flags, const std::filesystem
   }
   std::vector<std::string> ignored = ignored_keys(app, flags);
   ignored.emplace_back("out");
+  // Those of a process that had the machine to itself would swamp it.
+  if (ranks().count > 1) ignored.emplace_back("threads");
   // A comparison's limit is part of what it compares.
   if (flags.program != Program::compare) ignored.emplace_back("max-steps");
   apply_config(app, file, text, ignored);
@@ -248,6 +251,7 @@ int run_trainer(Program program, int argc, char** argv, void (*train)(const Trai
     if (program != Program::tune) add_insight_flags(app, flags);
     (program == Program::tune ? add_tune_flags : add_output_flags)(app, flags);
     if (!parse(app, argc, argv)) return;
+    if (flags.takes_any_model()) require_one_rank("it");
     complete_flags(app, flags);
     // A closed terminal or pipe must not end the run, and a limit on file sizes is reported as a full disk
     // is.

@@ -88,6 +88,7 @@ void calibrate(models::Classifier& model, const data::ImageSet& set, int64_t ima
   loading.batch_size = std::clamp<int64_t>(most_values / (set.images.numel() / set.size()), 1, images);
   loading.flip = false;
   loading.crop_padding = 0;
+  loading.split_among_ranks = false;
   loading.device = Device::cpu;
   model.calibrate(data::ImageLoader(set, loading).batch(0, 0).inputs);
 }

@@ -11,6 +11,7 @@
 #include "mantissa/core/random.h"
 #include "mantissa/data/image_data.h"
 #include "mantissa/ops/runtime.h"
+#include "mantissa/train/data_parallel.h"
 
 namespace mantissa::apps {
 namespace {
@@ -40,10 +41,22 @@ models::Recipe with_overrides(models::Recipe recipe, const TrainFlags& flags) {
   recipe.label_smoothing = flags.label_smoothing.value_or(recipe.label_smoothing);
   recipe.flip = flags.flip.value_or(recipe.flip);
   recipe.crop_padding = flags.crop.value_or(recipe.crop_padding);
-  recipe.test_views = flags.test_views.value_or(recipe.test_views);
+  recipe.test_views = flags.test_views.value_or(recipe.test_views && recipe.flip);
   if (!(recipe.label_smoothing >= 0 && recipe.label_smoothing <= 1))
     throw InputError("--label-smoothing must be from 0 to 1, but is ", recipe.label_smoothing);
   return recipe;
+}
+
+void download(const TrainFlags& flags, const fs::path& folder) {
+  const std::string url = flags.download_url.value_or(usual_data_of(flags).url);
+  ProgressBar bar;
+  bool announced = false;
+  usual_data_of(flags).download(folder, url, [&](int64_t received, int64_t total) {
+    if (!std::exchange(announced, true)) print_line(concat("downloading ", url));
+    if (bar.is_due())
+      bar.draw(static_cast<double>(received) / static_cast<double>(total),
+               concat(received / 1'000'000, " MB"));
+  });
 }
 
 void print_plan(const train::Trainer& trainer, train::Task& task) {
@@ -71,7 +84,8 @@ train::EarlierRun earlier_run(const TrainFlags& flags) {
 }
 
 std::string resume_advice(const std::string& program, const fs::path& folder) {
-  return concat("; go on with: ", program, " --out ", shell_word(folder), " --resume");
+  return concat("; go on with: ", ranks().count > 1 ? concat("mpirun -n ", ranks().count, " ") : "", program,
+                " --out ", shell_word(folder), " --resume");
 }
 
 fs::path data_folder(const TrainFlags& flags, const std::string& name) {
@@ -88,16 +102,9 @@ UsualData usual_data_of(const TrainFlags& flags) {
 }
 
 void download_if_asked(const TrainFlags& flags, const fs::path& folder) {
-  if (!flags.download || fs::is_regular_file(folder)) return;
-  const std::string url = flags.download_url.value_or(usual_data_of(flags).url);
-  ProgressBar bar;
-  bool announced = false;
-  usual_data_of(flags).download(folder, url, [&](int64_t received, int64_t total) {
-    if (!std::exchange(announced, true)) print_line(concat("downloading ", url));
-    if (bar.is_due())
-      bar.draw(static_cast<double>(received) / static_cast<double>(total),
-               concat(received / 1'000'000, " MB"));
-  });
+  if (!flags.download) return;
+  if (ranks().is_first() && !fs::is_regular_file(folder)) download(flags, folder);
+  train::wait_for_ranks();
 }
 
 Training::Training(const TrainFlags& flags, const models::Recipe& usual, bool gains_from_cpu_bf16)
@@ -154,7 +161,7 @@ std::string Training::flags_to_repeat(const Job& job) const {
     set("precision", policy_.recipe() != nullptr ? "fp8" : amp::precision_name(policy_.dtype()));
   }
   set("device", concat(device_));
-  set("threads", concat(num_threads()), ConfigEntry::Kind::bare);
+  if (ranks().count == 1) set("threads", concat(num_threads()), ConfigEntry::Kind::bare);
   std::ranges::sort(entries, {}, &ConfigEntry::flag);
   return concat("# To repeat this run: ", flags_.program_name, " --config ", flags_file, "\n",
                 to_toml(entries));
@@ -171,6 +178,10 @@ void Training::print_banner(const Job& job, const train::Trainer& trainer) const
        fmt::format("{}, {} parameters; {} at {}, batch {}, epochs {}, seed {}", flags_.model, weights,
                    recipe_.optimizer, recipe_.lr, recipe_.batch_size, recipe_.epochs, flags_.seed)},
   }));
+  if (recipe_.batch_size < ranks().count)
+    print_line(
+        "note: a batch has fewer samples than there are ranks, so each rank takes all of it; raise "
+        "--batch-size");
   for (const std::string& note : job.notes) print_line("note: " + printable(note));
 }
 
@@ -204,7 +215,8 @@ void Training::run(const Job& job) const {
   with_trainer(job, [&](train::Trainer& trainer, train::RunOptions& options) {
     print_banner(job, trainer);
     if (flags_.plan) return print_plan(trainer, job.task);
-    if (!flags_.out) options.folder = new_run_folder(flags_.model);
+    if (!flags_.out)
+      options.folder = train::broadcast(ranks().is_first() ? new_run_folder(flags_.model) : "");
     ProgressDisplay display(recipe_.epochs, job.samples, options.folder, [&](const train::Metrics& metrics) {
       const amp::Autocast autocast = trainer.autocast();
       job.finish(options.folder, metrics);

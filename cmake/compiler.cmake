@@ -2,6 +2,12 @@
 
 # Option structs are filled in part, with designated initialisers, so missing fields are no mistake.
 set(cxx_flags -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
+# Position-independent code would otherwise inline no public function.
+list(APPEND cxx_flags -fno-semantic-interposition)
+# A project that fetches this one and names no build type still wants it to be fast.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  list(APPEND cxx_flags -O2)
+endif()
 if(MANTISSA_WERROR)
   list(APPEND cxx_flags -Werror)
   add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>)

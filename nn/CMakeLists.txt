@@ -1,11 +1,11 @@
 mantissa_layer(nn
   SOURCES attention.cpp init.cpp layers.cpp module.cpp norms.cpp safetensors.cpp state.cpp
   ABOVE autograd
-  USES nlohmann_json::nlohmann_json)
+  USES $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 if(MANTISSA_ONNX)
   mantissa_unit(nn onnx onnx/export.cpp onnx/graph.cpp onnx/mappings.cpp onnx/trace.cpp)
-  target_link_libraries(mantissa_nn PRIVATE third_party::onnx_schema)
+  target_link_libraries(mantissa_nn PRIVATE $<BUILD_INTERFACE:third_party::onnx_schema>)
 else()
   target_sources(mantissa_nn PRIVATE src/no_onnx.cpp)
 endif()

@@ -35,13 +35,13 @@ endif()
 
 if(MANTISSA_HAS_CUDA)
   set(sources convolution.cpp cublaslt.cpp cudnn_convolution.cpp elementwise.cpp embedding.cpp images.cpp
-    matmul.cpp normalization.cpp quantize.cpp queue.cpp reduce.cpp softmax.cpp tensor_cores.cpp update.cpp vendor.cpp)
+    matmul.cpp normalization.cpp quantize.cpp queue.cpp reduce.cpp softmax.cpp tensor_cores.cpp update.cpp)
   list(TRANSFORM sources PREPEND cuda/)
   mantissa_unit(ops cuda ${sources})
   target_sources(mantissa_ops PRIVATE src/cuda/launch.cu)
   target_compile_options(mantissa_ops PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
-  # cuBLASLt and cuDNN are not linked: see src/cuda/vendor.h.
-  target_link_libraries(mantissa_ops PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+  # cuBLASLt and cuDNN are not linked: see mantissa/core/vendor_library.h.
+  target_link_libraries(mantissa_ops PRIVATE CUDA::cudart_static)
   target_include_directories(mantissa_ops SYSTEM PRIVATE ${cudnn_INCLUDE_DIR})
   set_target_properties(mantissa_ops PROPERTIES CUDA_RUNTIME_LIBRARY None)
   target_compile_definitions(mantissa_ops PRIVATE MANTISSA_HAS_CUDA MANTISSA_CUDNN_PATH="${cudnn_LIBRARY}"

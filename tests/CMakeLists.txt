@@ -30,6 +30,7 @@ target_include_directories(op_table_tests PRIVATE ../ops/src)
 target_compile_definitions(op_table_tests PRIVATE OP_TABLE_PAGE="${PROJECT_SOURCE_DIR}/docs/ops.md")
 target_compile_definitions(checkpoints_tests PRIVATE STORED_CHECKPOINTS="${CMAKE_CURRENT_SOURCE_DIR}/checkpoints")
 target_link_libraries(data_tests PRIVATE third_party::stb)
+target_link_libraries(ops_tests PRIVATE third_party::dlpack)
 target_link_libraries(scenarios_tests PUBLIC fused_layer_norm)
 target_link_libraries(test_scenarios PRIVATE fused_layer_norm fused_layer_norm_cuda)
 add_test(NAME op_without_policy COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER}
@@ -69,7 +70,7 @@ function(mantissa_program_test name)
   add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest test_${name}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/apps)
   set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT "MANTISSA_BUILD=${PROJECT_BINARY_DIR};FASHION_MNIST=${MANTISSA_FASHION_MNIST}")
+    ENVIRONMENT "MANTISSA_BUILD=${PROJECT_BINARY_DIR};FASHION_MNIST=${MANTISSA_FASHION_MNIST};${ARGN}")
 endfunction()
 
 foreach(name train_cifar train_mnist train_bart resume config explain bad_input tools quantize example)
@@ -83,6 +84,34 @@ if(MANTISSA_DOWNLOADS AND MANTISSA_ARCHIVES)
   add_executable(fetch_archive apps/fetch_archive.cpp)
   target_link_libraries(fetch_archive PRIVATE mantissa::data)
   mantissa_program_test(download)
+endif()
+
+if(MANTISSA_INSTALL)
+  mantissa_program_test(install CXX=${CMAKE_CXX_COMPILER})
+  set_tests_properties(install PROPERTIES LABELS "long;packaging")
+endif()
+mantissa_program_test(fetch_content)
+set_tests_properties(fetch_content PROPERTIES LABELS "long;packaging" COST 200)
+
+if(MANTISSA_HAS_MPI)
+  # Real ranks, on shared memory and loopback only, as root too, and on fewer processors than ranks. Open MPI leaks by design.
+  set(ranks_environment OMPI_MCA_pml=ob1 "OMPI_MCA_btl=self,vader" OMPI_MCA_btl_vader_single_copy_mechanism=none
+    OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_plm=isolated OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_mpi_yield_when_idle=1
+    OMPI_MCA_hwloc_base_binding_policy=none OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+    ASAN_OPTIONS=detect_leaks=0 MPIRUN=${MPIEXEC_EXECUTABLE})
+  function(mantissa_ranks_test name ranks program)
+    add_test(NAME ${name} COMMAND ${MPIEXEC_EXECUTABLE} -n ${ranks} $<TARGET_FILE:${program}>)
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${ranks_environment};${ARGN}" LABELS scenarios TIMEOUT 600)
+  endfunction()
+
+  mantissa_test_objects(ranks)
+  add_executable(test_ranks)
+  target_link_libraries(test_ranks PRIVATE ranks_tests test_support)
+  mantissa_ranks_test(two_ranks 2 test_ranks)
+  mantissa_ranks_test(three_ranks 3 test_ranks)
+  add_executable(wayward_rank apps/wayward_rank.cpp)
+  target_link_libraries(wayward_rank PRIVATE mantissa::mantissa)
+  mantissa_program_test(mpirun ${ranks_environment})
 endif()
 
 # For the checks against PyTorch, which CTest does not run.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "mantissa/core/error.h"
+#include "mantissa/core/ranks.h"
 #include "mantissa/ops/creation.h"
 #include "mantissa/ops/elementwise.h"
 #include "mantissa/ops/update.h"
@@ -84,7 +85,12 @@ void LossScaler::update(const Tensor& gradient_norm) {
 
 void LossScaler::check_progress_so_far() {
   const int64_t futile_skips = ops::futile_skips_so_far(scale_.device());
-  if (std::exchange(futile_skips_seen_, futile_skips) != futile_skips) check_progress();
+  // Each rank's GPU is behind by its own amount, but all must stop at the same step.
+  constexpr int64_t steps_between_waits = 32;
+  const bool is_due = scale_.device() == Device::cuda && ranks().count > 1
+                          ? ++checks_ % steps_between_waits == 0
+                          : std::exchange(futile_skips_seen_, futile_skips) != futile_skips;
+  if (is_due) check_progress();
 }
 
 bool LossScaler::last_loss_was_finite() const {

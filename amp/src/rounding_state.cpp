@@ -38,6 +38,13 @@ int64_t RoundingState::add_row(const std::string& key, Device device) {
   return rows_[key] = row;
 }
 
+Tensor RoundingState::pending_amax(Device device) {
+  const std::lock_guard lock(mutex_);
+  if (rows_.empty()) return {};
+  table_ = table_.on(device);
+  return columns(pending, 1);
+}
+
 Tensor RoundingState::saturation_counter(Device device) {
   const std::lock_guard lock(mutex_);
   return saturations_ = saturations_.on(device);

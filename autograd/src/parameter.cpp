@@ -83,8 +83,13 @@ void Parameter::set_grad(const Tensor& gradient) {
   require_shape("set_grad", *this, gradient);
   Tensor values = empty_like(*this, DType::f32);
   ops::copy(gradient, values);
+  adopt_grad({std::move(values)});
+}
+
+void Parameter::adopt_grad(ScaledGradient gradient) {
+  require_shape("adopt_grad", *this, gradient.values);
   const std::lock_guard lock(own_state().mutex);
-  own_state().grad = {std::move(values)};
+  own_state().grad = std::move(gradient);
   own_state().grad_is_spent = false;
 }
 

@@ -40,6 +40,33 @@ void run_backward(Entry& entry, std::vector<Tensor>& gradients) {
   }
 }
 
+using Totals = std::unordered_map<std::shared_ptr<ParameterState>, Tensor>;
+
+/// Tells the observers of each parameter as its last use is undone.
+class GradientAnnouncer {
+ public:
+  GradientAnnouncer(const std::vector<Entry>& entries, const ObserverGuard* observers)
+      : observers_(observers) {
+    if (observers == nullptr) return;
+    for (const Entry& entry : entries) {
+      for (const Source& source : entry.sources) ++uses_[source.parameter.get()];
+    }
+  }
+
+  void passed(const Entry& entry, const Totals& totals) {
+    if (observers_ == nullptr) return;
+    for (const Source& source : entry.sources) {
+      if (!source.parameter || --uses_[source.parameter.get()] > 0) continue;
+      if (const auto total = totals.find(source.parameter); total != totals.end())
+        observers_->notify(&Observer::after_gradient, GradientEvent{source.parameter.get(), total->second});
+    }
+  }
+
+ private:
+  const ObserverGuard* observers_;
+  std::unordered_map<const ParameterState*, int> uses_;
+};
+
 }  // namespace
 
 Source Recording::source_of(std::string_view op, const Tensor& tensor) const {
@@ -84,14 +111,15 @@ void Recording::backward(const Tensor& output, const Tensor& grad, const Tensor&
   const ObserverGuard* const observers = context.observers;
   const BareContext bare;
   std::vector<Entry> entries = std::move(entries_);
-  std::unordered_map<std::shared_ptr<ParameterState>, Tensor> totals;
+  Totals totals;
+  GradientAnnouncer announcer(entries, observers);
   const auto deliver = [&](const Source& source, Tensor gradient) {
     add_to(source.parameter ? totals[source.parameter] : entries[source.entry].grad, std::move(gradient));
   };
 
   deliver(root, grad);
   std::vector<Tensor> gradients;
-  for (; !entries.empty(); entries.pop_back()) {
+  for (; !entries.empty(); announcer.passed(entries.back(), totals), entries.pop_back()) {
     Entry& entry = entries.back();
     if (!entry.grad.defined()) continue;
     gradients.assign(entry.sources.size(), {});

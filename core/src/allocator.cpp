@@ -206,7 +206,16 @@ Allocation::Allocation(int64_t bytes, Device device)
       device_(device) {}
 
 Allocation::~Allocation() {
-  with_allocator(device_, [this](auto& cache) { cache.release(data_, bytes_); });
+  if (lender_.give_back == nullptr) {
+    with_allocator(device_, [this](auto& cache) { cache.release(data_, bytes_); });
+    return;
+  }
+  try {
+    // The lender knows nothing of our stream. If the GPU has failed, its next user hears of that.
+    if (device_ == Device::cuda) detail::gpu().wait_until_idle();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+  }
+  lender_.give_back(lender_.context);
 }
 
 }  // namespace mantissa

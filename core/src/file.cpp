@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "mantissa/core/error.h"
+#include "mantissa/core/ranks.h"
 
 namespace mantissa {
 namespace {
@@ -42,9 +43,10 @@ void InputFile::skip(int64_t bytes) {
     throw InputError("cannot read ", path_, ": ", last_system_error());
 }
 
+// A loop of one's own may have every rank save the same file.
 AtomicFile::AtomicFile(std::filesystem::path path)
     : path_(std::move(path)),
-      temporary_(concat(path_, ".partial")),
+      temporary_(concat(path_, ".partial", ranks().is_first() ? "" : concat(ranks().index))),
       file_(std::fopen(temporary_.c_str(), "wb")) {
   if (!file_) fail();
 }

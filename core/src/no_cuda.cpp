@@ -2,7 +2,9 @@
 
 namespace mantissa::detail {
 
-std::string find_gpu_obstacle() { return "this build was made without the CUDA toolkit and cuDNN"; }
+std::string find_gpu_obstacle() {
+  return "this build has MANTISSA_CUDA off, or found no CUDA toolkit and cuDNN";
+}
 
 std::unique_ptr<Gpu> start_gpu() { return nullptr; }
 

@@ -3,6 +3,8 @@
 #include <mutex>
 #include <numeric>
 
+#include "mantissa/core/ranks.h"
+
 namespace mantissa {
 namespace {
 
@@ -26,7 +28,9 @@ void set_random_state(const RandomState& state) {
 RandomSequence draw_random(RandomStream stream, uint64_t blocks) {
   const std::lock_guard lock(state_mutex);
   uint64_t& drawn = process_state.blocks_drawn.at(static_cast<size_t>(stream));
-  const RandomSequence sequence{.seed = process_state.seed, .stream = stream, .start = drawn};
+  // Ranks hold different samples, which must not share their dropout masks.
+  const auto round = static_cast<uint32_t>(stream == RandomStream::dropout ? ranks().index : 0);
+  const RandomSequence sequence{process_state.seed, stream, round, drawn};
   drawn += blocks;
   return sequence;
 }

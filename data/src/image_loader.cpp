@@ -3,9 +3,6 @@
 #include <algorithm>
 
 #include "mantissa/core/error.h"
-#include "mantissa/core/random.h"
-#include "mantissa/core/view.h"
-#include "mantissa/ops/creation.h"
 
 namespace mantissa::data {
 namespace {
@@ -21,9 +18,6 @@ void check_set(const ImageSet& set) {
 }
 
 void check_options(const ImageLoaderOptions& options, const Shape& images) {
-  if (options.batch_size < 1 || options.batch_size > max_elements) {
-    throw InputError("the batch size must be from 1 to 2^40, but is ", options.batch_size);
-  }
   const int64_t side = std::min(images[2], images[3]);
   if (options.crop_padding < 0 || options.crop_padding > side) {
     throw InputError("the crop padding must be from 0 to the images' side, ", side, ", but is ",
@@ -53,21 +47,18 @@ Tensor pixel_values(const ImageLoaderOptions& options, int64_t channels) {
 
 }  // namespace
 
-ImageLoader::ImageLoader(const ImageSet& set, ImageLoaderOptions options) : options_(std::move(options)) {
+ImageLoader::ImageLoader(const ImageSet& set, ImageLoaderOptions options)
+    : Loader(set.size(),
+             {options.batch_size, options.shuffle, options.seed, options.split_among_ranks, options.device}),
+      options_(std::move(options)) {
   check_set(set);
   check_options(options_, set.images.shape());
   const Device device = options_.device;
   source_ = {set.images.on(device), set.labels.on(device),
              pixel_values(options_, set.images.size(1)).on(device)};
-  if (!options_.shuffle) order_ = arange(set.size(), {DType::i64, device});
 }
 
 Batch ImageLoader::batch(int64_t epoch, int64_t index, const ops::Placement& view) {
-  if (epoch < 0 || index < 0 || index >= batches_per_epoch()) {
-    throw Error("ImageLoader: there is no batch ", index, " of epoch ", epoch, "; an epoch has ",
-                batches_per_epoch());
-  }
-  const int64_t first = index * options_.batch_size;
   const auto sequence_of = [&](int64_t which) {
     return RandomSequence{options_.seed, RandomStream::augmentation, static_cast<uint32_t>(which)};
   };
@@ -79,17 +70,7 @@ Batch ImageLoader::batch(int64_t epoch, int64_t index, const ops::Placement& vie
       .flip = options_.flip,
       .reflects_edges = options_.reflect_edges,
       .common = {view.down, view.right, view.mirrored != (alternates && epoch % 2 == 1)}};
-  return ops::assemble_batch(
-      source_, mantissa::view::slice(order_of(epoch), 0, first, first + options_.batch_size), augmentation);
-}
-
-const Tensor& ImageLoader::order_of(int64_t epoch) {
-  if (options_.shuffle && epoch != ordered_epoch_) {
-    const RandomSequence sequence{options_.seed, RandomStream::shuffling, static_cast<uint32_t>(epoch)};
-    order_ = Tensor::from(random_permutation(source_.labels.numel(), sequence)).on(options_.device);
-    ordered_epoch_ = epoch;
-  }
-  return order_;
+  return ops::assemble_batch(source_, samples_of(epoch, index), augmentation);
 }
 
 }  // namespace mantissa::data

@@ -5,6 +5,7 @@
 
 #include "mantissa/core/error.h"
 #include "mantissa/core/random.h"
+#include "mantissa/core/ranks.h"
 #include "mantissa/ops/elementwise.h"
 
 namespace mantissa::data {
@@ -69,15 +70,17 @@ void TextLoader::arrange(int64_t epoch) {
                              pair_order_.begin() + std::min(first + pool, size()), {}, lengths);
 }
 
-TextBatch TextLoader::batch(int64_t epoch, int64_t index) {
+TextBatch TextLoader::batch(int64_t epoch, int64_t index, bool is_split) {
   if (epoch < 0 || index < 0 || index >= batches_per_epoch())
     throw Error("TextLoader: there is no batch ", index, " of epoch ", epoch, "; an epoch has ",
                 batches_per_epoch());
   arrange(epoch);
   const int64_t first = batch_order_[index] * options_.batch_size;
+  const int64_t pairs = std::min(options_.batch_size, size() - first);
+  const IndexRange share = is_split ? mantissa::own_share(pairs) : IndexRange{0, pairs};
   std::vector<Tokens> sources, inputs, targets;
   int64_t target_tokens = 0;
-  for (int64_t i = first; i < std::min(first + options_.batch_size, size()); ++i) {
+  for (int64_t i = first + share.begin; i < first + share.end; ++i) {
     sources.push_back(sources_[pair_order_[i]]);
     const Tokens& target = targets.emplace_back(targets_[pair_order_[i]]);
     inputs.emplace_back(1, options_.start_token);
@@ -88,7 +91,10 @@ TextBatch TextLoader::batch(int64_t epoch, int64_t index) {
   const Tensor source = pad_rows(sources, padding_token, device);
   return {source,
           ops::map(ops::Formula::ne, DType::boolean, source, ops::integer_scalar(padding_token, device)),
-          pad_rows(inputs, padding_token, device), pad_rows(targets, -100, device), target_tokens};
+          pad_rows(inputs, padding_token, device),
+          pad_rows(targets, -100, device),
+          target_tokens,
+          pairs};
 }
 
 }  // namespace mantissa::data

@@ -79,7 +79,7 @@ struct Backend {
   void (&avg_pool2d)(const Tensor& input, const Window& window, Tensor& result);
   void (&avg_pool2d_backward)(const Tensor& grad, const Window& window, Tensor& result);
   void (&assemble_batch)(const ImageSource& source, const Tensor& samples, const Augmentation& augmentation,
-                         ImageBatch& batch);
+                         Batch& batch);
   void (&normalize_rows)(const Tensor& input, float epsilon, Normalization& normalization, Tensor& result);
   void (&normalize_columns)(const Tensor& input, const Normalization& normalization, Tensor& result);
   /// For each column, the sum of the passed gradient, and that of its product with the standardized input.

@@ -69,12 +69,10 @@ Tensor avg_pool2d_backward(const Tensor& grad, const Shape& input_shape, const W
   return result;
 }
 
-ImageBatch assemble_batch(const ImageSource& source, const Tensor& samples,
-                          const Augmentation& augmentation) {
+Batch assemble_batch(const ImageSource& source, const Tensor& samples, const Augmentation& augmentation) {
   Shape shape = source.images.shape();
   shape[0] = samples.numel();
-  ImageBatch batch{empty_images(shape, DType::f32, samples.device()),
-                   Tensor::empty_like(samples, DType::i64)};
+  Batch batch{empty_images(shape, DType::f32, samples.device()), Tensor::empty_like(samples, DType::i64)};
   backend(samples).assemble_batch(source, samples, augmentation, batch);
   return batch;
 }

@@ -3,6 +3,8 @@
 import json
 import os
 import random
+import shutil
+import struct
 import subprocess
 import tempfile
 import unittest
@@ -20,6 +22,13 @@ def cifar_files():
         return b"".join(bytes([n, *(20 * n + byte // 4 for byte in noise.randbytes(3072))]) for n in labels)
 
     return {**{f"data_batch_{n}.bin": batch(8) for n in range(1, 6)}, "test_batch.bin": batch(20)}
+
+
+def tensors_in(contents):
+    (length,) = struct.unpack_from("<Q", contents)
+    header, data = json.loads(contents[8 : 8 + length]), contents[8 + length :]
+    del header["__metadata__"]
+    return {name: data[slice(*entry["data_offsets"])] for name, entry in header.items()}
 
 
 class ProgramTest(unittest.TestCase):
@@ -40,7 +49,7 @@ class ProgramTest(unittest.TestCase):
             "CUDA_VISIBLE_DEVICES": "",
         }
 
-    def run_program(self, program, *arguments, status=0, stdin=""):
+    def run_program(self, program, *arguments, status=0, stdin="", timeout=300):
         result = subprocess.run(
             [BUILD / program, *map(str, arguments)],
             cwd=self.folder,
@@ -49,10 +58,14 @@ class ProgramTest(unittest.TestCase):
             input=stdin,
             encoding="utf-8",
             check=False,
-            timeout=300,
+            timeout=timeout,
         )
-        self.assertEqual(result.returncode, status, result.stderr)
+        self.assertEqual(result.returncode, status, result.stderr or result.stdout)
         return result
+
+    def run_tool(self, *command):
+        """One of the system's, which may take long."""
+        return self.run_program(shutil.which(command[0]), *command[1:], timeout=3000).stdout
 
     def train(self, *flags):
         return self.run_program(self.trainer, *flags).stdout

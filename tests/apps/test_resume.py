@@ -1,4 +1,3 @@
-import json
 import random
 import shutil
 import signal
@@ -6,19 +5,12 @@ import struct
 import subprocess
 import time
 
-from programs import BUILD, ProgramTest
+from programs import BUILD, ProgramTest, tensors_in
 
 STEPS = 1200
 FLAGS = f"--model mnist-cnn --image-size 8 --precision fp8-delayed --loss-scale dynamic --flip --crop 1 \
           --optimizer adamw --schedule cosine --epochs {STEPS // 10} \
           --log-every 3 --stats-every 50 --threads 1".split()
-
-
-def tensors_in(contents):
-    (length,) = struct.unpack_from("<Q", contents)
-    header, data = json.loads(contents[8 : 8 + length]), contents[8 + length :]
-    del header["__metadata__"]
-    return {name: data[slice(*entry["data_offsets"])] for name, entry in header.items()}
 
 
 class Resume(ProgramTest):

@@ -22,6 +22,21 @@ target_link_libraries(host_gpu PUBLIC mantissa::ops CUDA::cublasLt ${cudnn_LIBRA
 target_link_options(host_gpu INTERFACE
   LINKER:--export-dynamic-symbol=cublasLt* LINKER:--export-dynamic-symbol=cudnn*)
 
+if(nccl_INCLUDE_DIR)
+  target_include_directories(gpu_tests PRIVATE ../train/src)
+  target_compile_definitions(gpu_tests PRIVATE WITH_NCCL)
+  target_sources(host_gpu PRIVATE host_gpu/nccl.cpp)
+  target_include_directories(host_gpu SYSTEM PRIVATE ${nccl_INCLUDE_DIR})
+  target_link_options(host_gpu INTERFACE LINKER:--export-dynamic-symbol=nccl*)
+  if(MANTISSA_HAS_MPI)
+    target_compile_definitions(host_gpu PRIVATE WITH_MPI)
+    target_link_libraries(host_gpu PUBLIC MPI::MPI_CXX)
+    add_executable(test_ranks_on_host_gpu)
+    target_link_libraries(test_ranks_on_host_gpu PRIVATE host_gpu ranks_tests test_support)
+    mantissa_ranks_test(ranks_on_host_gpu 2 test_ranks_on_host_gpu MANTISSA_TEST_DEVICE=cuda)
+  endif()
+endif()
+
 add_executable(test_host_gpu host_gpu/example_launch.cpp host_gpu/protection.cpp)
 target_link_libraries(test_host_gpu PRIVATE host_gpu ${device_tests})
 add_test(NAME host_gpu COMMAND test_host_gpu --test-suite-exclude=long)

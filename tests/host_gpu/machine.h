@@ -6,8 +6,8 @@
 #include <functional>
 #include <string_view>
 
-// A stand-in for a GPU. Linked in front of the library, it answers the CUDA runtime, cuBLASLt and cuDNN with
-// plain loops, and runs the kernels' own bodies on the host. It is as unhelpful as the documents allow:
+// A stand-in for a GPU. Linked in front of the library, it answers the CUDA runtime, cuBLASLt, cuDNN and NCCL
+// with plain loops, and runs the kernels' own bodies on the host. It is as unhelpful as the documents allow:
 //
 // - device memory starts as NaN, and touching it outside the stream's work ends the process;
 // - the stream does nothing until it is waited for;
@@ -19,6 +19,13 @@ namespace host_gpu {
 
 /// With HOST_GPU_OLD set it is an sm_75 whose libraries refuse all that is optional, so the fallbacks run.
 bool is_old();
+
+/// A process uses one of them.
+inline int device_count() { return 2; }
+inline int& selected_device() {
+  static int device = 0;
+  return device;
+}
 
 void require(bool holds, std::string_view contract);
 /// Requires the bytes to lie inside one live allocation.
@@ -33,6 +40,8 @@ void with_device_memory(const std::function<void()>& work);
 
 /// Adds work to the stream, or to the graph that is being captured from it.
 void submit(cudaStream_t stream, std::function<void()> work);
+/// The same for the stream of reductions.
+void submit_beside(cudaStream_t stream, std::function<void()> work);
 /// For calls that allocate or wait.
 void require_no_capture(std::string_view call);
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "host_gpu/machine.h"
@@ -20,6 +21,7 @@ struct CUstream_st {
 };
 struct CUevent_st {
   uint64_t follows = 0;
+  bool is_on_side_stream = false;
 };
 struct CUgraph_st {
   Work work;
@@ -36,6 +38,13 @@ CUstream_st& the_stream() {
   static auto* const stream = new CUstream_st;
   return *stream;
 }
+
+/// For reductions. Its work runs only when the main stream is made to wait for it.
+CUstream_st& side_stream() {
+  static auto* const stream = new CUstream_st;
+  return *stream;
+}
+uint64_t side_stream_follows = 0;
 
 std::map<const char*, size_t>& pinned() {
   static auto* const blocks = new std::map<const char*, size_t>;
@@ -69,6 +78,12 @@ void host_gpu::submit(cudaStream_t stream, std::function<void()> work) {
   stream->waiting.push_back(std::move(work));
 }
 
+void host_gpu::submit_beside(cudaStream_t stream, std::function<void()> work) {
+  require(stream == &side_stream(), "a reduction has a stream of its own");
+  require(side_stream_follows == submitted(), "a reduction waits for the kernels before it");
+  stream->waiting.push_back(std::move(work));
+}
+
 void host_gpu::require_no_capture(std::string_view call) {
   require(!the_stream().capture, std::string(call) + " is not called during a capture");
 }
@@ -83,11 +98,13 @@ cudaError_t cudaDriverGetVersion(int* driverVersion) {
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  *count = 1;
+  *count = device_count();
   return cudaSuccess;
 }
 
-cudaError_t cudaSetDevice(int /*device*/) {
+cudaError_t cudaSetDevice(int device) {
+  require(device >= 0 && device < device_count(), "a selected device exists");
+  selected_device() = device;
   has_context = true;
   return cudaSuccess;
 }
@@ -143,6 +160,23 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned /*flags*/)
   return cudaSuccess;
 }
 
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* pStream, unsigned /*flags*/, int /*priority*/) {
+  *pStream = &side_stream();
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  require_no_capture("cudaStreamWaitEvent");
+  require(event->is_on_side_stream == (stream == &the_stream()), "a stream waits for the other one");
+  if (stream == &side_stream()) {
+    side_stream_follows = event->follows;
+    return cudaSuccess;
+  }
+  for (auto& work : std::exchange(side_stream().waiting, {})) submit(stream, std::move(work));
+  // At once, or a rank that next waits for the host would leave the others waiting for its part.
+  return run_until(submitted(), "cudaStreamWaitEvent");
+}
+
 cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {
   return run_until(submitted(), "cudaStreamSynchronize");
 }
@@ -152,9 +186,9 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
   return cudaSuccess;
 }
 
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t /*stream*/) {
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   require_no_capture("cudaEventRecord");
-  event->follows = submitted();
+  *event = {submitted(), stream == &side_stream()};
   return cudaSuccess;
 }
 

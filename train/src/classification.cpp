@@ -3,6 +3,7 @@
 #include "mantissa/autograd/functions.h"
 #include "mantissa/autograd/tape.h"
 #include "mantissa/ops/elementwise.h"
+#include "mantissa/train/data_parallel.h"
 #include "mantissa/train/interruption.h"
 
 namespace mantissa::train {
@@ -11,12 +12,17 @@ namespace {
 /// A GPU takes batches as large as those of training.
 constexpr int64_t cpu_test_batch = 200;
 
+data::ImageLoaderOptions split(data::ImageLoaderOptions options) {
+  options.split_among_ranks = options.split_among_ranks.value_or(true);
+  return options;
+}
+
 }  // namespace
 
 ClassificationTask::ClassificationTask(Logits logits, const data::ImageData& data,
                                        const data::ImageLoaderOptions& loading, ClassificationOptions options)
     : logits_(std::move(logits)),
-      train_(data.train, loading),
+      train_(data.train, split(loading)),
       test_(data.test,
             {.batch_size = loading.device == Device::cpu ? cpu_test_batch
                                                          : std::max(cpu_test_batch, loading.batch_size),
@@ -30,7 +36,7 @@ ClassificationTask::ClassificationTask(Logits logits, const data::ImageData& dat
 int64_t ClassificationTask::select_batch(int64_t epoch, int64_t index) {
   if (options_.before_batch) options_.before_batch(epoch);
   batch_ = train_.batch(epoch, index);
-  return batch_.targets.numel();
+  return train_.samples_in(index);
 }
 
 Tensor ClassificationTask::loss() {
@@ -51,9 +57,8 @@ Tensor ClassificationTask::mean_over_views(int64_t test_batch, const Tensor& pla
 
 Metrics ClassificationTask::evaluate(bool with_views) {
   const NoGrad no_grad;
-  Metrics totals;
-  double count = 0;
-  for (int64_t index = 0; index < test_.batches_per_epoch(); ++index) {
+  double loss = 0, right = 0, right_in_one_view = 0, count = 0;
+  for (int64_t index = ranks().index; index < test_.batches_per_epoch(); index += ranks().count) {
     throw_if_interrupted();
     const data::Batch batch = test_.batch(0, index);
     const auto correct = [&](const Tensor& logits) {
@@ -61,16 +66,18 @@ Metrics ClassificationTask::evaluate(bool with_views) {
     };
     Tensor logits = logits_(batch.inputs);
     if (with_views) {
-      totals["test_accuracy_one_view"] += correct(logits);
+      right_in_one_view += correct(logits);
       logits = mean_over_views(index, logits);
     }
     const auto size = static_cast<double>(batch.targets.numel());
-    totals["test_loss"] += cross_entropy(logits, batch.targets).item() * size;
-    totals["test_accuracy"] += correct(logits);
+    loss += cross_entropy(logits, batch.targets).item() * size;
+    right += correct(logits);
     count += size;
   }
-  for (auto& [name, total] : totals) total /= count;
-  return totals;
+  const std::vector<double> totals = sum_over_ranks({count, loss, right, right_in_one_view});
+  Metrics metrics{{"test_loss", totals[1] / totals[0]}, {"test_accuracy", totals[2] / totals[0]}};
+  if (with_views) metrics["test_accuracy_one_view"] = totals[3] / totals[0];
+  return metrics;
 }
 
 }  // namespace mantissa::train

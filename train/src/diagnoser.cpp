@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "ranks/meeting.h"
 #include "replay.h"
 
 #include "mantissa/ops/reduce.h"
+#include "mantissa/train/data_parallel.h"
 
 namespace mantissa::train {
 namespace {
@@ -125,7 +127,15 @@ class Diagnoser {
 }  // namespace
 
 Diagnosis diagnose_step(const Trainer& trainer, const StepStart& start) {
-  return Diagnoser(trainer, start).run();
+  Diagnosis diagnosis = Diagnoser(trainer, start).run();
+  const int ranks_from_first_fault =
+      static_cast<int>(meet(Occasion::voting, 1, diagnosis.fault ? ranks().count - ranks().index : 0));
+  if (ranks_from_first_fault == 0) return diagnosis;
+  const int finder = ranks().count - ranks_from_first_fault;
+  const std::string text = broadcast(to_string(diagnosis), finder);
+  if (!diagnosis.fault)
+    diagnosis.from_another_rank = concat("The fault is in the share of rank ", finder, ". ", text);
+  return diagnosis;
 }
 
 TensorMap largest_weights(const nn::ModuleBase& model) {
@@ -139,6 +149,7 @@ TensorMap largest_weights(const nn::ModuleBase& model) {
 }
 
 std::string to_string(const Diagnosis& diagnosis) {
+  if (!diagnosis.from_another_rank.empty()) return diagnosis.from_another_rank;
   if (!diagnosis.fault) return "A replay of the batch found nothing but finite values.";
   std::vector<std::string> advice, tried;
   for (const Remedy& remedy : diagnosis.remedies) (remedy.policy ? tried : advice).push_back(remedy.text);

@@ -128,6 +128,14 @@ std::vector<double> Optimizer::base_rates() const {
   return rates;
 }
 
+std::vector<Parameter> Optimizer::parameters() const {
+  std::vector<Parameter> all;
+  for (const Group& group : groups_) {
+    for (const Slot& slot : group.slots) all.push_back(slot.parameter);
+  }
+  return all;
+}
+
 std::vector<Tensor> Optimizer::schedules() const {
   std::vector<Tensor> all;
   for (const Group& group : groups_) {

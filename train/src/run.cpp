@@ -10,6 +10,7 @@
 
 #include "mantissa/ops/creation.h"
 #include "mantissa/ops/elementwise.h"
+#include "mantissa/train/data_parallel.h"
 
 namespace mantissa::train {
 namespace {
@@ -30,6 +31,14 @@ int64_t total_steps(const Task& task, const RunOptions& options) {
   return std::min(steps, options.max_steps.value_or(steps));
 }
 
+void require_first_ranks_settings(Settings settings, const Trainer& trainer) {
+  settings["the policy"] = amp::to_json(trainer.policy());
+  for (const auto& [name, value] : settings) {
+    if (const std::string first = broadcast(value); first != value)
+      throw InputError(name, " is ", in_quotes(value), " here, but ", in_quotes(first), " on rank 0");
+  }
+}
+
 class RunLoop {
  public:
   RunLoop(Trainer& trainer, Task& task, const RunOptions& options, RunListener& listener)
@@ -43,7 +52,8 @@ class RunLoop {
   RunSummary run() {
     std::optional<InterruptionGuard> guard;
     if (options_.stops_on_signals) guard.emplace();
-    folder_.has_checkpoint_to_resume() ? resume() : begin();
+    require_first_ranks_settings(options_.settings, trainer_);
+    on_any_rank(ranks().is_first() && folder_.has_checkpoint_to_resume()) ? resume() : begin();
     refresh_progress();
     listener_.on_start(progress_);
     RunSummary summary;
@@ -62,6 +72,7 @@ class RunLoop {
     folder_.drop_previous_checkpoint();
     steps_.finish(summary);
     folder_.finish(trainer_, summary);
+    wait_for_ranks();
     guard.reset();
     listener_.on_finish(summary);
     return summary;
@@ -93,7 +104,7 @@ class RunLoop {
     const StepResult step = steps_.step(progress_, loss_);
     step.add_loss_to(window_loss_);
     const bool logs = at_epoch_end() || progress_.steps % options_.log_every == 0;
-    const bool is_stopping = is_interrupted();
+    const bool is_stopping = on_any_rank(is_interrupted());
     owes_checkpoint_ |=
         at_epoch_end() || (options_.checkpoint_every > 0 && progress_.steps % options_.checkpoint_every == 0);
     const bool is_last = progress_.steps == progress_.total_steps;
@@ -112,7 +123,10 @@ class RunLoop {
       check_weights();
       save();
     }
-    if (is_stopping) throw_if_interrupted();
+    if (is_stopping) {
+      throw_if_interrupted();
+      throw Interrupted("stopped by a signal to another rank");
+    }
     return at_epoch_end() ? std::optional(evaluate()) : std::nullopt;
   }
 
@@ -204,9 +218,16 @@ class RunLoop {
             {"window_start", whole(window_start_)}};
   }
 
+  void save() {
+    if (ranks().is_first()) write_checkpoint();
+    wait_for_ranks();
+    saved_step_ = progress_.steps;
+    owes_checkpoint_ = false;
+  }
+
   /// The update just before a checkpoint may be the fatal one, so the previous one stays until a step
   /// succeeds.
-  void save() {
+  void write_checkpoint() {
     folder_.sync_logs();
     if (!previous_saved_step_ && folder_.keep_previous_checkpoint()) previous_saved_step_ = saved_step_;
     try {
@@ -216,8 +237,6 @@ class RunLoop {
       throw;
     }
     folder_.mark_unfinished();
-    saved_step_ = progress_.steps;
-    owes_checkpoint_ = false;
   }
 
   void begin() {
@@ -268,7 +287,8 @@ class RunLoop {
 
 RunSummary run(Trainer& trainer, Task& task, const RunOptions& options, RunListener* listener) {
   RunListener silent;
-  return RunLoop(trainer, task, options, listener != nullptr ? *listener : silent).run();
+  return RunLoop(trainer, task, options, listener != nullptr && ranks().is_first() ? *listener : silent)
+      .run();
 }
 
 }  // namespace mantissa::train

@@ -40,6 +40,7 @@ bool has_contents(const fs::path& file, const std::string& contents) {
 }  // namespace
 
 RunFolder::RunFolder(const RunOptions& options) : options_(options), path_(options.folder) {
+  if (!writes_) return;
   if (options.earlier_run != EarlierRun::resume) create_folder(path_);
   // The log is the lock, and is made only once the folder is accepted. A live run is named before anything
   // else.
@@ -75,7 +76,7 @@ void RunFolder::check_earlier_run() const {
 }
 
 bool RunFolder::replaces_results() const {
-  return options_.earlier_run == EarlierRun::overwrite && holding_of(path_) == Holding::results;
+  return writes_ && options_.earlier_run == EarlierRun::overwrite && holding_of(path_) == Holding::results;
 }
 
 bool RunFolder::has_checkpoint_to_resume() const {
@@ -83,6 +84,7 @@ bool RunFolder::has_checkpoint_to_resume() const {
 }
 
 void RunFolder::begin(int64_t metrics_bytes, int64_t statistics_bytes, bool has_steps_to_take) {
+  if (!writes_) return;
   drop_previous_checkpoint();
   if (!has_checkpoint_to_resume()) {
     for (const char* name : {summary_file, model_file, checkpoint_file}) fs::remove(path_ / name);
@@ -110,7 +112,10 @@ bool RunFolder::keep_previous_checkpoint() const {
   return !error;
 }
 
-void RunFolder::drop_previous_checkpoint() const { fs::remove(path_ / previous_checkpoint_file); }
+void RunFolder::drop_previous_checkpoint() const {
+  if (!writes_) return;
+  fs::remove(path_ / previous_checkpoint_file);
+}
 
 void RunFolder::restore_previous_checkpoint() const {
   fs::rename(path_ / previous_checkpoint_file, checkpoint_path());
@@ -118,7 +123,10 @@ void RunFolder::restore_previous_checkpoint() const {
 
 void RunFolder::mark_unfinished() const { fs::remove(path_ / summary_file); }
 
-void RunFolder::write_report() const { train::write_report({path_}, path_ / report_file); }
+void RunFolder::write_report() const {
+  if (!writes_) return;
+  train::write_report({path_}, path_ / report_file);
+}
 
 void RunFolder::sync_logs() const {
   metrics_->sync();
@@ -126,10 +134,12 @@ void RunFolder::sync_logs() const {
 }
 
 void RunFolder::log(const Progress& progress, const amp::Statistics& statistics) {
+  if (!writes_) return;
   statistics_->append(statistics_line(progress.steps, statistics));
 }
 
 void RunFolder::write_plan(const amp::Policy& policy, const std::vector<amp::PlannedOp>& plan) const {
+  if (!writes_) return;
   const Json json{{"precision", policy.precision()},
                   {"policy", Json::parse(amp::to_json(policy))},
                   {"settings", options_.settings},
@@ -139,11 +149,13 @@ void RunFolder::write_plan(const amp::Policy& policy, const std::vector<amp::Pla
 }
 
 void RunFolder::write_profile(const Profiler& profiler) const {
+  if (!writes_) return;
   write_text_file(path_ / profile_file, to_text(json_of(profiler.profile()), 2));
   profiler.write_trace(path_ / trace_file);
 }
 
 void RunFolder::write_diagnosis(int64_t step, const Diagnosis& diagnosis, const std::string& error) const {
+  if (!writes_) return;
   Json json{{"step", step}, {"diverged", !error.empty()}};
   json.update(json_of(diagnosis));
   if (!error.empty()) json["text"] = error;
@@ -152,6 +164,7 @@ void RunFolder::write_diagnosis(int64_t step, const Diagnosis& diagnosis, const 
 }
 
 void RunFolder::log(const Progress& progress, const Metrics& metrics) {
+  if (!writes_) return;
   Json record{{"step", progress.steps}, {"epoch", progress.epoch}};
   for (const auto& [name, value] : metrics) record[name] = value;
   record["skipped_steps"] = progress.skipped_steps;
@@ -159,6 +172,7 @@ void RunFolder::log(const Progress& progress, const Metrics& metrics) {
 }
 
 void RunFolder::finish(const Trainer& trainer, const RunSummary& summary) const {
+  if (!writes_) return;
   nn::save_weights(trainer.model(), path_ / model_file);
   Json json = summary.metrics;
   json["steps"] = summary.progress.steps;

@@ -4,11 +4,13 @@
 #include "run_files.h"
 
 #include "mantissa/amp/plan.h"
+#include "mantissa/core/ranks.h"
 #include "mantissa/train/run.h"
 
 namespace mantissa::train {
 
-/// The files of one run.
+/// The files of one run. On any rank but the first it writes nothing, and only the first may handle a
+/// checkpoint.
 class RunFolder {
  public:
   /// Creates and locks the folder, and refuses one that holds an earlier run unless the options say what to
@@ -35,7 +37,7 @@ class RunFolder {
   /// Appends a line to metrics.jsonl.
   void log(const Progress& progress, const Metrics& metrics);
   void log(const Progress& progress, const amp::Statistics& statistics);
-  int64_t metrics_bytes() const { return metrics_->size(); }
+  int64_t metrics_bytes() const { return metrics_ ? metrics_->size() : 0; }
   int64_t statistics_bytes() const { return statistics_ ? statistics_->size() : 0; }
   /// So that after a power cut no checkpoint is ahead of the logs.
   void sync_logs() const;
@@ -54,6 +56,7 @@ class RunFolder {
 
   const RunOptions& options_;
   std::filesystem::path path_;
+  bool writes_ = ranks().is_first();
   std::optional<LogFile> metrics_, statistics_;
 };
 

@@ -3,9 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <unordered_set>
 
 #include "diagnoser.h"
+#include "ranks/shared_step.h"
 #include "replay.h"
+
+#include "mantissa/train/data_parallel.h"
 
 namespace mantissa::train {
 namespace {
@@ -19,6 +23,16 @@ void add_prefixed(TensorMap& all, const std::string& prefix, const TensorMap& pa
   for (const auto& [name, tensor] : part) all[child_path(prefix, name)] = tensor;
 }
 
+std::vector<Parameter> all_parameters(const nn::ModuleBase& model, const Optimizer& optimizer) {
+  std::vector<Parameter> all = model.parameters();
+  std::unordered_set<const void*> seen;
+  for (const Parameter& parameter : all) seen.insert(&parameter.state());
+  for (const Parameter& parameter : optimizer.parameters()) {
+    if (!seen.contains(&parameter.state())) all.push_back(parameter);
+  }
+  return all;
+}
+
 }  // namespace
 
 Trainer::Trainer(nn::ModuleBase& model, Optimizer& optimizer, const amp::Policy& policy,
@@ -28,11 +42,13 @@ Trainer::Trainer(nn::ModuleBase& model, Optimizer& optimizer, const amp::Policy&
       policy_(policy, model),
       scaler_(scaling_for(policy, options), optimizer.device()),
       step_options_{options.max_grad_norm, policy.recipe() != nullptr && policy.recipe()->stochastic_master},
-      parameters_(model.parameters()),
+      parameters_(all_parameters(model, optimizer)),
       has_buffers_(!model.named_buffers().empty()),
       uses_graph_(options.graph),
       retries_overflow_(options.retry_overflow) {
   step_options_.check();
+  join_ranks();
+  if (ranks().count > 1) copy_first_rank(model, parameters_, optimizer.device());
   if (policy_.weight_dtype(model))
     model.set_dtype([&](const Scope& layer) { return policy_.weight_dtype(layer).value_or(DType::f32); });
 }
@@ -45,10 +61,11 @@ StepResult Trainer::step(const std::function<Tensor()>& loss) {
 StepResult Trainer::step(const std::vector<int64_t>& sizes, const std::function<Tensor(size_t)>& loss) {
   if (sizes.empty() || std::ranges::min(sizes) < 0)
     throw Error("step: needs at least one micro-batch, and no negative size");
-  const double total = std::max(1.0, std::accumulate(sizes.begin(), sizes.end(), 0.0));
+  const double total = std::accumulate(sizes.begin(), sizes.end(), 0.0);
   std::vector<WeightedLoss> losses;
   for (size_t i = 0; i < sizes.size(); ++i)
-    losses.push_back({[&loss, i] { return loss(i); }, static_cast<double>(sizes[i]) / total});
+    losses.push_back(
+        {[&loss, i] { return loss(i); }, static_cast<double>(sizes[i]) / std::max(1.0, total), total});
   return take_step(losses);
 }
 
@@ -91,7 +108,7 @@ StepResult Trainer::attempt(Losses losses, std::optional<amp::StatisticsCollecto
   return result;
 } catch (const DivergenceError&) {
   if (!diagnosis_) diagnosis_ = diagnose(losses);
-  if (!diagnosis_->fault) throw;
+  if (!diagnosis_->fault && diagnosis_->from_another_rank.empty()) throw;
   throw DivergenceError(scaler_.describe_skips(), ". ", to_string(*diagnosis_));
 }
 
@@ -106,18 +123,23 @@ Diagnosis Trainer::diagnose(Losses losses) const {
 }
 
 StepResult Trainer::transact(Losses losses) {
-  optimizer_.zero_grad();
   for (Parameter& parameter : parameters_) parameter.zero_grad();
   scaler_.discard_pending();
   StepResult result({}, {}, {});
   const auto work = [&] {
     std::optional<BufferSnapshot> buffers;
     if (has_buffers_) buffers.emplace(model_);
+    std::optional<SharedStep> shared;
+    if (ranks().count > 1) shared.emplace(*this, parameters_);
     try {
       for (const WeightedLoss& part : losses) {
         Tape tape;
         const amp::Autocast autocast(policy_);
-        scaler_.backward(tape, part.loss(), part.weight);
+        if (shared && &part == &losses.back()) {
+          shared->last_pass(tape, part, scaler_);
+        } else {
+          scaler_.backward(tape, part.loss(), part.weight);
+        }
       }
       result = optimizer_.step(scaler_, step_options_);
       if (buffers) buffers->restore_unless(result.counted());

@@ -2,6 +2,7 @@
 
 #include "mantissa/autograd/functions.h"
 #include "mantissa/autograd/tape.h"
+#include "mantissa/train/data_parallel.h"
 #include "mantissa/train/interruption.h"
 
 namespace mantissa::train {
@@ -14,8 +15,8 @@ TranslationTask::TranslationTask(Logits logits, data::TextLoader train, data::Te
       label_smoothing_(label_smoothing) {}
 
 int64_t TranslationTask::select_batch(int64_t epoch, int64_t index) {
-  batch_ = train_.batch(epoch, index);
-  return batch_.source.size(0);
+  batch_ = train_.own_share(epoch, index);
+  return batch_.pairs_on_all_ranks;
 }
 
 Tensor TranslationTask::loss() {
@@ -28,7 +29,7 @@ Metrics TranslationTask::evaluate() {
   double loss = 0;
   double correct = 0;
   double tokens = 0;
-  for (int64_t index = 0; index < test_.batches_per_epoch(); ++index) {
+  for (int64_t index = ranks().index; index < test_.batches_per_epoch(); index += ranks().count) {
     throw_if_interrupted();
     const data::TextBatch batch = test_.batch(0, index);
     const Tensor logits = flatten(logits_(batch), 0, 1);
@@ -37,7 +38,8 @@ Metrics TranslationTask::evaluate() {
     correct += sum(argmax(logits, 1) == targets).item<double>();
     tokens += static_cast<double>(batch.target_tokens);
   }
-  return {{"test_loss", loss / tokens}, {"test_token_accuracy", correct / tokens}};
+  const std::vector<double> totals = sum_over_ranks({tokens, loss, correct});
+  return {{"test_loss", totals[1] / totals[0]}, {"test_token_accuracy", totals[2] / totals[0]}};
 }
 
 }  // namespace mantissa::train

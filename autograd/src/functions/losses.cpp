@@ -54,21 +54,23 @@ class ClassificationLoss final : public Op {
     if (call.needs_grad(2)) throw Error(name(), ": class weights take no gradient; detach() them");
     const ops::RowLosses rows =
         ops::classification_loss(problem(call.input(0), call.input(1), call.input(2)));
-    const Tensor total_weight = reduction_ == Reduction::mean ? total(rows.weights) : Tensor();
-    call.save({call.input(0), call.input(1), call.input(2), total_weight});
+    total_weight_ = reduction_ == Reduction::mean ? total(rows.weights) : Tensor();
+    call.save({call.input(0), call.input(1), call.input(2)});
     if (reduction_ == Reduction::none) return ops::cast(rows.losses, call.dtype());
     if (reduction_ == Reduction::sum) return total(rows.losses, call.dtype());
-    return ops::map(Formula::div_or_zero, call.dtype(), total(rows.losses), total_weight);
+    return ops::map(Formula::div_or_zero, call.dtype(), total(rows.losses), total_weight_);
   }
 
   void backward(Backward& call) override {
     const Tensor row_grad = reduction_ == Reduction::mean
-                                ? ops::map(Formula::div_or_zero, DType::f32, call.grad(), call.saved(3))
+                                ? ops::map(Formula::div_or_zero, DType::f32, call.grad(), total_weight_)
                                 : call.grad();
     const Tensor gradient =
         ops::classification_loss_backward(problem(call.saved(0), call.saved(1), call.saved(2)), row_grad);
     call.set_grad(0, move_axis(gradient, gradient.rank() - 1, class_axis_));
   }
+
+  Tensor averaged_terms(const Tensor& /*output*/) const override { return total_weight_; }
 
  private:
   static Tensor move_axis(const Tensor& tensor, int from, int to) {
@@ -92,6 +94,7 @@ class ClassificationLoss final : public Op {
   Reduction reduction_;
   double smoothing_;
   int class_axis_ = 0;
+  Tensor total_weight_;
 };
 
 class SquaredError final : public Op {
@@ -108,6 +111,7 @@ class SquaredError final : public Op {
   Tensor forward(Forward& call) override {
     const Tensor error = ops::map(Formula::sub, DType::f32, call.input(0), call.input(1));
     call.save({error});
+    terms_ = error.numel();
     if (reduction_ == Reduction::none) return ops::map(Formula::mul, call.dtype(), error, error);
     const Tensor sum = total(ops::map(Formula::mul, DType::f32, error, error));
     return ops::map(Formula::div, call.dtype(), sum, ops::real_scalar(divisor(error), error.device()));
@@ -123,12 +127,18 @@ class SquaredError final : public Op {
     }
   }
 
+  Tensor averaged_terms(const Tensor& output) const override {
+    return reduction_ == Reduction::mean ? ops::real_scalar(static_cast<double>(terms_), output.device())
+                                         : Tensor();
+  }
+
  private:
   double divisor(const Tensor& error) const {
     return reduction_ == Reduction::mean ? static_cast<double>(error.numel()) : 1;
   }
 
   Reduction reduction_;
+  int64_t terms_ = 0;
 };
 
 }  // namespace

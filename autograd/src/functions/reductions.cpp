@@ -81,6 +81,11 @@ class SumOrMean final : public ReductionOp {
  public:
   using ReductionOp::ReductionOp;
 
+  Tensor averaged_terms(const Tensor& output) const override {
+    return is_mean() && output.numel() == 1 ? ops::real_scalar(static_cast<double>(count()), output.device())
+                                            : Tensor();
+  }
+
  private:
   bool is_mean() const { return &def() == &mean_def; }
 

@@ -5,6 +5,8 @@
 #include "cuda/uploader.h"
 #include "gpu_runtime.h"
 
+#include "mantissa/core/ranks.h"
+
 namespace mantissa::detail {
 namespace {
 
@@ -12,9 +14,16 @@ constexpr int oldest_capability = 75;
 constexpr size_t staging_bytes = size_t{1} << 16;
 constexpr size_t most_waiting_bytes = size_t{1} << 24;
 
+/// One for each of a machine's ranks. A scheduler may instead show each rank only its own.
+int own_ordinal() {
+  int count = 1;
+  check(cudaGetDeviceCount(&count), "count the GPUs");
+  return launched_ranks().local_index % count;
+}
+
 cudaDeviceProp device_properties() {
   cudaDeviceProp device{};
-  check(cudaGetDeviceProperties(&device, 0), "describe the GPU");
+  check(cudaGetDeviceProperties(&device, own_ordinal()), "describe the GPU");
   return device;
 }
 
@@ -22,7 +31,9 @@ int capability_of(const cudaDeviceProp& device) { return 10 * device.major + dev
 
 Gpu::Properties open_device() {
   const cudaDeviceProp device = device_properties();
-  Gpu::Properties properties{.name = device.name, .capability = capability_of(device)};
+  Gpu::Properties properties{
+      .name = device.name, .capability = capability_of(device), .ordinal = own_ordinal()};
+  check(cudaSetDevice(properties.ordinal), "select the GPU");
   check(cudaStreamCreateWithFlags(&properties.stream, cudaStreamNonBlocking), "create a stream");
   void* on_host = nullptr;
   void* on_device = nullptr;
@@ -48,7 +59,7 @@ class CudaGpu final : public Gpu {
     return stats_;
   }
 
-  void bind_this_thread() override { check(cudaSetDevice(0), "select the GPU"); }
+  void bind_this_thread() override { check(cudaSetDevice(properties_.ordinal), "select the GPU"); }
 
   std::byte* allocate(int64_t bytes) override {
     const std::lock_guard lock(mutex);
@@ -98,6 +109,11 @@ class CudaGpu final : public Gpu {
     if (fault.raise != nullptr) fault.raise(fault);
   }
 
+  void wait_until_idle() override {
+    const std::lock_guard lock(mutex);
+    wait();
+  }
+
   void keep_pace() override {
     const std::lock_guard lock(mutex);
     cudaEvent_t mark = marks_[marks_set_++ % marks_.size()];
@@ -129,6 +145,11 @@ class CudaGpu final : public Gpu {
   void end_graph() override {
     const std::lock_guard lock(mutex);
     if (--open_graphs_ == 0) submit();
+  }
+
+  void flush() override {
+    const std::lock_guard lock(mutex);
+    submit();
   }
 
   void forget_graphs() override {

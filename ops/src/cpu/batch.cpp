@@ -30,7 +30,7 @@ void write_image(const ImageSource& source, int64_t sample, const Augmentation& 
 }  // namespace
 
 void assemble_batch(const ImageSource& source, const Tensor& samples, const Augmentation& augmentation,
-                    ImageBatch& batch) {
+                    Batch& batch) {
   auto* inputs = batch.inputs.mutable_data<float>();
   auto* targets = batch.targets.mutable_data<int64_t>();
   const int64_t image_size = batch.inputs.strides()[0];

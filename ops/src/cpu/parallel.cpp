@@ -4,15 +4,26 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
+#include <thread>
 
 #include "mantissa/core/error.h"
+#include "mantissa/core/ranks.h"
 #include "mantissa/ops/runtime.h"
 
 namespace mantissa {
 namespace {
 
+/// A machine's ranks share its processors, unless the user or the launcher has already divided them.
+int usual_threads() {
+  const int local_ranks = launched_ranks().local_count,
+            offered = std::min(omp_get_max_threads(), max_threads);
+  if (local_ranks == 1 || std::getenv("OMP_NUM_THREADS") != nullptr) return offered;
+  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / local_ranks, 1, offered);
+}
+
 std::atomic<int>& thread_count() {
-  static std::atomic<int> count = std::min(omp_get_max_threads(), max_threads);
+  static std::atomic<int> count = usual_threads();
   return count;
 }
 

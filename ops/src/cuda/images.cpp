@@ -36,7 +36,7 @@ void avg_pool2d_backward(const Tensor& grad, const Window& window, Tensor& resul
 }
 
 void assemble_batch(const ImageSource& source, const Tensor& samples, const Augmentation& augmentation,
-                    ImageBatch& batch) {
+                    Batch& batch) {
   AssembleBatch kernel{.images = data_of<uint8_t>(source.images),
                        .labels = data_of<int64_t>(source.labels),
                        .samples = data_of<int64_t>(samples),

@@ -60,6 +60,7 @@ class LossScaler {
   /// Undefined tensors if backward() has not run since the last update().
   const Pending& pending() const { return pending_; }
   void discard_pending() { pending_ = {}; }
+  void replace_pending_loss(Tensor loss) { pending_.loss = std::move(loss); }
   /// check_progress() before a step changes anything. It never leaves a GPU idle, so there it may be late.
   void check_progress_so_far();
   /// Ends a step, which overflowed unless `gradient_norm` is finite.
@@ -77,6 +78,7 @@ class LossScaler {
   Pending pending_;
   Tensor last_loss_;
   int64_t futile_skips_seen_ = 0;
+  int64_t checks_ = 0;
 };
 
 }  // namespace mantissa::amp

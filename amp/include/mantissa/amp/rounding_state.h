@@ -29,8 +29,10 @@ class RoundingState {
   /// Replaces all that it remembers.
   void take(const RoundingState& other);
 
-  // The rest is for the policy.
+  // The rest is for the policy and the trainer.
 
+  /// A view of this step's largest magnitudes, one for each place. Undefined if there are none.
+  Tensor pending_amax(Device device);
   Tensor saturation_counter(Device device);
   /// The largest amax of the earlier steps at the place `key`, or 0 before there is one. With `remember`,
   /// this step's counts towards the next's.

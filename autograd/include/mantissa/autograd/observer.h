@@ -45,6 +45,16 @@ struct RoundingEvent {
   const ops::AppliedScales& scales;  ///< Good only during the call, as delayed scaling moves on.
 };
 
+/// A parameter that the rest of this backward pass will not reach again.
+struct GradientEvent {
+  const detail::ParameterState* parameter;
+  const Tensor& gradient;  ///< That of this pass alone, with the loss scale in it.
+
+  bool is_for(const Tensor& candidate) const {
+    return candidate.state().lineage.parameter.get() == parameter;
+  }
+};
+
 /// Functions called from an observer are not cast, recorded or observed.
 class Observer {
  public:
@@ -53,6 +63,7 @@ class Observer {
   virtual void before_op(const OpDef& /*op*/) {}
   virtual void after_forward(const OpEvent& /*event*/) {}
   virtual void after_backward(const BackwardEvent& /*event*/) {}
+  virtual void after_gradient(const GradientEvent& /*event*/) {}
   virtual void after_rounding(const RoundingEvent& /*event*/) {}
 };
 

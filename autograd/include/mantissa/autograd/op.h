@@ -93,6 +93,9 @@ class Op {
   virtual void backward(Backward& /*call*/) { throw Error(name(), ": has no gradient"); }
   /// As they stand after validate().
   virtual Attributes attributes() const { return {}; }
+  /// For a mean that may be a loss, after forward(): how many terms it has, or their total weight, as one
+  /// f32. It weighs this rank's loss against the others'.
+  virtual Tensor averaged_terms(const Tensor& /*output*/) const { return {}; }
 
  private:
   const OpDef& def_;

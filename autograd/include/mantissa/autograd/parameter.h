@@ -41,6 +41,8 @@ class Parameter : public Tensor {
 
   /// Undefined if there is none, or if a step has spent it.
   ScaledGradient unspent_grad() const;
+  /// Takes `gradient` as it is, without a copy.
+  void adopt_grad(ScaledGradient gradient);
   /// The gradient stays readable, but the next backward pass replaces it instead of adding to it.
   void mark_grad_spent();
 

@@ -23,7 +23,16 @@ void empty_cache(Device device = Device::cpu);
 /// Uninitialised memory from a device's caching allocator, aligned to 64 bytes, or 256 on a GPU.
 class Allocation {
  public:
+  /// Who owns memory that came from elsewhere, and how to give it back.
+  struct Lender {
+    void* context;
+    void (*give_back)(void* context);
+  };
+
   Allocation(int64_t bytes, Device device);
+  /// Borrowed memory, which has only its own alignment and is in no statistics.
+  Allocation(std::byte* data, int64_t bytes, Device device, Lender lender)
+      : data_(data), bytes_(bytes), device_(device), lender_(lender) {}
   ~Allocation();
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
@@ -36,6 +45,7 @@ class Allocation {
   std::byte* data_;
   int64_t bytes_;
   Device device_;
+  Lender lender_{};
 };
 
 }  // namespace mantissa

@@ -6,7 +6,7 @@
 
 namespace mantissa {
 
-/// `cuda` is the first GPU that CUDA_VISIBLE_DEVICES leaves.
+/// `cuda` is the first GPU that CUDA_VISIBLE_DEVICES leaves or, under mpirun, that of the local rank.
 enum class Device : uint8_t { cpu, cuda };
 
 std::string to_string(Device device);

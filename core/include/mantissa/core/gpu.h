@@ -34,6 +34,7 @@ class Gpu {
   struct Properties {
     std::string name;
     int capability = 0;  ///< As 90 for sm_90.
+    int ordinal = 0;
     GpuStream stream = nullptr;
     GpuSignals* signals_on_host = nullptr;
     GpuSignals* signals_on_device = nullptr;
@@ -58,6 +59,8 @@ class Gpu {
   virtual void upload(const void* host, void* device, int64_t bytes) = 0;
   virtual void download(const void* device, void* host, int64_t bytes) = 0;
   virtual void synchronize() = 0;
+  /// The same, but an IndexFault is left for later.
+  virtual void wait_until_idle() = 0;
   /// Waits until the device is at most eight of these calls behind. That leaves it plenty to do, and keeps
   /// its signals recent.
   virtual void keep_pace() = 0;
@@ -72,6 +75,8 @@ class Gpu {
   /// Between these, which nest, commands wait so that they can be launched together.
   virtual void begin_graph() = 0;
   virtual void end_graph() = 0;
+  /// Launches those that wait, so that other work can follow them on the stream.
+  virtual void flush() = 0;
   /// Call before destroying anything that a command points to.
   virtual void forget_graphs() = 0;
 };

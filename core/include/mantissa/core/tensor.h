@@ -18,6 +18,8 @@ class Recording;
 
 struct Storage {
   Storage(int64_t bytes, Device device) : memory(bytes, device) {}
+  Storage(std::byte* data, int64_t bytes, Device device, Allocation::Lender lender)
+      : memory(data, bytes, device, lender) {}
   Allocation memory;
   std::atomic<uint64_t> version = 0;
 };

@@ -20,6 +20,7 @@ struct TextBatch {
   Tensor decoder_inputs;  ///< The start token, and then the targets but for the last.
   Tensor targets;         ///< -100 at padding, which the losses ignore.
   int64_t target_tokens = 0;
+  int64_t pairs_on_all_ranks = 0;
 };
 
 struct TextLoaderOptions {
@@ -43,9 +44,12 @@ class TextLoader {
   int64_t long_pairs() const { return long_pairs_; }
   int64_t empty_pairs() const { return empty_pairs_; }
   int64_t batches_per_epoch() const { return (size() - 1 + options_.batch_size) / options_.batch_size; }
-  TextBatch batch(int64_t epoch, int64_t index);
+  TextBatch batch(int64_t epoch, int64_t index) { return batch(epoch, index, /*is_split=*/false); }
+  /// This rank's part of that batch.
+  TextBatch own_share(int64_t epoch, int64_t index) { return batch(epoch, index, /*is_split=*/true); }
 
  private:
+  TextBatch batch(int64_t epoch, int64_t index, bool is_split);
   void arrange(int64_t epoch);
 
   TextLoaderOptions options_;

@@ -12,12 +12,12 @@ struct ImageSource {
   Tensor pixel_values;  ///< Contiguous f32, [channels, 256]: what each byte becomes.
 };
 
-struct ImageBatch {
-  Tensor inputs;   ///< f32 images, channels-last in memory.
-  Tensor targets;  ///< i64 labels.
+struct Batch {
+  Tensor inputs, targets;
 };
 
-/// `samples` is a contiguous i64 vector of valid indices.
-ImageBatch assemble_batch(const ImageSource& source, const Tensor& samples, const Augmentation& augmentation);
+/// Gives f32 images, channels-last in memory, and i64 labels. `samples` is a contiguous i64 vector of valid
+/// indices.
+Batch assemble_batch(const ImageSource& source, const Tensor& samples, const Augmentation& augmentation);
 
 }  // namespace mantissa::ops

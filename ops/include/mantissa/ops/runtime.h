@@ -10,7 +10,8 @@ namespace mantissa {
 
 inline constexpr int max_threads = 1024;
 
-/// How many threads the CPU's kernels use. It starts as OMP_NUM_THREADS, or else the number of processors.
+/// How many threads the CPU's kernels use. It starts as OMP_NUM_THREADS, or else the number of processors,
+/// which a machine's ranks divide among them.
 int num_threads();
 void set_num_threads(int count);
 

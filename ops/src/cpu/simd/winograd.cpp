@@ -14,7 +14,7 @@ constexpr float share_of_0 = 1 / (aa * bb), share_of_a = 1 / (2 * aa * (aa - bb)
                 share_of_b = 1 / (2 * bb * (bb - aa));
 
 struct Input {
-  static constexpr int from = 6, to = 6;
+  static constexpr int side = 6;
   MANTISSA_PORTABLE static void apply(const Vector* d, Vector* v) {
     const Vector even_a = d[4] - bb * d[2], odd_a = d[3] - bb * d[1];
     const Vector even_b = d[4] - aa * d[2], odd_b = d[3] - aa * d[1];
@@ -138,7 +138,7 @@ void transform(const WinogradRun run) {
 
 /// Neighbouring squares of an input overlap, so each column of pixels is transformed once for all of them.
 void transform_inputs(const WinogradRun run) {
-  constexpr int side = Input::from, vectors = 32 / lanes;
+  constexpr int side = Input::side, vectors = 32 / lanes;
   Vector columns[WinogradRun::most_places][side][vectors], line[side], result[side];
   const int64_t places = (run.squares - 1) * run.advance + side;
   for (int64_t channel = 0; channel < run.channels; channel += int64_t{vectors} * lanes) {

@@ -47,6 +47,7 @@ class Optimizer {
   std::vector<Tensor> schedules() const;
   /// The rule of each group, but for its rate.
   std::string describe() const;
+  std::vector<Parameter> parameters() const;
   /// That of its parameters when it was made.
   Device device() const { return device_; }
   /// How many steps have counted.

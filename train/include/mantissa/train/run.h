@@ -67,7 +67,8 @@ class RunListener {
 /// Trains, evaluating after each epoch and at the end. The folder receives model.safetensors, summary.json,
 /// metrics.jsonl, statistics.jsonl, plan.json, checkpoint.safetensors and report.html. One that another run
 /// is using is an InputError. A run that diverges keeps its last good checkpoint, writes diagnosis.json and
-/// the report, and throws a DivergenceError.
+/// the report, and throws a DivergenceError. Under mpirun, only the first rank writes, and only its listener
+/// is told.
 RunSummary run(Trainer& trainer, Task& task, const RunOptions& options, RunListener* listener = nullptr);
 
 }  // namespace mantissa::train

@@ -31,6 +31,7 @@ enum class Measure : uint8_t {
 struct WeightedLoss {
   std::function<Tensor()> loss;
   double weight = 1;
+  std::optional<double> step_size;  ///< The sum of the sizes of the step's micro-batches, if they were given.
 };
 
 /// Takes training steps under a policy. A step is one transaction: the weights, the optimiser, its schedule
@@ -38,6 +39,9 @@ struct WeightedLoss {
 ///
 /// Retrying, measuring and diagnosing call the loss function again, which must then give the same batch. The
 /// library's random streams are rewound for it.
+///
+/// Under mpirun, the ranks start from the first one's model and take each step together, on the weighted mean
+/// of their losses. Every rank must make the same calls to its constructor, step() and diagnose().
 class Trainer {
  public:
   /// The model and the optimiser must outlive the trainer. At O3, or under a recipe with 16-bit masters, this
@@ -49,7 +53,8 @@ class Trainer {
   /// it throws a DivergenceError, whose message has the diagnosis.
   StepResult step(const std::function<Tensor()>& loss);
   /// One step from several micro-batches, whose losses `loss(i)` are averaged in proportion to `sizes`. If
-  /// each loss is a mean over sizes[i] samples or tokens, the step is that of one large batch.
+  /// each loss is a mean over sizes[i] samples or tokens, the step is that of one large batch. Their sum also
+  /// weighs this rank against the others.
   StepResult step(const std::vector<int64_t>& sizes, const std::function<Tensor(size_t micro_batch)>& loss);
 
   /// Has the next step gather statistics, which changes none of its results.
@@ -91,7 +96,7 @@ class Trainer {
   amp::ResolvedPolicy policy_;
   amp::LossScaler scaler_;
   StepOptions step_options_;
-  std::vector<Parameter> parameters_;
+  std::vector<Parameter> parameters_;  ///< The model's, and any others of the optimiser.
   bool has_buffers_;
   bool uses_graph_;
   bool retries_overflow_;

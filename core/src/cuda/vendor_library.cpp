@@ -1,10 +1,10 @@
-#include "cuda/vendor.h"
+#include "mantissa/core/vendor_library.h"
 
 #include <dlfcn.h>
 
 #include "mantissa/core/error.h"
 
-namespace mantissa::ops::cuda {
+namespace mantissa::detail {
 
 void* VendorLibrary::find(const char* function) const {
   constexpr int flags = RTLD_LAZY | RTLD_GLOBAL;
@@ -17,4 +17,4 @@ void* VendorLibrary::find(const char* function) const {
   return found;
 }
 
-}  // namespace mantissa::ops::cuda
+}  // namespace mantissa::detail
