@@ -13,9 +13,9 @@ namespace {
 
 bool is_same_on_all_ranks(const TensorMap& state) {
   bool is_same = true;
-  for (const auto& [name, tensor] : state) {
-    const std::string checksum = data::Checksum().add(tensor.on(Device::cpu)).text();
-    INFO(name);
+  for (const auto& entry : state) {
+    INFO(entry.first);
+    const std::string checksum = data::Checksum().add(entry.second.on(Device::cpu)).text();
     const bool agrees = train::broadcast(checksum) == checksum;
     CHECK(agrees);
     is_same &= agrees;

@@ -13,6 +13,10 @@ constexpr int max_tile_rows(int vectors) {
   return fitting < 10 ? fitting : 10;
 }
 
+MANTISSA_PORTABLE const float* start_of_vector(const VectorProduct& p, int64_t vector) {
+  return p.b + (p.b_offsets != nullptr ? p.b_offsets[vector] : vector * lanes);
+}
+
 /// With AdjacentRows, a_row is 1 and every row's address is a constant away from the first. With Fetches,
 /// each step asks for one more line from `ahead` on.
 template <int Rows, int Vectors, bool AdjacentRows, bool Fetches = false>
@@ -20,9 +24,7 @@ template <int Rows, int Vectors, bool AdjacentRows, bool Fetches = false>
                                      const float* ahead = nullptr) {
   const int64_t a_row = AdjacentRows ? 1 : p.a_row;
   const float* b_starts[Vectors];
-  for (int v = 0; v < Vectors; ++v) {
-    b_starts[v] = p.b + (p.b_offsets != nullptr ? p.b_offsets[first_vector + v] : (first_vector + v) * lanes);
-  }
+  for (int v = 0; v < Vectors; ++v) b_starts[v] = start_of_vector(p, first_vector + v);
 
   Vector sums[Rows][Vectors] = {};
   for (int64_t segment = 0; segment < p.segments; ++segment) {

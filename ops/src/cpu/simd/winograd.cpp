@@ -99,6 +99,13 @@ MANTISSA_PORTABLE int64_t slot_of(const WinogradRun& run, int64_t square) {
   return run.slots != nullptr ? run.slots[square] : square;
 }
 
+template <int Side>
+MANTISSA_PORTABLE void load_column(const WinogradRun& run, int64_t place, int64_t offset, Vector* values) {
+  const bool is_inside = place >= run.first && place < run.end;
+  for (int row = 0; row < Side; ++row)
+    values[row] = is_inside && run.sources[row] != nullptr ? load(run.sources[row] + offset) : Vector{};
+}
+
 // The processor cannot follow 36 streams, so on that side each access also fetches its place in the next run.
 
 template <int Side>
@@ -118,11 +125,8 @@ void transform(const WinogradRun run) {
     for (int64_t channel = (run.channels - 1) / lanes * lanes; channel >= 0; channel -= lanes) {
       Vector halfway[Step::to][Step::from], line[Step::from], result[Step::to];
       for (int column = 0; column < Step::from; ++column) {
-        const int64_t place = square * run.advance + column;
         const int64_t offset = source + (column - run.first) * run.source_column + channel;
-        const bool is_inside = place >= run.first && place < run.end;
-        for (int row = 0; row < Step::from; ++row)
-          line[row] = is_inside && run.sources[row] != nullptr ? load(run.sources[row] + offset) : Vector{};
+        load_column<Step::from>(run, square * run.advance + column, offset, line);
         for (int row = 0; Step::from == 6 && row < 6; ++row)
           fetch(run.sources[row] + offset + run.squares * run.source_square);
         Step::apply(line, result);
@@ -144,11 +148,8 @@ void transform_inputs(const WinogradRun run) {
   for (int64_t channel = 0; channel < run.channels; channel += int64_t{vectors} * lanes) {
     const int64_t used = smaller(vectors, (run.channels - channel) / lanes);
     for (int64_t place = 0; place < places; ++place) {
-      const bool is_inside = place >= run.first && place < run.end;
       for (int64_t v = 0; v < used; ++v) {
-        const int64_t offset = (place - run.first) * run.source_column + channel + v * lanes;
-        for (int row = 0; row < side; ++row)
-          line[row] = is_inside && run.sources[row] != nullptr ? load(run.sources[row] + offset) : Vector{};
+        load_column<side>(run, place, (place - run.first) * run.source_column + channel + v * lanes, line);
         Input::apply(line, result);
         for (int row = 0; row < side; ++row) columns[place][row][v] = result[row];
       }
