@@ -1,5 +1,7 @@
 #include "mantissa/core/tensor.h"
 
+#include <sstream>
+
 #include "support/checks.h"
 
 #include "mantissa/core/view.h"
@@ -71,4 +73,11 @@ TEST_CASE("printing aligns the values and names the shape and dtype") {
   CHECK(to_string(zeros({0, 3})) == "tensor([], shape=[0, 3], dtype=f32)");
   CHECK(to_string(arange(2000)) ==
         "tensor([   0,    1,    2, ..., 1997, 1998, 1999], shape=[2000], dtype=i64)");
+}
+
+TEST_CASE("shapes, dtypes and devices go to a stream") {
+  const Tensor x = zeros({2, 3});
+  std::ostringstream stream;
+  stream << x.shape() << ' ' << x.dtype() << ' ' << x.device();
+  CHECK(stream.str() == "[2, 3] f32 cpu");
 }

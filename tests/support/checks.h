@@ -16,10 +16,6 @@
 
 namespace mantissa {
 
-// So that doctest shows the values in a failed check.
-inline std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << to_string(dtype); }
-inline std::ostream& operator<<(std::ostream& stream, const Dims& dims) { return stream << to_string(dims); }
-
 namespace test {
 
 using Floats = std::vector<float>;

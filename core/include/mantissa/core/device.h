@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <iosfwd>
 #include <string>
 
 namespace mantissa {
@@ -10,6 +11,7 @@ namespace mantissa {
 enum class Device : uint8_t { cpu, cuda };
 
 std::string to_string(Device device);
+std::ostream& operator<<(std::ostream& stream, Device device);
 /// As "NVIDIA H100, sm_90" for a GPU.
 std::string device_name(Device device);
 

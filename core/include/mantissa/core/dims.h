@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <initializer_list>
+#include <iosfwd>
 #include <string>
 #include <string_view>
 
@@ -52,6 +53,7 @@ using Axes = Dims;
 
 /// As "[2, 3]".
 std::string to_string(const Dims& dims);
+std::ostream& operator<<(std::ostream& stream, const Dims& dims);
 
 /// Throws if a size is negative or the count is beyond `max_elements`.
 int64_t element_count(const Shape& shape);

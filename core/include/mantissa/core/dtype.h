@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iosfwd>
 #include <string>
 #include <type_traits>
 
@@ -26,6 +27,7 @@ constexpr DType promote(DType a, DType b) {
 }
 
 std::string to_string(DType dtype);
+std::ostream& operator<<(std::ostream& stream, DType dtype);
 
 /// Calls `visitor` with a value of the C++ type that stores `dtype`.
 template <class Visitor>
