@@ -1,6 +1,6 @@
 #include "train_images.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <numeric>

@@ -2,6 +2,8 @@
 
 #include <fmt/chrono.h>
 
+#include <ctime>
+
 #include "progress_display.h"
 #include "recipe_optimizer.h"
 #include "saved_run.h"
@@ -72,7 +74,10 @@ void print_plan(const train::Trainer& trainer, train::Task& task) {
 /// Creates it, so that two runs that start in the same second get different ones.
 fs::path new_run_folder(std::string_view name) {
   create_folder("runs");
-  const std::string stem = fmt::format("runs/{}-{:%Y%m%d-%H%M%S}", name, fmt::localtime(std::time(nullptr)));
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  const std::string stem = fmt::format("runs/{}-{:%Y%m%d-%H%M%S}", name, local);
   fs::path folder = stem;
   for (int attempt = 2; !fs::create_directory(folder); ++attempt) folder = concat(stem, "-", attempt);
   return folder;
