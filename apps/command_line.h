@@ -47,7 +47,7 @@ inline void add_precision_flags(CLI::App& app, PrecisionFlags& flags) {
   add("--precision", flags.precision, "NAME",
       "auto (the fastest safe one here), " + join(amp::precision_names()));
   add("--opt-level", flags.opt_level, "LEVEL",
-      "O0 fp32, O1 per op (default), O2 all but losses, O3 no masters");
+      "O0 fp32, O1 per op (default), O2 the whole model, O3 no masters");
   add("--loss-scale", flags.loss_scale, "dynamic|X", "By default dynamic for fp16, and otherwise 1");
   add_list("--allow", flags.allow, "OPS", "Run these ops in 16 bits ('mantissa ops' lists them)");
   add_list("--deny", flags.deny, "OPS", "Run these ops in fp32");

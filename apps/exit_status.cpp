@@ -4,6 +4,7 @@
 
 #include "terminal.h"
 
+#include "mantissa/core/messages.h"
 #include "mantissa/train/data_parallel.h"
 
 namespace mantissa::apps {
@@ -18,6 +19,17 @@ int exit_status_of(std::string_view program, const std::function<void()>& body) 
     }
     return departure.status;
   };
+  rename_options({{OptionName::data_path, "--data"},
+                  {OptionName::download, "--download"},
+                  {OptionName::image_size, "--image-size"},
+                  {OptionName::languages, "--source-lang and --target-lang"},
+                  {OptionName::text_files, "--train"},
+                  {OptionName::vocabulary_size, "--vocab-size"},
+                  {OptionName::run_folder, "--out"},
+                  {OptionName::resume, "--resume"},
+                  {OptionName::overwrite, "--overwrite"},
+                  {OptionName::statistics, "--stats-every"},
+                  {OptionName::no_graph, "--no-graph"}});
   try {
     train::join_ranks();
     // The first rank speaks for all.

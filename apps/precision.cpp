@@ -15,7 +15,8 @@ amp::Policy with_precision_flags(const PrecisionFlags& flags, bool bf16_is_faste
   amp::Policy file = base_policy(flags);
   if (flags.precision != "auto") {
     const amp::Policy named = file.with_precision(flags.precision);
-    return file.level() > amp::OptLevel::O1 ? named.with_level(file.level()) : named;
+    const bool keeps_level = file.level() > amp::OptLevel::O1 && named.dtype() != DType::f32;
+    return keeps_level ? named.with_level(file.level()) : named;
   }
   if (flags.policy_file) return file;
   // These flags mean nothing in fp32, so whoever gives one wants something narrower.
@@ -93,7 +94,10 @@ amp::Policy choose_policy(const PrecisionFlags& flags, Device device, bool model
   const bool gains_from_bf16 = device == Device::cuda || model_gains_from_cpu_bf16;
   amp::Policy policy =
       with_precision_flags(flags, gains_from_bf16 && has_native_products(device, DType::bf16));
-  if (flags.opt_level) policy = policy.with_level(amp::parse_opt_level(*flags.opt_level));
+  if (flags.opt_level) {
+    const amp::OptLevel level = amp::parse_opt_level(*flags.opt_level);
+    policy = flags.is_level_optional ? amp::with_level_if_narrow(policy, level) : policy.with_level(level);
+  }
   policy = with_recipe_flags(policy, flags);
   for (const std::string& op : flags.allow) {
     if (std::ranges::count(flags.deny, op) > 0)

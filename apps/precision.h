@@ -18,6 +18,9 @@ struct PrecisionFlags {
   std::string precision = "auto";
   std::optional<std::string> opt_level, loss_scale, policy_file, forward_format, gradient_format;
   std::vector<std::string> allow, deny, exempt, output_fused;
+  /// For a level that comes from a stored file, or serves several precisions: fp32 passes it over, and says
+  /// so.
+  bool is_level_optional = false;
 };
 
 /// Also applies the thread count and the choice of determinism.

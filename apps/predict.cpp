@@ -96,9 +96,7 @@ void predict(const PredictFlags& flags) {
   run.model().set_device(device);
   const amp::ResolvedPolicy policy(
       choose_policy(flags.precision, Device::cpu, /*model_gains_from_cpu_bf16=*/false), run.model());
-  if (policy.weight_dtype(run.model()))
-    run.model().set_dtype(
-        [&](const Scope& layer) { return policy.weight_dtype(layer).value_or(DType::f32); });
+  run.model().set_dtype([&](const Scope& layer) { return policy.weight_dtype(layer); });
   std::vector<std::string> inputs = expanded(flags.inputs);
   if (run.classifier) std::erase_if(inputs, data::is_blank);
   if (inputs.empty()) return;

@@ -164,6 +164,7 @@ void refuse_other_kinds_flags(const CLI::App& app, const TrainFlags& flags) {
 }
 
 void complete_flags(CLI::App& app, TrainFlags& flags) {
+  flags.precision.is_level_optional = app.count("--opt-level") == 0 || flags.program == Program::compare;
   if (flags.config)
     apply_config(app, *flags.config, read_text_file(*flags.config, max_config_bytes),
                  ignored_keys(app, flags));

@@ -1,6 +1,7 @@
 mantissa_layer(autograd
   SOURCES
-    check.cpp dispatch.cpp parameter.cpp recording.cpp registry.cpp rounder.cpp tape.cpp
+    cast_policy.cpp check.cpp dispatch.cpp journal.cpp observer.cpp parameter.cpp parameter_audit.cpp recording.cpp
+    registry.cpp rounder.cpp tape.cpp
   ABOVE ops)
 mantissa_unit(autograd functions
   functions/arithmetic.cpp functions/attention.cpp functions/comparison.cpp functions/dropout.cpp

@@ -1,7 +1,7 @@
 mantissa_layer(core
   SOURCES
-    allocator.cpp arena.cpp device.cpp dims.cpp dlpack.cpp dtype.cpp file.cpp number_format.cpp print.cpp random.cpp
-    ranks.cpp scope.cpp tensor.cpp text.cpp view.cpp
+    allocator.cpp arena.cpp device.cpp dims.cpp dlpack.cpp dtype.cpp file.cpp messages.cpp number_format.cpp print.cpp
+    random.cpp ranks.cpp scope.cpp tensor.cpp text.cpp view.cpp
   USES $<BUILD_INTERFACE:third_party::dlpack>)
 
 if(MANTISSA_HAS_CUDA)

@@ -1,5 +1,5 @@
 mantissa_layer(nn
-  SOURCES attention.cpp init.cpp layers.cpp module.cpp norms.cpp safetensors.cpp state.cpp
+  SOURCES attention.cpp init.cpp layers.cpp module.cpp module_call.cpp plain_members.cpp norms.cpp safetensors.cpp state.cpp
   ABOVE autograd
   USES $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 

@@ -31,12 +31,17 @@ target_compile_definitions(op_table_tests PRIVATE OP_TABLE_PAGE="${PROJECT_SOURC
 target_compile_definitions(checkpoints_tests PRIVATE STORED_CHECKPOINTS="${CMAKE_CURRENT_SOURCE_DIR}/checkpoints")
 target_link_libraries(data_tests PRIVATE third_party::stb)
 target_link_libraries(ops_tests PRIVATE third_party::dlpack)
+file(GLOB own_model_scenarios CONFIGURE_DEPENDS scenarios/own_models/*.cpp)
+target_sources(scenarios_tests PRIVATE ${own_model_scenarios})
 target_link_libraries(scenarios_tests PUBLIC fused_layer_norm)
 target_link_libraries(test_scenarios PRIVATE fused_layer_norm fused_layer_norm_cuda)
 add_test(NAME op_without_policy COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER}
   "-DINCLUDES=$<TARGET_PROPERTY:mantissa_autograd,INTERFACE_INCLUDE_DIRECTORIES>"
   -P ${CMAKE_CURRENT_SOURCE_DIR}/scenarios/op_without_policy/compile.cmake)
-set_tests_properties(scenarios PROPERTIES LABELS scenarios)
+# oneDNN reads this when it starts, and must not follow it.
+add_test(NAME strict_fp32 COMMAND test_scenarios --test-case=fp32\ products*)
+set_tests_properties(strict_fp32 PROPERTIES ENVIRONMENT "ONEDNN_DEFAULT_FPMATH_MODE=BF16;DNNL_DEFAULT_FPMATH_MODE=BF16")
+set_tests_properties(scenarios strict_fp32 PROPERTIES LABELS scenarios)
 set_tests_properties(op_without_policy PROPERTIES LABELS "scenarios;long")
 
 # These have hot loops of their own: the double-precision references, and the walk over every float.

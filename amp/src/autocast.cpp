@@ -56,6 +56,12 @@ DType first_operand_dtype(const OpDef& op, Inputs inputs, DType otherwise) {
   return otherwise;
 }
 
+/// The `attention` op, or the same written by hand: a batched product in which neither operand is a weight.
+bool is_attention_product(const OpDef& op, Inputs inputs) {
+  return op.name() == "attention" || (op.name() == "matmul" && inputs[1].rank() > 2 &&
+                                      !shows_parameter(inputs[0]) && !shows_parameter(inputs[1]));
+}
+
 void refuse_master_weights(const OpDef& op, Inputs inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const bool is_weight = op.role(i) == Role::weight || op.role(i) == Role::bias;
@@ -75,7 +81,8 @@ ResolvedPolicy::ResolvedPolicy(Policy policy) : policy_(std::move(policy)) {
   prepare_recipe();
 }
 
-ResolvedPolicy::ResolvedPolicy(Policy policy, const Scope& model) : policy_(std::move(policy)) {
+ResolvedPolicy::ResolvedPolicy(Policy policy, const Scope& model)
+    : policy_(std::move(policy)), model_(model.root().id()) {
   prepare_recipe();
   if (policy_.layer_rules().empty() && policy_.output_fused_layers().empty()) return;
   if (!policy_.output_fused_layers().empty() && policy_.recipe() == nullptr)
@@ -120,50 +127,80 @@ std::optional<DType> ResolvedPolicy::ruled_dtype(const Scope* layer) const {
   return rule->dtype || policy_.recipe() != nullptr ? rule->dtype : DType::f32;
 }
 
-std::optional<DType> ResolvedPolicy::weight_dtype(const Scope& layer) const {
+DType ResolvedPolicy::weight_dtype(const Scope& layer) const {
   const std::optional<DType> ruled = ruled_dtype(&layer);
   if (policy_.level() == OptLevel::O3) return ruled.value_or(policy_.dtype());
+  return policy_.recipe() == nullptr || ruled == DType::f32 ? DType::f32 : policy_.recipe()->master_dtype;
+}
+
+Journal::Masters ResolvedPolicy::masters() const {
   const Recipe* recipe = policy_.recipe();
-  if (recipe == nullptr || recipe->master_dtype == DType::f32) return {};
-  return ruled == DType::f32 ? DType::f32 : recipe->master_dtype;
+  return {.are_narrow =
+              policy_.level() == OptLevel::O3 || (recipe != nullptr && recipe->master_dtype != DType::f32),
+          .round_stochastically = recipe != nullptr && recipe->stochastic_master};
 }
 
 DType ResolvedPolicy::choose(const OpDef& op, Inputs inputs, DType widest) const {
-  const DType dtype = ruled_dtype(Scope::current()).value_or(choose_without_rule(op, inputs, widest));
+  const std::optional<DType> ruled = ruled_dtype(Scope::current());
+  const DType dtype =
+      ruled ? choose_in_ruled_layer(op, inputs, *ruled) : choose_without_rule(op, inputs, widest);
   if (policy_.level() == OptLevel::O3 && is_16_bit(dtype)) refuse_master_weights(op, inputs);
   return dtype;
 }
 
+DType ResolvedPolicy::choose_in_ruled_layer(const OpDef& op, Inputs inputs, DType ruled) const {
+  return !is_allowed(op) && dtype_in_narrow_model(op, inputs, ruled) == DType::f32 ? DType::f32 : ruled;
+}
+
+bool ResolvedPolicy::is_allowed(const OpDef& op) const {
+  return std::ranges::count(policy_.allowed(), &op) > 0;
+}
+
 bool ResolvedPolicy::may_narrow(const OpDef& op) const {
-  return rule_for(Scope::current()) == nullptr && std::ranges::count(policy_.denied(), &op) == 0;
+  return !has_rule_for(Scope::current()) && std::ranges::count(policy_.denied(), &op) == 0;
 }
 
 bool ResolvedPolicy::allows_tf32(const OpDef& op) const {
-  return policy_.uses_tf32() && may_narrow(op) &&
-         (op.precision() == PrecisionClass::lower || std::ranges::count(policy_.allowed(), &op) > 0);
+  return policy_.uses_tf32() && may_narrow(op) && (op.precision() == PrecisionClass::lower || is_allowed(op));
 }
 
-RoundingPlan ResolvedPolicy::plan_rounding(const OpDef& op, Device device, bool is_recorded) const {
-  const Recipe* recipe = policy_.recipe();
-  if (recipe == nullptr || !may_narrow(op)) return {};
-  const Scope* layer = Scope::current();
+bool ResolvedPolicy::is_rounded(const OpDef& op, Inputs inputs) const {
+  const Recipe& recipe = *policy_.recipe();
+  if (op.uses_rounder()) return recipe.attention || !is_attention_product(op, inputs);
   // Outside any module, arithmetic is on losses and metrics.
-  if (!op.uses_rounder() && (layer == nullptr || std::ranges::count(recipe->other_ops, op.name()) == 0))
-    return {};
+  if (Scope::current() == nullptr || std::ranges::count(recipe.other_ops, op.name()) == 0) return false;
+  const DType carrier = policy_.dtype();
+  return carrier == DType::f32 || is_allowed(op) || dtype_in_narrow_model(op, inputs, carrier) != DType::f32;
+}
+
+RoundingPlan ResolvedPolicy::plan_rounding(const OpDef& op, Inputs inputs, Journal* journal) const {
+  if (journal != nullptr) journal->masters.add(masters());
+  const Recipe* recipe = policy_.recipe();
+  if (recipe == nullptr) return {};
+  const Scope* layer = Scope::current();
+  const bool has_history =
+      recipe->history() > 0 && layer != nullptr && model_.value_or(layer->root().id()) == layer->root().id();
+  if (has_history) state_->watch(*layer, inputs);
+  if (has_history && journal != nullptr) state_->join(*journal);
+  if (!may_narrow(op)) return {};
+  // Products that are left alone count too, so that the key `attention` renames no history.
+  const int ordinal = has_history && op.uses_rounder() ? Scope::next_ordinal() : 0;
+  if (!is_rounded(op, inputs)) return {};
 
   const bool has_weight = op.role(1) == Role::weight;
   RoundingPlan plan{.rounding = roundings_[op.uses_rounder() && !has_weight]
                                           [layer != nullptr && output_fused_scopes_.contains(layer->id())],
                     .may_use_fp8_units = has_weight && !policy_.forces_emulation(),
-                    .saturations = is_recorded ? state_->saturation_counter(device) : Tensor()};
-  if (recipe->history() == 0) return plan;
-  if (layer == nullptr)
-    throw Error(op.name(), ": delayed scaling keeps its history by layer, so call this inside a module");
-  plan.delay = [state = state_, is_recorded,
-                key = child_path(layer->path(), concat(op.name(), Scope::next_ordinal()))](
-                   size_t place, const Tensor& amax) {
-    return state->delayed_amax(concat(key, ".", place), amax, is_recorded);
-  };
+                    .saturations = state_->saturation_counter(inputs[0].device())};
+  if (has_history) {
+    plan.delay = [state = state_, remembers = journal != nullptr,
+                  product = state_->product(*layer, concat(op.name(), ordinal), inputs)](size_t place,
+                                                                                         const Tensor& amax) {
+      return state->delayed_amax(product, place, amax, remembers);
+    };
+  } else if (recipe->history() > 0) {
+    plan.delay = [](size_t /*place*/, const Tensor& amax) { return amax; };
+  }
   return plan;
 }
 
@@ -176,16 +213,18 @@ const Policy& Autocast::without_history(const Policy& policy) {
 
 DType ResolvedPolicy::choose_without_rule(const OpDef& op, Inputs inputs, DType widest) const {
   if (std::ranges::count(policy_.denied(), &op) > 0) return DType::f32;
-  if (std::ranges::count(policy_.allowed(), &op) > 0) return policy_.dtype();
+  if (is_allowed(op)) return policy_.dtype();
   if (policy_.level() == OptLevel::O0) return widest;
-  if (policy_.level() != OptLevel::O1 && op.kind() != OpKind::loss) return policy_.dtype();
+  if (policy_.level() != OptLevel::O1 && op.kind() != OpKind::loss)
+    return dtype_in_narrow_model(op, inputs, policy_.dtype());
   switch (op.precision()) {
     case PrecisionClass::lower:
       return policy_.dtype();
     case PrecisionClass::fp32:
       return DType::f32;
     case PrecisionClass::as_is:
-      return first_operand_dtype(op, inputs, widest);
+      return activation_dtype(op, inputs) == DType::f32 ? DType::f32
+                                                        : first_operand_dtype(op, inputs, widest);
     case PrecisionClass::widest:
       break;
   }

@@ -62,34 +62,56 @@ bool is_near_overflow(const Place& place) {
          tensor.amax > tensor.format.largest() / 4;
 }
 
-std::string underflow_text(const Place& place, double loss_scale) {
+/// What gives the tensor a format with more range.
+std::string wider_range(const TensorStatistics& tensor, const Policy& policy) {
+  if (tensor.quantizer) return "Exempt this layer, or use a recipe that scales this tensor.";
+  if (tensor.format.exponent_bits == 8)
+    return "No format has more range, so rescale the data or the weights.";
+  // An exempt layer would stay in the recipe's own 16 bits, and a layer rule outranks the precision.
+  return policy.recipe() == nullptr && policy.dtype() == DType::f16
+             ? "Exempt this layer, or use bf16."
+             : "Give this layer a rule for bf16 or fp32.";
+}
+
+/// Whether the loss scale decides where the tensor lies in its format, and the format is a short one.
+bool follows_loss_scale(const Place& place) {
+  return place.is_gradient() && !place.tensor->is_scaled && place.tensor->format.exponent_bits < 8;
+}
+
+std::string underflow_text(const Place& place, const Statistics& statistics) {
   const TensorStatistics& tensor = *place.tensor;
-  const std::string format = tensor.name;
   const std::string loss =
       tensor.flushed ? concat(percent(*tensor.flushed),
                               " of its non-zero values become zero, which leaves a signal-to-noise ratio of ",
                               brief(tensor.snr_db.value_or(0)), " dB")
                      : "every value is zero or subnormal";
-  std::string cure = "Exempt this layer, or use bf16.";
+  std::string cure = wider_range(tensor, statistics.policy);
   if (tensor.is_scaled) {
     cure = "Use a recipe with smaller blocks or a wider format, or exempt this layer.";
-  } else if (place.is_gradient()) {
-    cure = concat("The loss scale of ", brief(loss_scale),
-                  " is too low for it: use a dynamic or higher one, or bf16.");
+  } else if (follows_loss_scale(place)) {
+    cure = concat("The loss scale of ", brief(statistics.loss_scale),
+                  " is too low for it: use a higher one if that does not overflow, or else bf16.");
   }
-  return concat("Underflow of ", format, " in ", name_of(place), ": ", loss, ". ", cure);
+  return concat("Underflow of ", tensor.name, " in ", name_of(place), ": ", loss, ". ", cure);
 }
 
-std::string saturation_text(const Place& place, double loss_scale) {
+std::string saturation_text(const Place& place, const Statistics& statistics) {
   const TensorStatistics& tensor = *place.tensor;
-  std::string cure = "Exempt this layer, use bf16, or lower the learning rate.";
+  std::string cure = wider_range(tensor, statistics.policy) + " If it has grown, lower the learning rate.";
   if (tensor.is_scaled) {
     cure = "Give its quantiser a margin, or a scale that follows the tensor more closely.";
-  } else if (place.is_gradient()) {
-    cure = concat("The loss scale of ", brief(loss_scale), " is too high for it.");
+  } else if (follows_loss_scale(place)) {
+    cure = concat("The loss scale of ", brief(statistics.loss_scale), " is too high for it.");
   }
   return concat("Saturation of ", tensor.name, " in ", name_of(place), ": ", percent(tensor.saturated),
                 " of its values are too large, and its amax is ", brief(tensor.amax), ". ", cure);
+}
+
+std::string wider_masters(const Policy& policy) {
+  const Recipe* recipe = policy.recipe();
+  if (recipe != nullptr && recipe->master_dtype != DType::f32)
+    return "Give the recipe fp32 masters, or round them stochastically.";
+  return policy.level() == OptLevel::O3 ? "Keep fp32 masters, with O1 or O2." : "Store it in fp32.";
 }
 
 void add_for_pass(const Statistics& statistics, bool backward, std::vector<Finding>& found) {
@@ -109,14 +131,14 @@ void add_for_pass(const Statistics& statistics, bool backward, std::vector<Findi
   };
   add(
       Kind::underflow, [&](const Place& place) { return underflows(*place.tensor) || vanishes(place); },
-      [&](const Place& place) { return underflow_text(place, statistics.loss_scale); });
+      [&](const Place& place) { return underflow_text(place, statistics); });
   add(
       Kind::saturation, [](const Place& place) { return saturates(*place.tensor); },
-      [&](const Place& place) { return saturation_text(place, statistics.loss_scale); });
-  add(Kind::headroom, is_near_overflow, [](const Place& place) {
+      [&](const Place& place) { return saturation_text(place, statistics); });
+  add(Kind::headroom, is_near_overflow, [&](const Place& place) {
     return concat("Little headroom in ", name_of(place), ": it reaches ", brief(place.tensor->amax), ", and ",
-                  place.tensor->name, " ends at ", brief(place.tensor->format.largest()),
-                  ". Exempt this layer, or use bf16.");
+                  place.tensor->name, " ends at ", brief(place.tensor->format.largest()), ". ",
+                  wider_range(*place.tensor, statistics.policy));
   });
 
   static constexpr double noisy_db = 20;
@@ -137,6 +159,9 @@ void add_for_pass(const Statistics& statistics, bool backward, std::vector<Findi
 std::vector<Finding> findings(const Statistics& statistics) {
   std::vector<Finding> found;
   for (const bool backward : {false, true}) add_for_pass(statistics, backward, found);
+  // Late in a schedule, or early in its warm-up, a healthy run loses its updates too.
+  constexpr double least_share_of_peak_lr = 0.5;
+  if (statistics.share_of_peak_lr < least_share_of_peak_lr) return found;
   const auto lost = [](const LayerStatistics& layer) {
     return layer.updates && layer.updates->stored_format != "fp32" && !layer.updates->is_stochastic
                ? layer.updates->rounded_away
@@ -146,8 +171,8 @@ std::vector<Finding> findings(const Statistics& statistics) {
       worst != statistics.layers.end() && lost(*worst) > 0.25) {
     found.push_back({Kind::lost_updates, worst->layer, TensorRole::weight,
                      concat("In ", owner_of(*worst), ", ", percent(lost(*worst)),
-                            " of the weight's updates round away, as it is stored in 16 bits. "
-                            "Keep fp32 masters, with O1 or O2.")});
+                            " of the weight's updates round away, as it is stored in 16 bits. ",
+                            wider_masters(statistics.policy))});
   }
   return found;
 }

@@ -1,5 +1,6 @@
 #include "mantissa/amp/loss_scaler.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -81,6 +82,7 @@ void LossScaler::update(const Tensor& gradient_norm) {
                              .growth_interval = scaling_.growth_interval};
   ops::update_loss_scale(rule, gradient_norm, scale_, counters_);
   last_loss_ = std::exchange(pending_, {}).loss;
+  is_last_step_judged_ = false;
 }
 
 void LossScaler::check_progress_so_far() {
@@ -107,8 +109,22 @@ std::string LossScaler::describe_skips() const {
                              ", and scaling cannot cure a forward NaN or overflow"));
 }
 
+int64_t LossScaler::incurable_skips() {
+  if (!std::exchange(is_last_step_judged_, true)) {
+    const bool is_incurable = !last_loss_was_finite() || futile_skips() > 0;
+    incurable_skips_ = is_incurable ? std::max(incurable_skips_ + 1, futile_skips()) : 0;
+  }
+  return incurable_skips_;
+}
+
+void LossScaler::check_ending(int64_t updates) {
+  constexpr int64_t fatal_last_streak = 5;
+  if (incurable_skips() >= (updates > 0 ? fatal_last_streak : 1))
+    throw DivergenceError("training diverged: the run ended with steps that no loss scale could save");
+}
+
 void LossScaler::check_progress() const {
-  if (futile_skips() < scaling_.max_futile_skips) return;
+  if (!has_diverged()) return;
   throw DivergenceError(describe_skips(), ": ",
                         last_loss_was_finite() && scaling_.min_scale == scaling_.max_scale && scale() > 1
                             ? concat("lower the fixed loss scale of ", scale(), " or make it dynamic")

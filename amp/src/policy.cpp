@@ -4,6 +4,8 @@
 
 #include "presets.h"
 
+#include "mantissa/core/messages.h"
+
 namespace mantissa::amp {
 namespace {
 
@@ -125,15 +127,26 @@ Policy Policy::with_precision(std::string_view name) const {
   }
   edited.dtype_ = edited.tf32_ ? DType::f32 : parse_precision(name);
   edited.recipe_ = nullptr;
-  return edited.with_level(OptLevel::O1);
+  return edited.with_level(edited.dtype_ == DType::f32 ? OptLevel::O0 : OptLevel::O1);
 }
 
 Policy Policy::with_level(OptLevel level) const {
+  if (dtype_ == DType::f32 && level != OptLevel::O0) {
+    throw InputError("the opt level ", level, " says how much runs in 16 bits, but the precision is ",
+                     tf32_ ? "tf32" : "fp32", "; choose bf16 or fp16, or leave the level out");
+  }
   const Policy plain(dtype_, level);
   Policy edited = *this;
   edited.dtype_ = plain.dtype_;
   edited.level_ = plain.level_;
   return edited;
+}
+
+Policy with_level_if_narrow(const Policy& policy, OptLevel level) {
+  if (policy.dtype() != DType::f32) return policy.with_level(level);
+  if (level != OptLevel::O0)
+    print_note(concat(policy.precision(), " has nothing in 16 bits, so it runs at O0 and not at ", level));
+  return policy;
 }
 
 Policy Policy::with_recipe(const Recipe& recipe) const {

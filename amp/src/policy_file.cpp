@@ -72,7 +72,7 @@ Policy read_policy(const Json& file) {
     throw InputError("the key 'precision' is missing; give it one of ", join(precision_names()));
   if (recipe && (policy.recipe() != nullptr || policy.uses_tf32()))
     throw InputError("beside the key 'recipe', 'precision' is what the recipe runs over: fp32, bf16 or fp16");
-  if (level) policy = policy.with_level(*level);
+  if (level) policy = with_level_if_narrow(policy, *level);
   return recipe ? policy.with_recipe(*recipe) : policy;
 }
 

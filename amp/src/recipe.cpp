@@ -55,20 +55,27 @@ Recipe in_blocks(std::string_view format, int64_t length, int64_t weight_rows,
   return for_operands(strips, weights, strips);
 }
 
-Recipe nvfp4() {
-  Recipe recipe = in_blocks("e2m1", 16, 16, ScaleFormat::e4m3);
+/// Rounded to nearest in 4 bits, a softmax gradient loses its small terms, and the bias wrecks the last
+/// layer.
+Recipe with_stochastic_gradients(Recipe recipe) {
   for (const Site site : gradient_sites) {
     if (auto& quantizer = recipe.products[site]) quantizer->rounding = Rounding::stochastic;
   }
+  return recipe;
+}
+
+Recipe nvfp4() {
+  Recipe recipe = with_stochastic_gradients(in_blocks("e2m1", 16, 16, ScaleFormat::e4m3));
   recipe.products.hadamard = true;
   return recipe;
 }
 
-/// Those of Intel's FP8 Emulation Toolkit, which also round results.
+/// Those of Intel's FP8 Emulation Toolkit, which also round results and batched products.
 Recipe throughout(const Quantizer& forward) {
   Recipe recipe{.other_ops = {"add", "div", "layer_norm", "mul", "sub"},
                 .master_dtype = DType::f16,
-                .stochastic_master = true};
+                .stochastic_master = true,
+                .attention = true};
   for (const Site site : forward_sites) recipe.products[site] = forward;
   // Only the loss scale keeps these in range, and it would grow without end if overflow were hidden from it.
   for (const Site site : gradient_sites)
@@ -87,7 +94,7 @@ const std::vector<Preset>& presets() {
       {"fp8-block", in_blocks("e4m3", 128, 128)},
       {"mxfp8", in_blocks("e4m3", 32, 1)},
       {"mxfp6", in_blocks("e2m3", 32, 1)},
-      {"mxfp4", in_blocks("e2m1", 32, 1)},
+      {"mxfp4", with_stochastic_gradients(in_blocks("e2m1", 32, 1))},
       {"nvfp4", nvfp4()},
       {"fp8-direct", throughout({.format = NumberFormat::parse("e5m2")}), DType::f16, OptLevel::O2},
       {"fp8-hybrid", throughout({.format = NumberFormat::parse("e4m3"), .scaling = Scaling::tensor}),

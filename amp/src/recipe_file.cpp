@@ -1,4 +1,7 @@
+#include <algorithm>
+
 #include "json_fields.h"
+#include "presets.h"
 
 #include "mantissa/amp/policy.h"
 
@@ -70,11 +73,18 @@ Recipe read_recipe(const Json& object) {
   fields.insert(
       fields.end(),
       {{"hadamard", [&](const Json& value) { recipe.products.hadamard = as_flag(value); }},
+       {"attention", [&](const Json& value) { recipe.attention = as_flag(value); }},
        {"other_ops", [&](const Json& value) { recipe.other_ops = as_names(value); }},
        {"master", [&](const Json& value) { recipe.master_dtype = parse_precision(as_text(value)); }},
        {"master_rounding",
         [&](const Json& value) { recipe.stochastic_master = master_roundings.parse(as_text(value)); }}});
   read_fields(object, fields);
+  // A file that spells out one of Intel's recipes means it whole, even without this key.
+  if (!object.contains("attention")) {
+    recipe.attention = std::ranges::any_of(presets(), [&](const Preset& preset) {
+      return preset.recipe.attention && preset.recipe.other_ops == recipe.other_ops;
+    });
+  }
   recipe.check();
   return recipe;
 }
@@ -86,6 +96,7 @@ Json write_recipe(const Recipe& recipe) {
     for (const char* key : product.sites) json[product.name][key] = write_quantizer(*site++);
   }
   json["hadamard"] = recipe.products.hadamard;
+  json["attention"] = recipe.attention;
   json["other_ops"] = recipe.other_ops;
   json["master"] = precision_name(recipe.master_dtype);
   json["master_rounding"] = master_roundings[recipe.stochastic_master];

@@ -120,6 +120,7 @@ void Sampler::after_forward(const OpEvent& event) {
   hand_over(layer, tensors, event.inputs);
   if (!is_new || !weight || !is_parameter(event.given_inputs[*weight])) return;
   layer.weight = event.given_inputs[*weight];
+  layer.old_version = layer.weight.version();
   layer.old_weights = sample_values(layer.weight, layer.weight.memory_order());
 }
 

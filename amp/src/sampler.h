@@ -30,6 +30,7 @@ struct SampledLayer {
   std::optional<size_t> weight_input;
   Tensor weight;  ///< Undefined unless it is a parameter.
   std::vector<float> old_weights;
+  uint64_t old_version = 0;
 };
 
 /// Keeps samples of the tensors of each op that is a product or has a parameter.

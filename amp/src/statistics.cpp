@@ -93,7 +93,7 @@ TensorStatistics summarise(const std::vector<Sample>& own, const std::vector<Sam
   const DType dtype = own.front().held_in;
   TensorStatistics statistics{quantizer ? quantizer->format : format_of(dtype),
                               quantizer ? to_string(*quantizer) : format_name(dtype),
-                              quantizer && quantizer->scaling != Scaling::none};
+                              quantizer && quantizer->scaling != Scaling::none, quantizer};
   // A recipe shows its own values from before rounding, and so does a cast.
   const bool own_are_wide = quantizer || own.front().dtype == DType::f32;
   const bool uses_reference = !own_are_wide && reference != nullptr;
@@ -116,7 +116,8 @@ TensorStatistics summarise(const std::vector<Sample>& own, const std::vector<Sam
 
 std::optional<UpdateStatistics> summarise_updates(const SampledLayer& layer, const Policy& policy) {
   const Tensor gradient = layer.weight.defined() ? scaled_gradient_of(layer.weight) : Tensor();
-  if (!gradient.defined()) return {};
+  // A weight that no optimiser holds has a gradient, but no update to lose.
+  if (!gradient.defined() || layer.weight.version() == layer.old_version) return {};
   const Axes order = layer.weight.memory_order();
   const std::vector<float> gradients = sample_values(gradient, order),
                            weights = sample_values(layer.weight, order);
@@ -150,7 +151,7 @@ Observer& StatisticsCollector::step_observer() { return state_->step; }
 Observer& StatisticsCollector::reference_observer() { return state_->reference; }
 
 Statistics StatisticsCollector::finish(const Policy& policy, double loss_scale, bool was_skipped) const {
-  Statistics statistics{loss_scale, was_skipped};
+  Statistics statistics{.loss_scale = loss_scale, .was_skipped = was_skipped, .policy = policy};
   for (const SampledLayer& sampled : state_->step.layers()) {
     LayerStatistics& layer = statistics.layers.emplace_back(LayerStatistics{sampled.layer, sampled.op});
     const SampledLayer* reference = state_->reference.find(sampled.layer, sampled.op);

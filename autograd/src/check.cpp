@@ -53,7 +53,6 @@ class Checker {
       if (is_real(input)) input = ops::cast(ops::cast(ops::cast(input, DType::bf16), DType::f16), DType::f32);
     }
   }
-  ~Checker() { set_random_state(random_); }
   Checker(const Checker&) = delete;
   Checker& operator=(const Checker&) = delete;
 
@@ -202,6 +201,7 @@ class Checker {
   const TensorFunction& function_;
   Tensors inputs_;
   const CheckOptions& options_;
+  RandomReplay own_streams_;
   RandomState random_ = random_state();
   bool has_gradients_ = false;
   Tensor cotangent_;

@@ -39,7 +39,7 @@ DType widest_operand(const OpDef& op, Inputs inputs) {
   return literals_lead ? promote(tensors, literals) : tensors;
 }
 
-DType plan(const OpDef& op, Inputs inputs) {
+DType plan(const OpDef& op, Inputs inputs, const CastPolicy* policy) {
   DType dtype = widest_operand(op, inputs);
   if (!is_floating(dtype)) {
     if (op.integers() == Integers::keep) return dtype;
@@ -48,8 +48,7 @@ DType plan(const OpDef& op, Inputs inputs) {
     }
     dtype = DType::f32;
   }
-  return context.policy != nullptr && op.kind() != OpKind::exact ? context.policy->choose(op, inputs, dtype)
-                                                                 : dtype;
+  return policy != nullptr && op.kind() != OpKind::exact ? policy->choose(op, inputs, dtype) : dtype;
 }
 
 Tensor in_dtype(const Tensor& input, DType dtype) {
@@ -75,24 +74,63 @@ std::vector<Tensor> cast_inputs(const OpDef& op, Inputs inputs, DType operand_dt
   return cast;
 }
 
-Rounder rounder_for(const OpDef& op, Device device, DType dtype, bool is_recorded) {
-  if (context.policy == nullptr || op.kind() == OpKind::exact || !is_floating(dtype)) return {};
-  Rounder rounder(context.policy->plan_rounding(op, device, is_recorded), op, dtype);
-  rounder.report_to(context.observers);
-  return rounder;
+/// This thread's tapes, as one op finds them.
+struct Tapes {
+  Tapes() {
+    context.tapes.find([&](detail::Recording* tape) {
+      is_paused |= tape == nullptr;
+      if (tape != nullptr && tape->is_open()) open = tape;
+      return open != nullptr;
+    });
+  }
+
+  detail::Recording* open = nullptr;  ///< The innermost that has yet to be used.
+  bool is_paused = false;
+};
+
+Rounder rounder_for(const OpDef& op, Inputs inputs, DType dtype, const CastPolicy* policy,
+                    const Tapes& tapes) {
+  if (policy == nullptr || op.kind() == OpKind::exact || !is_floating(dtype)) return {};
+  return {policy->plan_rounding(op, inputs, tapes.open != nullptr ? tapes.open->journal() : nullptr), op,
+          dtype};
 }
 
-/// Nothing unless a tape is open and an input needs a gradient.
-std::optional<detail::Entry> begin_entry(const OpDef& op, Inputs inputs) {
-  if (context.recording == nullptr || !context.recording->is_open()) return {};
+/// Gradients from before the tape may serve as constants, but as a term of the loss one can only be a
+/// penalty.
+bool is_gradient_penalty(const OpDef& op, Inputs inputs, const Tensor& input) {
+  return input.defined() && input.state().lineage.gap == detail::Gap::gradient &&
+         (op.name() == "add" || op.name() == "sub") &&
+         std::ranges::all_of(inputs, [](const Tensor& term) { return term.numel() == 1; });
+}
+
+/// Nothing unless a tape is recording and an input needs a gradient.
+std::optional<detail::Entry> begin_entry(const OpDef& op, Inputs inputs, const Tapes& tapes) {
+  if (tapes.open == nullptr || tapes.is_paused) return {};
   detail::Entry entry;
   entry.sources.reserve(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    entry.sources.push_back(
-        context.recording->source_of(op.name(), op.role(i) == Role::index ? Tensor() : inputs[i]));
+    detail::Source& source = entry.sources.emplace_back(
+        tapes.open->source_of(op.name(), op.role(i) == Role::index ? Tensor() : inputs[i]));
+    if (is_gradient_penalty(op, inputs, inputs[i])) source.gap = detail::Gap::gradient;
+    if (source.parameter && source.parameter->holders == 0 && Scope::current() != nullptr)
+      tapes.open->journal()->audit.note_use(inputs[i], *Scope::current());
   }
   if (std::ranges::none_of(entry.sources, &detail::Source::needs_grad)) return {};
   return entry;
+}
+
+/// For the output of an op that no tape recorded, although no NoGrad asked for that.
+detail::Lineage unrecorded_lineage(const OpDef& op, Inputs inputs) {
+  detail::Lineage result;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].defined() || op.role(i) == Role::index) continue;
+    const detail::Lineage& given = inputs[i].state().lineage;
+    const std::shared_ptr<detail::Recording> tape = given.recording.lock();
+    if (given.parameter ? given.parameter->requires_grad.load() : tape && tape->is_open())
+      return {.gap = detail::Gap::unrecorded, .gap_moment = detail::latest_moment()};
+    if (given.gap_moment > result.gap_moment) result = {.gap = given.gap, .gap_moment = given.gap_moment};
+  }
+  return result;
 }
 
 }  // namespace
@@ -101,18 +139,23 @@ Tensor dispatch(std::unique_ptr<Op> op, Inputs inputs) {
   const OpDef& def = op->def();
   require_one_device(def, inputs);
   op->validate(inputs);
-  const DType dtype = plan(def, inputs);
-  std::optional<detail::Entry> entry = begin_entry(def, inputs);
-  const Rounder rounder = rounder_for(def, inputs[0].device(), dtype, entry.has_value());
+  const CastPolicy* policy = context.policies.innermost_or(nullptr);
+  const Tapes tapes;
+  const Scope* scope = Scope::current();
+  const DType dtype = plan(def, inputs, policy);
+  std::optional<detail::Entry> entry = begin_entry(def, inputs, tapes);
+  Rounder rounder = rounder_for(def, inputs, dtype, policy, tapes);
 
   // Without a policy, this may be a call from inside another op, which it then follows.
-  const ops::Tf32Guard tf32(context.policy != nullptr ? context.policy->allows_tf32(def)
-                                                      : ops::tf32_allowed());
-  const detail::Context guards = context;
+  std::optional<ops::Tf32Guard> tf32;
+  if (policy != nullptr && policy->allows_tf32(def) != ops::tf32_allowed())
+    tf32.emplace(!ops::tf32_allowed());
   const detail::BareContext bare;
-  if (guards.observers != nullptr) guards.observers->notify(&Observer::before_op, def);
+  const detail::Observers* observers = bare.lifted_observers();
+  rounder.report_to(observers, scope);
+  if (observers != nullptr) observers->notify(&Observer::before_op, def);
   const std::vector<Tensor> cast = cast_inputs(def, inputs, dtype, rounder);
-  if (guards.observers != nullptr) ops::take_kernel_note();
+  if (observers != nullptr) ops::take_kernel_note();
   Forward call(cast.empty() ? inputs : cast, dtype, rounder, entry ? &*entry : nullptr);
   Tensor output = op->forward(call);
   if (!def.uses_rounder() && rounder.rounds(Site::forward_output))
@@ -121,33 +164,25 @@ Tensor dispatch(std::unique_ptr<Op> op, Inputs inputs) {
   if (!output.is_sole_owner()) output = output.detach();
 
   const Op& this_call = *op;
-  if (entry && is_floating(output.dtype())) {
+  const bool has_gradient = is_floating(output.dtype());
+  if (entry && has_gradient) {
     entry->op = std::move(op);
     entry->rounder = rounder;
-    entry->scope = Scope::current();
+    if (scope != nullptr) entry->scope = scope->handle();
     entry->tf32 = ops::tf32_allowed();
-    guards.recording->append(std::move(*entry), output);
+    tapes.open->append(std::move(*entry), output);
+  } else {
+    output.state().lineage =
+        has_gradient && !tapes.is_paused ? unrecorded_lineage(def, inputs) : detail::Lineage();
   }
-  if (guards.observers != nullptr) {
-    guards.observers->notify(&Observer::after_forward,
-                             OpEvent{def, Scope::current(), call.inputs(), output, ops::take_kernel_note(),
-                                     rounder.rounding(), inputs, this_call});
+  output.state().lineage.shows_parameter =
+      has_gradient && def.kind() == OpKind::exact && def.name() != "cast" && shows_parameter(inputs[0]);
+  if (observers != nullptr) {
+    observers->notify(&Observer::after_forward,
+                      OpEvent{def, scope, call.inputs(), output, ops::take_kernel_note(), rounder.rounding(),
+                              inputs, this_call});
   }
   return output;
 }
-
-CastPolicyGuard::CastPolicyGuard(const CastPolicy* policy) : outer_(std::exchange(context.policy, policy)) {}
-
-CastPolicyGuard::~CastPolicyGuard() { context.policy = outer_; }
-const CastPolicy* CastPolicyGuard::current() { return context.policy; }
-
-ObserverGuard::ObserverGuard(Observer& observer)
-    : observer_(observer), outer_(std::exchange(context.observers, this)) {}
-
-ObserverGuard::~ObserverGuard() { context.observers = outer_; }
-
-Unobserved::Unobserved() : outer_(std::exchange(context.observers, nullptr)) {}
-
-Unobserved::~Unobserved() { context.observers = outer_; }
 
 }  // namespace mantissa

@@ -1,7 +1,10 @@
 #include "mantissa/autograd/parameter.h"
 
+#include <algorithm>
+
 #include "parameter_state.h"
 
+#include "mantissa/autograd/journal.h"
 #include "mantissa/core/error.h"
 #include "mantissa/ops/elementwise.h"
 
@@ -9,6 +12,8 @@ namespace mantissa {
 namespace {
 
 using ops::Formula;
+
+std::atomic<uint64_t> moments = 0;
 
 Tensor unscaled(const ScaledGradient& gradient) {
   if (!gradient.values.defined() || !gradient.scale.defined()) return gradient.values;
@@ -27,6 +32,10 @@ void require_shape(std::string_view op, const Tensor& parameter, const Tensor& g
 
 }  // namespace
 
+uint64_t next_moment() { return ++moments; }
+
+uint64_t detail::latest_moment() { return moments; }
+
 Tensor detail::ParameterState::working_copy(const Tensor& master, DType dtype) {
   const std::lock_guard lock(mutex);
   WorkingCopy& copy = copy_in(dtype);
@@ -37,9 +46,35 @@ Tensor detail::ParameterState::working_copy(const Tensor& master, DType dtype) {
   return copy.values;
 }
 
-void detail::ParameterState::accumulate(ScaledGradient addend) {
+void detail::ParameterState::drop_leftovers(bool is_new_pass) {
+  const auto is_over = [&](const std::shared_ptr<Journal>& pass) {
+    return is_new_pass ? !pass->stepped_by().empty() : pass->is_superseded();
+  };
+  if (std::ranges::none_of(history.passes, is_over)) return;
+  for (const auto& pass : history.passes) {
+    if (holders > 0) history.dropped_after.insert(pass->stepped_by().begin(), pass->stepped_by().end());
+  }
+  std::erase_if(history.passes, is_over);
+  (history.passes.empty() && !history.is_mixed ? grad_is_spent : history.is_mixed) = true;
+}
+
+std::shared_ptr<Journal> detail::ParameterState::open_pass() {
+  const std::lock_guard lock(mutex);
+  return !history.passes.empty() && history.passes.back()->stepped_by().empty() ? history.passes.back()
+                                                                                : nullptr;
+}
+
+bool detail::ParameterState::has_unspent_grad() {
+  const std::lock_guard lock(mutex);
+  return grad.values.defined() && !grad_is_spent;
+}
+
+void detail::ParameterState::accumulate(ScaledGradient addend, const std::shared_ptr<Journal>& pass) {
   const std::lock_guard lock(mutex);
   if (!requires_grad) return;
+  drop_leftovers(/*is_new_pass=*/true);
+  if (history.passes.empty() || history.passes.back() != pass) history.passes.push_back(pass);
+  grad_moment = latest_moment();
   if (!grad.values.defined() || grad_is_spent) {
     grad = std::move(addend);
   } else if (grad.scale.is(addend.scale)) {
@@ -63,13 +98,18 @@ detail::ParameterState& Parameter::own_state() const {
 bool Parameter::requires_grad() const { return own_state().requires_grad; }
 
 void Parameter::set_requires_grad(bool required) {
-  own_state().requires_grad = required;
+  if (own_state().requires_grad.exchange(required) != required)
+    (required ? own_state().trainable_since : own_state().frozen_since) = next_moment();
   if (!required) zero_grad();
 }
 
 Tensor Parameter::grad() const {
   const std::lock_guard lock(own_state().mutex);
-  return unscaled(own_state().grad);
+  if (!own_state().grad.values.defined()) return {};
+  Tensor gradient = unscaled(own_state().grad).detach();
+  if (own_state().grad_moment > 0)
+    gradient.state().lineage = {.gap = detail::Gap::gradient, .gap_moment = own_state().grad_moment};
+  return gradient;
 }
 
 Tensor scaled_gradient_of(const Tensor& parameter) {
@@ -90,12 +130,18 @@ void Parameter::adopt_grad(ScaledGradient gradient) {
   require_shape("adopt_grad", *this, gradient.values);
   const std::lock_guard lock(own_state().mutex);
   own_state().grad = std::move(gradient);
+  own_state().grad_moment = 0;
+  // Whoever sets a gradient means it, but the step must still end the passes that led to it.
+  auto passes = std::exchange(own_state().history, {}).passes;
+  std::erase_if(passes, [](const std::shared_ptr<Journal>& pass) { return !pass->stepped_by().empty(); });
+  own_state().history.passes = std::move(passes);
   own_state().grad_is_spent = false;
 }
 
 void Parameter::zero_grad() {
   const std::lock_guard lock(own_state().mutex);
   own_state().grad = {};
+  own_state().history = {};
 }
 
 void Parameter::assign(const Tensor& values) {
@@ -105,6 +151,7 @@ void Parameter::assign(const Tensor& values) {
 
 void Parameter::set_dtype(DType dtype) {
   require_floating("set_dtype", dtype);
+  own_state().is_stored_for_policy = false;
   if (dtype != this->dtype()) replace_storage(ops::cast(*this, dtype));
 }
 
@@ -123,14 +170,34 @@ void Parameter::replace_storage(const Tensor& values) {
   own_state().copies = {};
 }
 
+void Parameter::mark_in_module() { own_state().is_in_module = true; }
+
+std::shared_ptr<void> Parameter::hold() const {
+  ++own_state().holders;
+  return {nullptr, [held = state().lineage.parameter](void*) { --held->holders; }};
+}
+
+bool Parameter::is_held() const { return own_state().holders > 0; }
+
+void Parameter::mark_stored_for_policy() { own_state().is_stored_for_policy = true; }
+
+bool Parameter::is_stored_for_policy() const { return own_state().is_stored_for_policy; }
+
 ScaledGradient Parameter::unspent_grad() const {
   const std::lock_guard lock(own_state().mutex);
+  own_state().drop_leftovers(/*is_new_pass=*/false);
   return own_state().grad_is_spent ? ScaledGradient{} : own_state().grad;
+}
+
+Parameter::GradientHistory Parameter::grad_history() const {
+  const std::lock_guard lock(own_state().mutex);
+  return own_state().history;
 }
 
 void Parameter::mark_grad_spent() {
   const std::lock_guard lock(own_state().mutex);
   own_state().grad_is_spent = true;
+  own_state().history = {};
 }
 
 Tensor Parameter::working_copy(DType dtype) const {

@@ -8,6 +8,9 @@
 
 namespace mantissa::detail {
 
+/// The last that next_moment() gave.
+uint64_t latest_moment();
+
 /// What every handle to a parameter shares. Several threads may use one parameter, hence the lock.
 struct ParameterState {
   struct WorkingCopy {
@@ -17,12 +20,22 @@ struct ParameterState {
 
   WorkingCopy& copy_in(DType dtype) { return copies[dtype == DType::f16 ? 0 : 1]; }
   Tensor working_copy(const Tensor& master, DType dtype);
-  void accumulate(ScaledGradient addend);
+  void accumulate(ScaledGradient addend, const std::shared_ptr<Journal>& pass);
+  /// The last pass behind its gradient, unless a step has been taken on that. Otherwise null.
+  std::shared_ptr<Journal> open_pass();
+  bool has_unspent_grad();
+  /// A step ends its passes for all parameters, and not only for its optimiser's. Needs the lock.
+  void drop_leftovers(bool is_new_pass);
 
   std::atomic<bool> requires_grad = true;
+  std::atomic<int> holders = 0;
+  std::atomic<uint64_t> trainable_since = next_moment(), frozen_since = 0;
+  std::atomic<bool> is_in_module = false, is_stored_for_policy = false;
   std::mutex mutex;
   ScaledGradient grad;
+  uint64_t grad_moment = 0;  ///< When a backward pass last added to it, or 0 if it was set by hand.
   bool grad_is_spent = false;
+  Parameter::GradientHistory history;
   std::array<WorkingCopy, 2> copies;
   DType last_copied = DType::f16;
 };

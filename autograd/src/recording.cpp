@@ -1,5 +1,6 @@
 #include "recording.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "context.h"
@@ -11,6 +12,20 @@
 namespace mantissa {
 namespace detail {
 namespace {
+
+/// An 8-bit gradient would have no scale of its own, and would saturate or vanish unseen.
+DType gradient_dtype(DType dtype) { return is_8_bit(dtype) ? DType::f32 : dtype; }
+
+void refuse_gap(const Source& source, std::string_view subject) {
+  if (source.gap == Gap::none) return;
+  throw Error(
+      "backward: ", subject,
+      source.gap == Gap::gradient
+          ? " comes from a gradient, and there is no second derivative"
+          : " was computed from parameters where the tape could not record it, on another thread or in "
+            "a hook; compute it on the tape's thread",
+      "; if it is meant to be a constant, detach() it");
+}
 
 /// Sums in f32, so that a tensor with many uses loses no small contribution.
 void add_to(Tensor& total, Tensor gradient) {
@@ -26,12 +41,16 @@ Tensor as_own_f32(Tensor gradient) {
 
 void run_backward(Entry& entry, std::vector<Tensor>& gradients) {
   const OpDef& op = entry.op->def();
+  for (const Source& source : entry.sources) {
+    if (source.gap != Gap::none) refuse_gap(source, concat("an input of ", op.name()));
+  }
   const bool rounds_around = entry.rounder.rounding() != nullptr && !op.uses_rounder();
   if (rounds_around)
-    entry.grad = entry.rounder.rounded_in(entry.output_dtype, Site::input_gradient_grad, entry.grad);
-  entry.grad = ops::cast(entry.grad, entry.output_dtype);
+    entry.grad = entry.rounder.rounded_in(entry.grad_dtype, Site::input_gradient_grad, entry.grad);
+  entry.grad = ops::cast(entry.grad, entry.grad_dtype);
   Backward call(entry, gradients);
-  const ops::Tf32Guard tf32(entry.tf32);
+  std::optional<ops::Tf32Guard> tf32;
+  if (entry.tf32 != ops::tf32_allowed()) tf32.emplace(entry.tf32);
   entry.op->backward(call);
   for (size_t i = 0; rounds_around && i < gradients.size(); ++i) {
     if (gradients[i].defined() && op.role(i) == Role::activation)
@@ -45,8 +64,7 @@ using Totals = std::unordered_map<std::shared_ptr<ParameterState>, Tensor>;
 /// Tells the observers of each parameter as its last use is undone.
 class GradientAnnouncer {
  public:
-  GradientAnnouncer(const std::vector<Entry>& entries, const ObserverGuard* observers)
-      : observers_(observers) {
+  GradientAnnouncer(const std::vector<Entry>& entries, const Observers* observers) : observers_(observers) {
     if (observers == nullptr) return;
     for (const Entry& entry : entries) {
       for (const Source& source : entry.sources) ++uses_[source.parameter.get()];
@@ -63,16 +81,30 @@ class GradientAnnouncer {
   }
 
  private:
-  const ObserverGuard* observers_;
+  const Observers* observers_;
   std::unordered_map<const ParameterState*, int> uses_;
 };
+
+/// Gives the parameters their gradients, and with them the pass's journal.
+void hand_over(Totals& totals, const Tensor& scale, std::shared_ptr<Journal> journal) {
+  journal->close();
+  const std::shared_ptr<Journal> earlier = totals.empty() ? nullptr : totals.begin()->first->open_pass();
+  if (earlier &&
+      std::ranges::all_of(totals, [&](const auto& total) { return total.first->open_pass() == earlier; })) {
+    earlier->absorb(*journal);
+    journal = earlier;
+  }
+  for (auto& [parameter, total] : totals)
+    parameter->accumulate({as_own_f32(std::move(total)), scale}, journal);
+}
 
 }  // namespace
 
 Source Recording::source_of(std::string_view op, const Tensor& tensor) const {
   if (!tensor.defined()) return {};
   const Lineage& lineage = tensor.state().lineage;
-  Source source{.shape = tensor.shape(), .dtype = tensor.dtype()};
+  Source source{.shape = tensor.shape(), .dtype = gradient_dtype(tensor.dtype())};
+  if (lineage.gap_moment >= journal_->moment()) source.gap = lineage.gap;
   if (lineage.parameter) {
     if (lineage.parameter->requires_grad) source.parameter = lineage.parameter;
     return source;
@@ -94,7 +126,7 @@ void Recording::append(Entry entry, Tensor& output) {
   output.state().lineage = {.recording = weak_from_this(),
                             .entry = static_cast<int>(entries_.size()),
                             .recorded_version = output.version()};
-  entry.output_dtype = output.dtype();
+  entry.grad_dtype = gradient_dtype(output.dtype());
   if (entries_.empty()) entries_.reserve(16);
   entries_.push_back(std::move(entry));
 }
@@ -102,14 +134,15 @@ void Recording::append(Entry entry, Tensor& output) {
 void Recording::backward(const Tensor& output, const Tensor& grad, const Tensor& scale) {
   if (!is_open_) throw Error("backward: this tape has been used; make a new Tape for each forward pass");
   const Source root = source_of("backward", output);
+  refuse_gap(root, "the loss");
   if (!root.needs_grad()) {
     throw Error(
         "backward: this tape recorded no path from a parameter to the loss; make the Tape before the forward "
         "pass");
   }
   is_open_ = false;
-  const ObserverGuard* const observers = context.observers;
   const BareContext bare;
+  const Observers* const observers = bare.lifted_observers();
   std::vector<Entry> entries = std::move(entries_);
   Totals totals;
   GradientAnnouncer announcer(entries, observers);
@@ -123,7 +156,8 @@ void Recording::backward(const Tensor& output, const Tensor& grad, const Tensor&
     Entry& entry = entries.back();
     if (!entry.grad.defined()) continue;
     gradients.assign(entry.sources.size(), {});
-    entry.rounder.report_to(observers);
+    const Scope* scope = observers != nullptr ? entry.scope.lock().get() : nullptr;
+    entry.rounder.report_to(observers, scope);
     if (observers != nullptr) {
       observers->notify(&Observer::before_op, entry.op->def());
       ops::take_kernel_note();
@@ -131,14 +165,14 @@ void Recording::backward(const Tensor& output, const Tensor& grad, const Tensor&
     run_backward(entry, gradients);
     if (observers != nullptr)
       observers->notify(&Observer::after_backward,
-                        BackwardEvent{entry.op->def(), entry.scope, entry.grad, gradients, scale, *entry.op,
+                        BackwardEvent{entry.op->def(), scope, entry.grad, gradients, scale, *entry.op,
                                       ops::take_kernel_note()});
     for (size_t i = 0; i < gradients.size(); ++i) {
       if (gradients[i].defined()) deliver(entry.sources[i], std::move(gradients[i]));
     }
   }
   // Last, so that an op that throws leaves every gradient as it was.
-  for (auto& [parameter, total] : totals) parameter->accumulate({as_own_f32(std::move(total)), scale});
+  hand_over(totals, scale, std::move(journal_));
 }
 
 }  // namespace detail

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "mantissa/autograd/journal.h"
 #include "mantissa/autograd/op.h"
 
 namespace mantissa::detail {
@@ -13,7 +14,8 @@ struct Source {
   std::shared_ptr<ParameterState> parameter;
   int entry = -1;
   Shape shape;
-  DType dtype = DType::f32;
+  DType dtype = DType::f32;  ///< That of its gradient.
+  Gap gap = Gap::none;       ///< Set if it should have a gradient, which the tape cannot follow.
 
   bool needs_grad() const { return parameter != nullptr || entry >= 0; }
 };
@@ -29,10 +31,10 @@ struct Entry {
   std::unique_ptr<Op> op;
   std::vector<Source> sources;
   std::vector<SavedTensor> saved;
-  DType output_dtype = DType::f32;
+  DType grad_dtype = DType::f32;
   bool tf32 = false;
   Rounder rounder;
-  const Scope* scope = nullptr;
+  std::weak_ptr<const Scope> scope;
   Tensor grad;  ///< The sum so far of the gradients of the output.
 };
 
@@ -40,6 +42,8 @@ struct Entry {
 class Recording : public std::enable_shared_from_this<Recording> {
  public:
   bool is_open() const { return is_open_; }
+  /// Null once a backward pass has handed it to the parameters.
+  Journal* journal() const { return journal_.get(); }
 
   /// `op` names the caller in errors.
   Source source_of(std::string_view op, const Tensor& tensor) const;
@@ -49,6 +53,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
 
  private:
   std::vector<Entry> entries_;
+  std::shared_ptr<Journal> journal_ = std::make_shared<Journal>();
   std::atomic<bool> is_open_ = true;
 };
 

@@ -1,6 +1,7 @@
 #include "mantissa/autograd/rounder.h"
 
-#include "mantissa/autograd/observer.h"
+#include "context.h"
+
 #include "mantissa/ops/elementwise.h"
 #include "mantissa/ops/runtime.h"
 

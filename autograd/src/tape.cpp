@@ -9,11 +9,22 @@ namespace mantissa {
 
 using detail::context;
 
-Tape::Tape()
-    : recording_(std::make_shared<detail::Recording>()),
-      outer_(std::exchange(context.recording, recording_.get())) {}
+Tape::Tape() : recording_(std::make_shared<detail::Recording>()), guard_(context.tapes, recording_.get()) {}
 
-Tape::~Tape() { context.recording = outer_; }
+Tape::~Tape() {
+  if (recording_->journal() == nullptr || std::uncaught_exceptions() == exceptions_at_start_) return;
+  try {
+    recording_->journal()->discard_step();
+  } catch (const std::exception&) {
+    // A device that fails here has failed already, and the first exception says how.
+    return;
+  }
+}
+
+Journal& Tape::journal() const {
+  if (!recording_->is_open()) throw Error("journal: this tape has been used");
+  return *recording_->journal();
+}
 
 void require_scalar_loss(const Tensor& loss) {
   if (loss.numel() != 1) {
@@ -37,8 +48,6 @@ void Tape::backward_scaled(const Tensor& output, const Tensor& grad, const Tenso
   recording_->backward(output, grad.on(output.device()), scale);
 }
 
-NoGrad::NoGrad() : outer_(std::exchange(context.recording, nullptr)) {}
-
-NoGrad::~NoGrad() { context.recording = outer_; }
+NoGrad::NoGrad() : guard_(context.tapes, nullptr) {}
 
 }  // namespace mantissa

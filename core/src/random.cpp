@@ -1,5 +1,6 @@
 #include "mantissa/core/random.h"
 
+#include <algorithm>
 #include <mutex>
 #include <numeric>
 
@@ -10,6 +11,14 @@ namespace {
 
 std::mutex state_mutex;
 RandomState process_state;
+thread_local GuardStack<RandomDraws*> recorders;
+thread_local GuardStack<RandomReplay::Streams*> replays;
+
+/// Needs the lock.
+RandomState& state_in_force() {
+  RandomReplay::Streams* own = replays.innermost_or(nullptr);
+  return own != nullptr ? own->state : process_state;
+}
 
 }  // namespace
 
@@ -17,23 +26,39 @@ void manual_seed(uint64_t seed) { set_random_state({.seed = seed}); }
 
 RandomState random_state() {
   const std::lock_guard lock(state_mutex);
-  return process_state;
+  return state_in_force();
 }
 
 void set_random_state(const RandomState& state) {
   const std::lock_guard lock(state_mutex);
-  process_state = state;
+  state_in_force() = state;
+}
+
+void advance_random_state(const RandomState& state) {
+  const std::lock_guard lock(state_mutex);
+  auto& drawn = state_in_force().blocks_drawn;
+  for (size_t i = 0; i < drawn.size(); ++i) drawn[i] = std::max(drawn[i], state.blocks_drawn[i]);
 }
 
 RandomSequence draw_random(RandomStream stream, uint64_t blocks) {
   const std::lock_guard lock(state_mutex);
-  uint64_t& drawn = process_state.blocks_drawn.at(static_cast<size_t>(stream));
+  const auto index = static_cast<size_t>(stream);
+  RandomState& state = state_in_force();
   // Ranks hold different samples, which must not share their dropout masks.
   const auto round = static_cast<uint32_t>(stream == RandomStream::dropout ? ranks().index : 0);
-  const RandomSequence sequence{process_state.seed, stream, round, drawn};
-  drawn += blocks;
+  RandomSequence sequence{state.seed, stream, round, state.blocks_drawn.at(index)};
+  if (RandomReplay::Streams* own = replays.innermost_or(nullptr);
+      own != nullptr && own->repeated[index] < own->draws.by_stream[index].size())
+    sequence = own->draws.by_stream[index][own->repeated[index]++];
+  state.blocks_drawn[index] = sequence.start + blocks;
+  if (RandomDraws* draws = recorders.innermost_or(nullptr)) draws->by_stream[index].push_back(sequence);
   return sequence;
 }
+
+RandomRecorder::RandomRecorder(RandomDraws& draws) : guard_(recorders, &draws) {}
+
+RandomReplay::RandomReplay(RandomDraws draws)
+    : streams_{std::move(draws)}, guard_(replays, &streams_), unrecorded_(recorders, nullptr) {}
 
 std::vector<int64_t> random_permutation(int64_t count, const RandomSequence& sequence) {
   // Not std::shuffle, whose result differs between standard libraries.

@@ -7,8 +7,7 @@ namespace mantissa {
 namespace {
 
 std::atomic<uint64_t> next_id = 0;
-thread_local const Scope* current_scope = nullptr;
-thread_local int current_ordinal = 0;
+thread_local GuardStack<ScopeGuard::Visit> visits;
 
 }  // namespace
 
@@ -22,20 +21,17 @@ void Scope::adopt(Scope& child, std::string name) {
 
 std::string Scope::path() const { return parent_ == nullptr ? "" : child_path(parent_->path(), name_); }
 
-const Scope* Scope::current() { return current_scope; }
+const Scope* Scope::current() { return visits.innermost_or({}).scope; }
 
-int Scope::next_ordinal() { return current_ordinal++; }
+int Scope::next_ordinal() {
+  ScopeGuard::Visit* visit = visits.innermost();
+  return visit != nullptr ? visit->ordinal++ : 0;
+}
 
 std::string child_path(const std::string& parent, const std::string& name) {
   return parent.empty() ? name : parent + "." + name;
 }
 
-ScopeGuard::ScopeGuard(const Scope& scope)
-    : outer_(std::exchange(current_scope, &scope)), outer_ordinal_(std::exchange(current_ordinal, 0)) {}
-
-ScopeGuard::~ScopeGuard() {
-  current_scope = outer_;
-  current_ordinal = outer_ordinal_;
-}
+ScopeGuard::ScopeGuard(const Scope& scope) : guard_(visits, {&scope, 0}) {}
 
 }  // namespace mantissa

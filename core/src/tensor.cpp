@@ -110,6 +110,7 @@ Tensor Tensor::on(Device target) const {
 }
 
 const std::byte* Tensor::bytes() const {
+  if (const auto& was_read = state().storage->was_read) *was_read = true;
   return state().storage->memory.data() + state().offset * size_of(dtype());
 }
 

@@ -3,6 +3,7 @@
 #include "formats.h"
 #include "image_formats.h"
 
+#include "mantissa/core/messages.h"
 #include "mantissa/data/download.h"
 #include "mantissa/data/text_data.h"
 
@@ -30,7 +31,7 @@ struct CifarReader {
   const FileTree& tree;
   const fs::path& folder;
   int64_t classes, label_bytes;
-  std::string_view remedy;
+  std::string remedy;
 
   int64_t record_bytes() const { return label_bytes + image_bytes; }
 
@@ -84,7 +85,8 @@ bool holds_cifar100(const FileTree& tree, const fs::path& folder) {
 }
 
 ImageData read_cifar10(const FileTree& tree, const fs::path& folder, const ImageDataOptions& /*options*/) {
-  ImageData data = CifarReader{tree, folder, 10, 1, "run with --download"}.read_both(cifar10_files);
+  ImageData data =
+      CifarReader{tree, folder, 10, 1, concat("run with ", OptionName::download)}.read_both(cifar10_files);
   data.class_names = {"airplane", "automobile", "bird",  "cat",  "deer",
                       "dog",      "frog",       "horse", "ship", "truck"};
   return data;

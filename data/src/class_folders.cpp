@@ -4,6 +4,7 @@
 #include "class_layout.h"
 #include "image_formats.h"
 
+#include "mantissa/core/messages.h"
 #include "mantissa/data/limits.h"
 #include "mantissa/ops/runtime.h"
 
@@ -54,8 +55,8 @@ class ClassFolders {
     data_.test = decode_all(test_, options.file_channels, size);
     data_.classes = std::ssize(data_.class_names);
     if (resized_ > 0)
-      data_.notes.push_back(
-          concat("resized ", resized_.load(), " images to ", size, "; --image-size sets another size"));
+      data_.notes.push_back(concat("resized ", resized_.load(), " images to ", size, "; ",
+                                   OptionName::image_size, " sets another size"));
     return std::move(data_);
   }
 

@@ -4,6 +4,8 @@
 
 #include "image_formats.h"
 
+#include "mantissa/core/messages.h"
+
 namespace mantissa::data {
 namespace {
 
@@ -89,7 +91,7 @@ ClassLayout::ClassLayout(const FileTree& tree, const fs::path& folder) : trainin
   const Folders trains = training_folders(tree, folders);
   if (trains.size() > 1)
     throw InputError(folder, " has both ", trains[0].filename(), " and ", trains[1].filename(),
-                     "; name one with --data, or move the other");
+                     "; name one with ", OptionName::data_path, ", or move the other");
   if (trains.size() == 1) {
     training = unwrapped(tree, trains[0]);
     Folders rest = folders;
@@ -107,7 +109,8 @@ ClassLayout::ClassLayout(const FileTree& tree, const fs::path& folder) : trainin
   for (const fs::path& inner : folders) {
     if (!has_classes_below(tree, inner, most_class_levels)) continue;
     throw InputError(folder, " holds several data sets, or classes with folders of their own, such as ",
-                     inner, "; name one set with --data, or move the classes into a folder named train");
+                     inner, "; name one set with ", OptionName::data_path,
+                     ", or move the classes into a folder named train");
   }
 }
 

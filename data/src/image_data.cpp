@@ -8,6 +8,7 @@
 #include "formats.h"
 #include "image_formats.h"
 
+#include "mantissa/core/messages.h"
 #include "mantissa/data/limits.h"
 
 namespace mantissa::data {
@@ -92,10 +93,10 @@ void resize_all(ImageSet& set, Size2d size, const fs::path& source) {
 ImageData read_data_set(const FileTree& tree, const fs::path& folder, const ImageDataOptions& options) {
   const Layout& layout = *layout_of(tree, folder);
   if (layout.read == nullptr) {
-    throw InputError(
-        folder, " holds the ", layout.edition, " edition of ", layout.format, "; get the binary edition, ",
-        lower_case(std::string(layout.format)), "-binary.tar.gz, ",
-        layout.format == "CIFAR-10" ? "with --download" : "from https://www.cs.toronto.edu/~kriz/cifar.html");
+    throw InputError(folder, " holds the ", layout.edition, " edition of ", layout.format,
+                     "; get the binary edition, ", lower_case(std::string(layout.format)), "-binary.tar.gz, ",
+                     layout.format == "CIFAR-10" ? concat("with ", OptionName::download)
+                                                 : "from https://www.cs.toronto.edu/~kriz/cifar.html");
   }
   ImageData data = layout.read(tree, folder, options);
   data.format = layout.format;
@@ -123,7 +124,8 @@ Tensor allocate_images(const Shape& shape, const fs::path& source) {
   if (bytes > memory) {
     throw InputError("the images of ", source, ", ", shape, ", need ",
                      static_cast<int64_t>(bytes / gigabyte + 1), " GB of memory, and this machine has ",
-                     static_cast<int64_t>(memory / gigabyte), "; use fewer, or a lower --image-size");
+                     static_cast<int64_t>(memory / gigabyte), "; use fewer, or a lower ",
+                     OptionName::image_size);
   }
   return Tensor::empty(shape, {DType::u8});
 }
@@ -142,14 +144,14 @@ ImageData load_images(const fs::path& path, const ImageDataOptions& options) {
   const fs::path root = is_part_of_set(path) ? fs::absolute(path).parent_path() : path;
   const FileTree tree(root);
   if (!tree.is_folder(root))
-    throw InputError("there is no data folder ", root,
-                     "; fetch the data with --download, or name another with --data");
+    throw InputError("there is no data folder ", root, "; fetch the data with ", OptionName::download,
+                     ", or name another with ", OptionName::data_path);
 
   const std::vector<fs::path> found = find_data_sets(tree, root, options);
   if (found.size() == 1) return read_data_set(tree, found[0], options);
   if (found.size() > 1)
     throw InputError(root, " holds several data sets, such as ", found[0], " and ", found[1],
-                     "; name one with --data");
+                     "; name one with ", OptionName::data_path);
   if (const auto archive = tree.is_archive() ? std::nullopt : only_archive_in(root);
       archive && (!options.only_preferred ||
                   archive->filename().string().starts_with(lower_case(options.preferred_format) + "-")))
@@ -158,7 +160,8 @@ ImageData load_images(const fs::path& path, const ImageDataOptions& options) {
                    options.only_preferred
                        ? options.preferred_format + " files"
                        : "CIFAR batches, IDX files, or two or more class folders of PNG, JPEG or BMP images",
-                   " in ", root, "; fetch the data with --download, or name another folder with --data");
+                   " in ", root, "; fetch the data with ", OptionName::download,
+                   ", or name another folder with ", OptionName::data_path);
 }
 
 }  // namespace mantissa::data

@@ -48,8 +48,8 @@ Tensor pixel_values(const ImageLoaderOptions& options, int64_t channels) {
 }  // namespace
 
 ImageLoader::ImageLoader(const ImageSet& set, ImageLoaderOptions options)
-    : Loader(set.size(),
-             {options.batch_size, options.shuffle, options.seed, options.split_among_ranks, options.device}),
+    : Loader(set.size(), {options.batch_size, options.shuffle, options.seed, options.split_among_ranks,
+                          options.device, options.drop_last}),
       options_(std::move(options)) {
   check_set(set);
   check_options(options_, set.images.shape());

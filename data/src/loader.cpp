@@ -10,6 +10,13 @@
 
 namespace mantissa::data {
 
+int64_t count_batches(int64_t samples, int64_t batch_size, bool drop_last) {
+  if (drop_last && samples < batch_size)
+    throw InputError("drop_last leaves no batch, as there are only ", samples, " samples for a batch of ",
+                     batch_size);
+  return (samples + (drop_last ? 0 : batch_size - 1)) / batch_size;
+}
+
 Loader::Loader(int64_t size, const LoaderOptions& options) : size_(size), options_(options) {
   if (options.batch_size < 1 || options.batch_size > max_elements)
     throw InputError("the batch size must be from 1 to 2^40, but is ", options.batch_size);

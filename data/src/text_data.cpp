@@ -8,6 +8,8 @@
 
 #include "file_tree.h"
 
+#include "mantissa/core/messages.h"
+
 namespace mantissa::data {
 namespace {
 
@@ -122,14 +124,14 @@ Corpus load_corpus(const fs::path& path, const std::string& source_language,
     found = tree.search(path, [&](const fs::path& folder) { return !finder.stems(folder, "train").empty(); });
   if (found.size() > 1)
     throw InputError(path, " holds several data sets, such as ", found[0], " and ", found[1],
-                     "; name one with --data");
+                     "; name one with ", OptionName::data_path);
   if (found.empty()) {
     if (const auto archive =
             tree.is_folder(path) && !tree.is_archive() ? only_archive_in(path) : std::nullopt)
       return load_corpus(*archive, source_language, target_language);
     throw InputError("found no train.", source_language, " and train.", target_language, " in ", path,
-                     "; fetch Multi30k with --download, set --source-lang and --target-lang, or name two "
-                     "files with --train");
+                     "; fetch Multi30k with ", OptionName::download, ", set ", OptionName::languages,
+                     ", or name two files with ", OptionName::text_files);
   }
   Corpus corpus{*finder.read(found[0], "train")};
   for (const char* prefix : {"test", "val", "dev"}) {

@@ -65,9 +65,11 @@ void TextLoader::arrange(int64_t epoch) {
   const auto lengths = [&](int64_t pair) {
     return std::pair(std::max(sources_[pair].size(), targets_[pair].size()), targets_[pair].size());
   };
-  for (int64_t first = 0; first < size(); first += pool)
-    std::ranges::stable_sort(pair_order_.begin() + first,
-                             pair_order_.begin() + std::min(first + pool, size()), {}, lengths);
+  // Pairs are dropped before sorting, or they would always be the longest.
+  const int64_t used = std::min(size(), batches_per_epoch() * options_.batch_size);
+  for (int64_t first = 0; first < used; first += pool)
+    std::ranges::stable_sort(pair_order_.begin() + first, pair_order_.begin() + std::min(first + pool, used),
+                             {}, lengths);
 }
 
 TextBatch TextLoader::batch(int64_t epoch, int64_t index, bool is_split) {

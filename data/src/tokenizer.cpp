@@ -8,6 +8,7 @@
 
 #include "mantissa/core/error.h"
 #include "mantissa/core/file.h"
+#include "mantissa/core/messages.h"
 
 namespace mantissa::data {
 namespace {
@@ -87,7 +88,8 @@ std::unique_ptr<Tokenizer> train_tokenizer(const ParallelText& text, int64_t siz
   if (status.ok()) return std::make_unique<SentencePieces>(std::move(model));
   const std::string cause = status.ToString();
   if (cause.find("required_chars") != std::string::npos)
-    throw InputError("a vocabulary of ", size, " cannot hold even the text's characters; raise --vocab-size");
+    throw InputError("a vocabulary of ", size, " cannot hold even the text's characters; raise ",
+                     OptionName::vocabulary_size);
   if (cause.find("sentences_.empty") != std::string::npos)
     throw InputError("cannot learn a vocabulary: every line is blank, or has over ", longest_sample,
                      " bytes");

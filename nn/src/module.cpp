@@ -8,28 +8,6 @@
 #include "mantissa/ops/elementwise.h"
 
 namespace mantissa::nn {
-namespace {
-
-/// What ModuleBase::to() puts in force.
-class ModuleCast final : public CastPolicy {
- public:
-  explicit ModuleCast(DType dtype) : dtype_(dtype) {}
-  DType choose(const OpDef& op, Inputs /*inputs*/, DType /*widest*/) const override {
-    return op.kind() == OpKind::loss ? DType::f32 : dtype_;
-  }
-
- private:
-  DType dtype_;
-};
-
-}  // namespace
-
-const CastPolicy* ModuleBase::policy_for_call() const {
-  const CastPolicy* outer = CastPolicyGuard::current();
-  if (!cast_dtype_ || (outer != nullptr && dynamic_cast<const ModuleCast*>(outer) == nullptr)) return outer;
-  static const ModuleCast half(DType::f16), brain(DType::bf16), single(DType::f32);
-  return cast_dtype_ == DType::f16 ? &half : cast_dtype_ == DType::bf16 ? &brain : &single;
-}
 
 std::vector<ModuleBase*> ModuleBase::tree() {
   std::vector<ModuleBase*> modules{this};
@@ -57,7 +35,7 @@ std::vector<Parameter> ModuleBase::parameters() const {
 std::vector<NamedParameter> ModuleBase::named_parameters() const {
   std::vector<NamedParameter> named;
   visit("", [&](const std::string& path, const ModuleBase& module) {
-    for (const auto& [name, parameter] : module.parameters_) {
+    for (const auto& [name, parameter, predecessor] : module.parameters_) {
       if (parameter.defined()) named.push_back({child_path(path, name), parameter});
     }
   });
@@ -67,7 +45,7 @@ std::vector<NamedParameter> ModuleBase::named_parameters() const {
 TensorMap ModuleBase::named_buffers() const {
   TensorMap named;
   visit("", [&](const std::string& path, const ModuleBase& module) {
-    for (const auto& [name, buffer] : module.buffers_) named[child_path(path, name)] = buffer;
+    for (const auto& [name, buffer] : module.buffers_) named[child_path(path, name)] = *buffer;
   });
   return named;
 }
@@ -85,10 +63,10 @@ void ModuleBase::zero_grad() {
 }
 
 void ModuleBase::set_device(Device device) {
-  for (auto& [name, parameter] : parameters_) {
+  for (auto& [name, parameter, predecessor] : parameters_) {
     if (parameter.defined()) parameter.set_device(device);
   }
-  for (auto& [name, buffer] : buffers_) buffer = buffer.on(device);
+  for (auto& [name, buffer] : buffers_) *buffer = buffer->on(device);
   for (const auto& child : children_) child->set_device(device);
 }
 
@@ -96,13 +74,22 @@ void ModuleBase::train(bool training) {
   for (ModuleBase* module : tree()) module->is_training_ = training;
 }
 
-EvalMode::EvalMode(ModuleBase& model) : were_training_(model.tree()) {
-  std::erase_if(were_training_, [](const ModuleBase* module) { return !module->is_training_; });
-  model.eval();
+EvalMode::EvalMode(ModuleBase& model) {
+  for (ModuleBase* module : model.tree()) {
+    std::list<bool>& modes = module->earlier_modes_;
+    holds_.push_back({module, module->scope_.handle(),
+                      modes.insert(modes.end(), std::exchange(module->is_training_, false))});
+  }
 }
 
 EvalMode::~EvalMode() {
-  for (ModuleBase* module : were_training_) module->is_training_ = true;
+  for (const auto& [module, lifetime, earlier_mode] : holds_) {
+    if (lifetime.expired()) continue;
+    const bool mode = *earlier_mode;
+    // A later guard that still lives restores it instead.
+    const auto later = module->earlier_modes_.erase(earlier_mode);
+    (later != module->earlier_modes_.end() ? *later : module->is_training_) = mode;
+  }
 }
 
 void ModuleBase::set_requires_grad(bool required) {
@@ -123,10 +110,10 @@ void ModuleBase::share_parameters(const ModuleBase& other) {
   for (const auto& [name, parameter] : other.named_parameters()) shared[name] = parameter;
   const std::function<void(const std::string&, ModuleBase&)> take = [&](const std::string& path,
                                                                         ModuleBase& module) {
-    for (auto& [name, parameter] : module.parameters_) {
+    for (auto& [name, parameter, predecessor] : module.parameters_) {
       if (parameter.defined()) parameter = shared.at(child_path(path, name));
     }
-    for (auto& [name, buffer] : module.buffers_) buffer = theirs.at(child_path(path, name));
+    for (auto& [name, buffer] : module.buffers_) *buffer = theirs.at(child_path(path, name));
     for (const auto& child : module.children_) take(child_path(path, child->scope_.name()), *child);
   };
   take("", *this);
@@ -147,7 +134,7 @@ void ModuleBase::set_dtype(const std::function<DType(const Scope&)>& dtype_for) 
   std::map<const void*, DType> dtypes;
   visit("", [&](const std::string&, const ModuleBase& module) {
     const DType wanted = dtype_for(module.scope_);
-    for (const auto& [name, parameter] : module.parameters_) {
+    for (const auto& [name, parameter, predecessor] : module.parameters_) {
       if (!parameter.defined()) continue;
       DType& dtype = dtypes.try_emplace(&parameter.state(), wanted).first->second;
       dtype = promote(dtype, wanted);
@@ -168,6 +155,7 @@ void ModuleBase::claim_name(const std::string& name) {
 ModuleBase& ModuleBase::adopt(const std::string& name, std::unique_ptr<ModuleBase> child) {
   claim_name(name);
   scope_.adopt(child->scope_, name);
+  child->parent_ = this;
   return *children_.emplace_back(std::move(child));
 }
 
@@ -177,13 +165,17 @@ Parameter& ModuleBase::add_parameter(const std::string& name, const Tensor& valu
 
 Parameter& ModuleBase::add_parameter(const std::string& name, const Parameter& tied) {
   claim_name(name);
-  parameters_.push_back({name, tied});
-  return parameters_.back().parameter;
+  Slot& slot = parameters_.emplace_back(Slot{name, tied});
+  if (tied.defined()) {
+    slot.parameter.mark_in_module();
+    slot.predecessor = ParameterAudit::identity_of(tied);
+  }
+  return slot.parameter;
 }
 
 Tensor& ModuleBase::add_buffer(const std::string& name, const Tensor& values) {
   claim_name(name);
-  return buffers_[name] = ops::clone(values);
+  return *(buffers_[name] = std::make_shared<Tensor>(ops::clone(values)));
 }
 
 }  // namespace mantissa::nn

@@ -20,9 +20,12 @@ BatchNorm::BatchNorm(int64_t channels, const Options& options)
       options_(options) {}
 
 Tensor BatchNorm::forward(const Tensor& x) {
+  // One value has no spread. An epoch's last batch may be such a one, and takes the running statistics.
+  const bool is_lone_value = x.rank() >= 2 && x.numel() == x.size(1);
+  const bool measures = is_training() && !(is_lone_value && num_batches_tracked.item<int64_t>() > 0);
   Tensor output = batch_norm(x, running_mean, running_var, weight, bias,
-                             {is_training(), options_.momentum, options_.eps, options_.activation});
-  if (is_training())
+                             {measures, options_.momentum, options_.eps, options_.activation});
+  if (measures)
     ops::map_into(ops::Formula::add, num_batches_tracked, num_batches_tracked,
                   ops::integer_scalar(1, x.device()));
   return output;

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "mantissa/core/error.h"
+#include "mantissa/nn/layers.h"
 #include "mantissa/nn/safetensors.h"
 #include "mantissa/ops/elementwise.h"
 
@@ -69,12 +70,18 @@ void load_state(const TensorMap& destinations, const TensorMap& values,
 }
 
 void save_weights(const ModuleBase& model, const std::filesystem::path& path) {
+  model.require_listed_layers();
   TensorMap state = model.state_dict();
   for (auto& [name, tensor] : state) {
     if (is_floating(tensor.dtype())) tensor = ops::cast(tensor, DType::f32);
   }
   // Hugging Face's loaders look for this entry.
-  save_safetensors(path, {.tensors = state, .metadata = {{"format", "pt"}}});
+  Safetensors file{.tensors = state, .metadata = {{"format", "pt"}}};
+  model.visit("", [&](const std::string& layer, const ModuleBase& module) {
+    if (dynamic_cast<const Embedding*>(&module) != nullptr)
+      file.metadata[embeddings_key] += child_path(layer, "weight") + "\n";
+  });
+  save_safetensors(path, file);
 }
 
 TensorMap read_weights(const std::filesystem::path& path) {

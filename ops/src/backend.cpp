@@ -24,7 +24,7 @@ constexpr Backend table{MANTISSA_BACKEND_MEMBERS(MANTISSA_MEMBER)};
 namespace {
 
 thread_local KernelNote last_kernel;
-thread_local bool thread_allows_tf32 = false;
+thread_local GuardStack<bool> tf32_choices;
 std::atomic<bool> deterministic = true;
 
 }  // namespace
@@ -38,21 +38,16 @@ const Backend& backend(Device device) {
   return cpu::table;
 }
 
-Tf32Guard::Tf32Guard(bool allowed) : outer_(std::exchange(thread_allows_tf32, allowed)) {}
+Tf32Guard::Tf32Guard(bool allowed) : guard_(tf32_choices, allowed) {}
 
-Tf32Guard::~Tf32Guard() { thread_allows_tf32 = outer_; }
-
-bool tf32_allowed() { return thread_allows_tf32; }
+bool tf32_allowed() { return tf32_choices.innermost_or(false); }
 
 Tensor as_factor(const Tensor& operand) {
-  const bool emulates =
-      thread_allows_tf32 && operand.dtype() == DType::f32 && !has_native_tf32(operand.device());
+  const bool emulates = tf32_allowed() && operand.dtype() == DType::f32 && !has_native_tf32(operand.device());
   return emulates ? map(Formula::to_tf32, DType::f32, operand) : operand;
 }
 
-void note_kernel(std::string_view name, DType operands) {
-  last_kernel = {name, operands, thread_allows_tf32};
-}
+void note_kernel(std::string_view name, DType operands) { last_kernel = {name, operands, tf32_allowed()}; }
 
 KernelNote take_kernel_note() { return std::exchange(last_kernel, {}); }
 

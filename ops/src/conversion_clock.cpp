@@ -1,27 +1,25 @@
 #include "mantissa/ops/conversion_clock.h"
 
-#include <utility>
-
 namespace mantissa::ops {
 namespace {
 
-thread_local ConversionClock* running_clock = nullptr;
+thread_local GuardStack<ConversionClock*> running_clocks;
 
 }  // namespace
 
-ConversionClock::ConversionClock() : outer_(std::exchange(running_clock, this)) {}
-
-ConversionClock::~ConversionClock() { running_clock = outer_; }
+ConversionClock::ConversionClock() : guard_(running_clocks, this) {}
 
 ConversionClock::Lap::Lap(Device device, bool is_conversion) : device_(device) {
-  if (!is_conversion || running_clock == nullptr) return;
+  ConversionClock* clock = is_conversion ? running_clocks.innermost_or(nullptr) : nullptr;
+  if (clock == nullptr || clock->is_in_lap_) return;
   synchronize(device);
-  clock_ = std::exchange(running_clock, nullptr);
+  clock_ = clock;
+  clock_->is_in_lap_ = true;
   start_ = std::chrono::steady_clock::now();
 }
 
 ConversionClock::Lap::~Lap() {
-  if (clock_ != nullptr) running_clock = clock_;
+  if (clock_ != nullptr) clock_->is_in_lap_ = false;
 }
 
 void ConversionClock::Lap::finish() const {

@@ -21,6 +21,25 @@ Tensor draw_real(std::string_view op, ops::Distribution distribution, const Shap
   return ops::cast(draw(distribution, shape, {DType::f32, options.device}, stream), options.dtype);
 }
 
+/// The least and the greatest of the unbroken run of whole numbers that `dtype` holds.
+std::pair<int64_t, int64_t> exact_integers(DType dtype) {
+  const auto with_bits = [](int bits) { return std::pair(-(int64_t{1} << bits), int64_t{1} << bits); };
+  // clang-format off
+  switch (dtype) {
+    case DType::boolean: return {0, 1};
+    case DType::u8: return {0, UINT8_MAX};
+    case DType::i32: return {INT32_MIN, INT32_MAX};
+    case DType::i64: return {INT64_MIN, INT64_MAX};
+    case DType::e4m3: return with_bits(4);
+    case DType::e5m2: return with_bits(3);
+    case DType::f16: return with_bits(11);
+    case DType::bf16: return with_bits(8);
+    case DType::f32: break;
+  }
+  // clang-format on
+  return with_bits(24);
+}
+
 }  // namespace
 
 Tensor full(const Shape& shape, double value, TensorOptions options) {
@@ -48,7 +67,13 @@ Tensor arange(int64_t count, TensorOptions options) {
 }
 
 Tensor rand(const Shape& shape, TensorOptions options, RandomStream stream) {
-  return draw_real("rand", ops::Distribution::uniform, shape, options, stream);
+  Tensor values = draw_real("rand", ops::Distribution::uniform, shape, options, stream);
+  // Rounding takes the highest draws to 1.
+  if (options.dtype != DType::f32) {
+    const double below_one = 1 - 1 / static_cast<double>(exact_integers(options.dtype).second);
+    ops::map_into(ops::Formula::minimum, values, values, ops::real_scalar(below_one, options.device));
+  }
+  return values;
 }
 
 Tensor randn(const Shape& shape, TensorOptions options, RandomStream stream) {
@@ -57,6 +82,10 @@ Tensor randn(const Shape& shape, TensorOptions options, RandomStream stream) {
 
 Tensor randint(int64_t low, int64_t high, const Shape& shape, TensorOptions options) {
   if (low >= high) throw Error("randint: the range from ", low, " up to ", high, " is empty");
+  if (const auto [least, greatest] = exact_integers(options.dtype); low < least || high - 1 > greatest) {
+    throw Error("randint: ", options.dtype, " holds every whole number only from ", least, " to ", greatest,
+                ", but the range is from ", low, " up to ", high);
+  }
   const Tensor offsets = draw(ops::Distribution::integers, shape, {DType::i64, options.device},
                               RandomStream::user, static_cast<uint64_t>(high) - static_cast<uint64_t>(low));
   return ops::map(ops::Formula::add, options.dtype, offsets, ops::integer_scalar(low, options.device));

@@ -124,9 +124,11 @@ std::vector<float> multipliers_of(const RoundingJob& job, int64_t stride, int64_
 
 Tensor hadamard_matrix(Device device) {
   const auto make = [](Device where) {
+    // Transformer Engine's, which flip the inputs before they are mixed.
+    constexpr std::string_view signs = "+++-+------+-+--";
     std::vector<float> values(256);
     for (unsigned i = 0; i < values.size(); ++i)
-      values[i] = std::popcount(i / 16 & i) % 2 == 0 ? 0.25F : -0.25F;
+      values[i] = (std::popcount(i / 16 & i) % 2 == 0) == (signs[i % 16] == '+') ? 0.25F : -0.25F;
     return Tensor::from(values, {16, 16}).on(where);
   };
   // Kept, as an upload would split a GPU's graph.

@@ -68,13 +68,14 @@ Tensor varied(const Shape& shape) {
 }
 
 Array rotated(const Array& array) {
+  constexpr std::array signs{1, 1, 1, -1, 1, -1, -1, -1, -1, -1, -1, 1, -1, 1, -1, -1};
   Shape shape = array.shape;
   shape[0] = (shape[0] + 15) / 16 * 16;
   return generate(shape, [&](const Index& i) {
     double sum = 0;
     Index source = i;
     for (source[0] = i[0] / 16 * 16; source[0] < std::min(i[0] / 16 * 16 + 16, array.shape[0]); ++source[0])
-      sum += array(source) *
+      sum += array(source) * signs.at(source[0] % 16) *
              (std::popcount(static_cast<uint64_t>(i[0] & source[0] & 15)) % 2 == 0 ? 0.25 : -0.25);
     return sum;
   });
@@ -98,9 +99,7 @@ class RecipeCheck final : Observer {
  public:
   RecipeCheck(const ProductLayer& layer, const amp::Policy& policy)
       : layer_(layer), rounding_(policy.recipe()->products) {
-    struct Holder : nn::Module<Holder> {
-      static Tensor forward(const std::function<Tensor()>& work) { return work(); }
-    } holder;
+    Lambda holder;
     const amp::ResolvedPolicy resolved(policy);
     const amp::Autocast autocast(resolved);
     const ObserverGuard observing(*this);

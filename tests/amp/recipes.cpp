@@ -50,7 +50,7 @@ TEST_CASE("Intel's recipes round a module's arithmetic in both passes, and leave
   const amp::Autocast autocast(Policy::named("fp8-direct"));
   Tape tape;
   // In e5m2, 1.1 is 1, and 1 + 0.1875 is 1.25.
-  const Tensor output = sum_of(x, tensor({0.1875}));
+  const Tensor output = sum_of(x, cast(tensor({0.1875}), DType::f16));
   CHECK(output.item() == 1.25);
   CHECK((output + tensor({0.0625})).item() == 1.3125);
   tape.backward(output, tensor({4.5}));
@@ -65,6 +65,7 @@ TEST_CASE("delayed scaling follows the largest amax of its history, and counts w
   train::Sgd sgd(net.parameters(), {.lr = 0});
   train::Trainer trainer(net, sgd, Policy::fp32().with_recipe(recipe));
   const auto seen_as = [&](float x) { return trainer.step([&] { return net(x); }).loss(); };
+  CHECK(seen_as(448) == 448);
   CHECK(seen_as(896) == 448);
   CHECK(seen_as(896) == 896);
   {
@@ -77,7 +78,7 @@ TEST_CASE("delayed scaling follows the largest amax of its history, and counts w
   // Zeros keep the last scale.
   for (int step = 0; step < 3; ++step) seen_as(0);
   CHECK(seen_as(28) == 14);
-  CHECK(trainer.rounding_state()->saturations() == 3);
+  CHECK(trainer.rounding_state()->saturations() == 4);
   check_error([] { const amp::Autocast brief(Policy::named("fp8-delayed")); }, "needs its history to last");
 }
 

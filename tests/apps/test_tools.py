@@ -4,6 +4,11 @@ from programs import ProgramTest
 
 
 class Tools(ProgramTest):
+    def test_fp32_takes_no_opt_level(self):
+        for precision in ("fp32", "tf32"):
+            flags = ["policy", "--precision", precision, "--opt-level", "O2"]
+            self.assert_refused(flags, "choose bf16 or fp16", program="bin/mantissa")
+
     def test_bench_prints_one_json_object(self):
         flags = "bench --workload lenet-b4 --precision fp16 --device cpu --threads 1 --seconds 0.05 --json"
         result = json.loads(self.run_program("bin/mantissa", *flags.split()).stdout)

@@ -76,7 +76,7 @@ class TrainBart(ProgramTest):
     def test_it_can_be_tuned_and_compared(self):
         model = ["--model", "bart", *FLAGS]
         output = self.run_program("bin/mantissa", "tune", *model, "--precision", "fp8", "--batches", 1).stdout
-        self.assertRegex(output, r"model.decoder.layers.0.self_attn +[\d.]+% +[\d.]+ +(fp8|exempt)")
+        self.assertRegex(output, r"model.decoder.layers.0.self_attn.q_proj +[\d.]+% +[\d.]+ +(fp8|exempt)")
         flags = ["tuned.json", "--epochs", 1, "--seeds", 1, "--stats-every", 5]
         self.assertIn(
             "mean test_token_accuracy", self.run_program("bin/mantissa", "compare", *model, *flags).stdout

@@ -35,9 +35,9 @@ TEST_CASE("the ops that autocast narrows or widens are the documented ones") {
   std::map<PrecisionClass, std::set<std::string>> names;
   for (const OpDef* op : registered_ops()) names[op->precision()].emplace(op->name());
   CHECK(names[PrecisionClass::lower] == std::set<std::string>{"attention", "conv2d", "linear", "matmul"});
-  CHECK(names[PrecisionClass::fp32] == std::set<std::string>{"cross_entropy", "exp", "layer_norm", "log",
-                                                             "log_softmax", "mean", "mse_loss", "nll_loss",
-                                                             "norm", "pow", "softmax", "sum", "var"});
+  CHECK(names[PrecisionClass::fp32] ==
+        std::set<std::string>{"cross_entropy", "exp", "layer_norm", "log", "log_softmax", "mean", "mse_loss",
+                              "nll_loss", "norm", "pow", "sigmoid", "softmax", "sum", "var"});
 }
 
 TEST_CASE("observers see each op once, and not what they run themselves") {

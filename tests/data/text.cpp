@@ -68,7 +68,7 @@ TEST_CASE("a learnt vocabulary gives text back, also from its file") {
   const TemporaryFolder folder;
   folder.write(learnt->file_name(), learnt->file_contents());
   CHECK(data::load_tokenizer(folder.path())->decode(tokens) == "17 größer larger");
-  check_error<InputError>([] { data::train_tokenizer(numbered_pairs(50), 8); }, "raise --vocab-size");
+  check_error<InputError>([] { data::train_tokenizer(numbered_pairs(50), 8); }, "raise its size");
 }
 
 TEST_CASE("a published vocabulary merges bytes in the order of its rules") {

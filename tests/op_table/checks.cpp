@@ -272,6 +272,9 @@ TEST_CASE("integers give the reference's values, or are refused") {
       if (c.result == Result::floating_only) {
         check_error([&] { c.run(laid_out(c, inputs, dtype, Layout::row_major)); },
                     concat(c.op, ": needs floating tensors, but got ", dtype));
+      } else if (const Tensors given = laid_out(c, inputs, dtype, Layout::row_major);
+                 dtype == DType::boolean && (c.op == "neg" || (c.op == "sub" && given.size() == 2))) {
+        check_error([&] { c.run(given); }, "negative");
       } else {
         check_forward(c, dtype, inputs, c.reference(inputs));
       }

@@ -1,9 +1,13 @@
 #include "support/checks.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cmath>
 #include <cstdlib>
 #include <fstream>
 
+#include "mantissa/core/file.h"
 #include "mantissa/ops/runtime.h"
 
 namespace mantissa::test {
@@ -27,6 +31,21 @@ double largest_difference(const Tensor& a, const Tensor& b) {
     if (!(difference <= largest)) largest = difference;
   }
   return largest;
+}
+
+std::string standard_error_of(const std::function<void()>& action) {
+  const TemporaryFolder folder;
+  const std::filesystem::path file = folder.write("stderr", "");
+  const auto redirect = [](const int* descriptor) {
+    dup2(*descriptor, STDERR_FILENO);
+    close(*descriptor);
+  };
+  int outer = dup(STDERR_FILENO);
+  const std::unique_ptr<int, decltype(redirect)> restores(&outer, redirect);
+  const int capture = open(file.c_str(), O_WRONLY);
+  redirect(&capture);
+  action();
+  return read_text_file(file, 1 << 20);
 }
 
 TemporaryFolder::TemporaryFolder() {

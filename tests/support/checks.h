@@ -53,6 +53,9 @@ void check_error(const std::function<void()>& action, const std::string& expecte
   CHECK(message.find(expected) != std::string::npos);
 }
 
+/// What `action` writes to standard error.
+std::string standard_error_of(const std::function<void()>& action);
+
 class TemporaryFolder {
  public:
   TemporaryFolder();

@@ -14,6 +14,11 @@ struct OneWeight : nn::Module<OneWeight> {
   Parameter& w;
 };
 
+/// A module whose forward pass is any function.
+struct Lambda : nn::Module<Lambda> {
+  static Tensor forward(const std::function<Tensor()>& work) { return work(); }
+};
+
 /// 4 features to 3 logits, through a nested block.
 struct SmallNet : nn::Module<SmallNet> {
   struct Block : nn::Module<Block> {

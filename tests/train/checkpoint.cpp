@@ -66,7 +66,7 @@ TEST_CASE("a checkpoint that does not belong is refused, and changes nothing") {
 
   nn::save_weights(SmallNet(), path);
   refuses("it is not a checkpoint");
-  nn::save_safetensors(path, {.metadata = {{"mantissa_checkpoint", "2"}}});
+  nn::save_safetensors(path, {.metadata = {{"mantissa_checkpoint", concat(train::checkpoint_version + 1)}}});
   refuses("needs a newer mantissa");
   CHECK(differing(before, session.trainer.state()) == "");
 }

@@ -23,6 +23,8 @@ TEST_CASE("no other choice of layers keeps more arithmetic narrow within the bud
   const Tensor inputs = here(randn({32, 4})), targets = here(randint(0, 3, {32}));
   const auto loss = [&](int64_t /*batch*/) { return cross_entropy(net(inputs), targets); };
   const auto gradients_under = [&](const Policy& policy) {
+    // Each measurement rounds with the same random bits, as tune()'s do.
+    const RandomReplay same_bits;
     net.zero_grad();
     Tape tape;
     const amp::Autocast autocast(policy, net);

@@ -4,16 +4,20 @@
 
 #include <algorithm>
 
+#include "migration.h"
+
 #include "mantissa/core/random.h"
 #include "mantissa/data/checksum.h"
 #include "mantissa/nn/safetensors.h"
 #include "mantissa/nn/state.h"
+#include "mantissa/ops/creation.h"
 
 namespace mantissa::train {
 namespace {
 
 constexpr const char* checksum_key = "checksum";
 constexpr const char* rates_key = "learning_rates";
+constexpr const char* stateless_key = "without_optimizer_state";
 constexpr std::string_view trainer_prefix = "trainer.";
 constexpr std::string_view files_prefix = "files.";
 constexpr std::string_view settings_prefix = "settings.";
@@ -35,9 +39,9 @@ TensorMap tensors_of(const Trainer& trainer, const TensorMap& extra) {
 template <class Map>
 Map part_under(std::string_view prefix, const Map& all) {
   Map part;
-  for (const auto& [name, value] : all) {
-    if (name.starts_with(prefix)) part[name.substr(prefix.size())] = value;
-  }
+  for (auto entry = all.lower_bound(std::string(prefix));
+       entry != all.end() && entry->first.starts_with(prefix); ++entry)
+    part[entry->first.substr(prefix.size())] = entry->second;
   return part;
 }
 
@@ -61,11 +65,13 @@ Settings setup_of(const Trainer& trainer) {
                                   scaling.backoff_factor, " on overflow")}};
 }
 
-void check_version(const Settings& metadata) {
+int version_of(const Settings& metadata) {
   const auto version = metadata.find(nn::checkpoint_key);
   if (version == metadata.end()) throw InputError("it is not a checkpoint");
-  if (version->second != concat(checkpoint_version))
-    throw InputError("its format is version ", in_quotes(version->second), ", which needs a newer mantissa");
+  for (int known = 1; known <= checkpoint_version; ++known) {
+    if (version->second == concat(known)) return known;
+  }
+  throw InputError("its format is version ", in_quotes(version->second), ", which needs a newer mantissa");
 }
 
 /// A policy is too long to show twice, so its parts are compared.
@@ -95,7 +101,10 @@ void refuse_conflicts(const Settings& saved, const Settings& current) {
 }
 
 void check_settings(const Settings& metadata, const Trainer& trainer, const Settings& settings) {
-  const Settings saved_setup = with_policy_in_parts(part_under(trainer_prefix, metadata));
+  Settings saved_setup = part_under(trainer_prefix, metadata);
+  if (version_of(metadata) == 1)
+    saved_setup["policy"] = policy_after_version_1(saved_setup["policy"], trainer.policy());
+  saved_setup = with_policy_in_parts(saved_setup);
   const Settings setup = with_policy_in_parts(setup_of(trainer));
   // The caller's settings decide most of the trainer's, which would only say the same again.
   Settings saved = part_under(settings_prefix, metadata), current = settings;
@@ -119,12 +128,27 @@ std::vector<double> saved_rates(const Settings& metadata, size_t groups) {
   return rates.get<std::vector<double>>();
 }
 
+/// The parameters that were frozen, and had never been updated.
+std::vector<std::string> stateless_parameters(const Settings& metadata) try {
+  const auto text = metadata.find(stateless_key);
+  return nlohmann::json::parse(text != metadata.end() ? text->second : "[]");
+} catch (const nlohmann::json::exception&) {
+  throw InputError("its ", stateless_key, " is not a list of names");
+}
+
 void restore(const nn::Safetensors& file, Trainer& trainer, const TensorMap& extra) {
   const std::vector<double> rates = saved_rates(file.metadata, trainer.optimizer().base_rates().size());
   TensorMap values = file.tensors;
   std::erase_if(values, [](const auto& entry) { return entry.first.starts_with(files_prefix); });
-  // Which histories there are is known only from the file, so they are loaded beside the trainer's own.
+  const std::vector<std::string> stateless = stateless_parameters(file.metadata);
+  trainer.optimizer().make_state(trainer.model(), stateless);
   TensorMap destinations = tensors_of(trainer, extra);
+  for (const std::string& name : stateless) {
+    const std::string prefix = concat("optimizer.", name, ".");
+    for (const auto& [part, tensor] : part_under(prefix, destinations))
+      values.try_emplace(prefix + part, zeros_like(tensor));
+  }
+  // Which histories there are is known only from the file, so they are loaded beside the trainer's own.
   std::erase_if(destinations, [](const auto& entry) { return entry.first.starts_with(rounding_prefix); });
   std::optional<amp::RoundingState> rounding;
   if (const amp::Recipe* recipe = trainer.policy().recipe()) {
@@ -137,7 +161,7 @@ void restore(const nn::Safetensors& file, Trainer& trainer, const TensorMap& ext
       throw InputError("it is damaged: its tensors do not match its checksum");
   });
 
-  if (rounding) trainer.rounding_state()->take(*rounding);
+  if (rounding) trainer.rounding_state()->take(*rounding, trainer.model().parameters());
   for (size_t group = 0; group < rates.size(); ++group) trainer.optimizer().set_lr(rates[group], group);
   RandomState random{.seed = static_cast<uint64_t>(destinations.at(seed_name).item<int64_t>())};
   std::ranges::copy(destinations.at(drawn_name).to_vector<int64_t>(), random.blocks_drawn.begin());
@@ -158,9 +182,11 @@ void save_checkpoint(const std::filesystem::path& path, const Trainer& trainer, 
   for (const auto& [name, contents] : files)
     file.tensors[concat(files_prefix, name)] =
         Tensor::from(std::vector<uint8_t>(contents.begin(), contents.end()));
-  file.metadata = {{nn::checkpoint_key, concat(checkpoint_version)},
-                   {checksum_key, checksum_of(file.tensors)},
-                   {rates_key, nlohmann::json(trainer.optimizer().base_rates()).dump()}};
+  file.metadata = {
+      {nn::checkpoint_key, concat(checkpoint_version)},
+      {checksum_key, checksum_of(file.tensors)},
+      {rates_key, nlohmann::json(trainer.optimizer().base_rates()).dump()},
+      {stateless_key, nlohmann::json(trainer.optimizer().without_state(trainer.model())).dump()}};
   for (const auto& [name, value] : settings) file.metadata[concat(settings_prefix, name)] = value;
   for (const auto& [name, value] : setup_of(trainer)) file.metadata[concat(trainer_prefix, name)] = value;
   nn::save_safetensors(path, file);
@@ -170,9 +196,12 @@ void load_checkpoint(const std::filesystem::path& path, Trainer& trainer, const 
                      const TensorMap& extra) {
   const nn::Safetensors file = nn::load_safetensors(path);
   try {
-    check_version(file.metadata);
+    const int version = version_of(file.metadata);
     check_settings(file.metadata, trainer, as_stored(settings));
     restore(file, trainer, extra);
+    if (version == 1)
+      trainer.observe_next_step(
+          corrections_since_version_1(file.metadata.at(concat(trainer_prefix, "policy")), trainer));
   } catch (const InputError& error) {
     throw InputError("cannot resume from ", path, ": ", error.what());
   }
@@ -181,7 +210,7 @@ void load_checkpoint(const std::filesystem::path& path, Trainer& trainer, const 
 CheckpointInfo inspect_checkpoint(const std::filesystem::path& path) {
   const nn::Safetensors file = nn::load_safetensors(path, files_prefix);
   try {
-    check_version(file.metadata);
+    version_of(file.metadata);
   } catch (const InputError& error) {
     throw InputError("cannot use ", path, ": ", error.what());
   }

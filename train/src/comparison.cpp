@@ -11,6 +11,7 @@
 #include "run_files.h"
 
 #include "mantissa/core/file.h"
+#include "mantissa/core/messages.h"
 #include "mantissa/train/report.h"
 
 namespace mantissa::train {
@@ -43,7 +44,8 @@ void check_comparison(const ComparisonOptions& options) {
   if (options.candidates.size() < 2 || options.seeds.empty())
     throw InputError("a comparison needs a baseline, another precision, and a seed");
   if (fs::exists(options.folder / metrics_file))
-    throw InputError(options.folder, " is the folder of a single run; choose another --out");
+    throw InputError(options.folder, " is the folder of a single run; choose another ",
+                     OptionName::run_folder);
   const bool is_new = options.earlier_run == EarlierRun::refuse;
   std::set<fs::path> folders;
   for (const uint64_t seed : options.seeds) {
@@ -52,15 +54,15 @@ void check_comparison(const ComparisonOptions& options) {
       if (!folders.insert(folder).second)
         throw InputError(in_quotes(candidate.name), " is in the comparison twice, or a name much like it is");
       if (is_new && fs::exists(folder / checkpoint_file))
-        throw InputError(options.folder,
-                         " already holds a comparison; go on with --resume, replace it with --overwrite, or "
-                         "choose another --out");
+        throw InputError(options.folder, " already holds a comparison; go on with ", OptionName::resume,
+                         ", replace it with ", OptionName::overwrite, ", or choose another ",
+                         OptionName::run_folder);
     }
   }
   for (const char* name : {comparison_file, report_file}) {
     if (is_new && fs::exists(options.folder / name))
-      throw InputError(options.folder / name,
-                       " would be replaced; allow that with --overwrite, or choose another --out");
+      throw InputError(options.folder / name, " would be replaced; allow that with ", OptionName::overwrite,
+                       ", or choose another ", OptionName::run_folder);
   }
 }
 

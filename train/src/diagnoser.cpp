@@ -40,15 +40,17 @@ class Diagnoser {
  private:
   std::optional<Fault> fault_under(const Policy& policy, double loss_scale) const {
     const amp::ResolvedPolicy resolved(policy, trainer_.model());
-    if (resolved.rounding_state() != nullptr) resolved.rounding_state()->take(*trainer_.rounding_state());
+    if (resolved.rounding_state() != nullptr) resolved.rounding_state()->take(*trainer_.rounding_state(), {});
     std::optional<Fault> fault;
-    replay(trainer_.model(), [&] {
-      set_random_state(start_.random);
-      const amp::Autocast autocast(resolved);
-      for (const WeightedLoss& part : start_.losses) {
-        if (!fault) fault = amp::find_fault(part.loss, loss_scale * part.weight);
-      }
-    });
+    replay(
+        trainer_.model(),
+        [&] {
+          const amp::Autocast autocast(resolved);
+          for (const WeightedLoss& part : start_.losses) {
+            if (!fault) fault = amp::find_fault(part.loss, loss_scale * part.weight);
+          }
+        },
+        start_.draws);
     return fault;
   }
 

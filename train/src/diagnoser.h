@@ -8,7 +8,7 @@ namespace mantissa::train {
 /// What a step started from, other than the model.
 struct StepStart {
   std::span<const WeightedLoss> losses;
-  RandomState random;
+  RandomDraws draws;
   double loss_scale;
   /// By parameter name, the largest magnitude before the trainer's first step.
   const TensorMap& first_amax;

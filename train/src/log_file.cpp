@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "mantissa/core/error.h"
+#include "mantissa/core/messages.h"
 
 namespace mantissa::train {
 
@@ -14,12 +15,13 @@ LogFile::LogFile(std::filesystem::path path)
   if (descriptor_ < 0) {
     if (errno == ENOSPC || errno == EDQUOT) fail(errno);
     throw InputError("cannot write ", path_, ": ", std::generic_category().message(errno),
-                     "; choose another --out");
+                     "; choose another ", OptionName::run_folder);
   }
   // A file system that has no locks fails otherwise, and is used without one.
   if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     close(descriptor_);
-    throw InputError(path_.parent_path(), " is in use by another run; let that end, or choose another --out");
+    throw InputError(path_.parent_path(), " is in use by another run; let that end, or choose another ",
+                     OptionName::run_folder);
   }
 }
 

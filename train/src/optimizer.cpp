@@ -5,8 +5,8 @@
 #include <unordered_set>
 
 #include "mantissa/core/error.h"
-#include "mantissa/ops/creation.h"
 #include "mantissa/ops/elementwise.h"
+#include "mantissa/ops/reduce.h"
 
 namespace mantissa::train {
 namespace {
@@ -42,11 +42,8 @@ Device device_of(const std::vector<ParameterGroup>& groups) {
   for (const ParameterGroup& group : groups) {
     if (!group.parameters.empty()) return group.parameters.front().device();
   }
-  throw Error("an optimiser needs at least one parameter");
-}
-
-Tensor zero_moment(const Parameter& parameter) {
-  return zeros_like(Tensor::empty_like(parameter, DType::f32));
+  throw Error(
+      "an optimiser needs at least one parameter; a model lists only those from add() and add_parameter()");
 }
 
 }  // namespace
@@ -61,7 +58,7 @@ Optimizer::Optimizer(const std::vector<ParameterGroup>& groups, const ops::Updat
     Group& group = groups_.emplace_back(Group{rule_for(given, defaults), orthogonalization, factors});
     std::unordered_set<const void*> seen;
     for (const Parameter& parameter : given.parameters) {
-      if (seen.insert(&parameter.state()).second) group.slots.push_back(make_slot(parameter, group.rule));
+      if (seen.insert(&parameter.state()).second) group.slots.push_back({parameter});
     }
   }
   refuse_parameters_in_two_groups();
@@ -75,6 +72,7 @@ Optimizer::Optimizer(const std::vector<const Optimizer*>& parts)
   for (const Optimizer* part : parts) {
     if (part->device() != device_ || part->updates() != 0)
       throw Error("Combined: its optimisers must be on one device, and must not have taken a step");
+    chosen_at_ = std::min(chosen_at_, part->chosen_at_);
     groups_.insert(groups_.end(), part->groups_.begin(), part->groups_.end());
   }
   refuse_parameters_in_two_groups();
@@ -92,15 +90,16 @@ void Optimizer::refuse_parameters_in_two_groups() const {
   }
 }
 
-Optimizer::Slot Optimizer::make_slot(const Parameter& parameter, const ops::UpdateRule& rule) {
-  if (rule.kind != Kind::adamw) return {parameter, rule.momentum != 0 ? zero_moment(parameter) : Tensor()};
-  return {parameter, zero_moment(parameter), zero_moment(parameter),
-          ops::integer_scalar(0, parameter.device())};
-}
-
 void Optimizer::zero_grad() {
   for (Group& group : groups_) {
     for (Slot& slot : group.slots) slot.parameter.zero_grad();
+  }
+}
+
+void Optimizer::keep_grad() {
+  for (Parameter& parameter : parameters()) {
+    if (const ScaledGradient gradient = parameter.unspent_grad(); gradient.values.defined())
+      parameter.adopt_grad(gradient);
   }
 }
 
@@ -116,9 +115,20 @@ double Optimizer::lr(size_t group) const {
   return groups_[group].rule.rate * factors.as_strided({}, {}, position).item();
 }
 
+double Optimizer::share_of_peak_lr() const {
+  double share = 1;
+  for (size_t i = 0; i < groups_.size(); ++i) {
+    const Tensor peak = ops::reduce(ops::Reducer::max, groups_[i].rate_factors, {0}, DType::f32);
+    const double highest = std::max(groups_[i].rule.rate, groups_[i].highest_rate) * peak.item();
+    share = std::min(share, highest > 0 ? lr(i) / highest : 0);
+  }
+  return share;
+}
+
 void Optimizer::set_lr(double lr, size_t group) {
   check_group(group);
   check_not_negative("learning rate", lr);
+  groups_[group].highest_rate = std::max(groups_[group].highest_rate, groups_[group].rule.rate);
   groups_[group].rule.rate = lr;
 }
 
@@ -158,29 +168,6 @@ std::string Optimizer::describe() const {
           concat(", orthogonalised in ", muon->iterations, muon->renormalizes ? ", renormalised" : "");
   }
   return join(rules, " | ");
-}
-
-TensorMap Optimizer::state(const nn::ModuleBase& model) const {
-  std::unordered_map<const void*, std::string> names;
-  for (const auto& [name, parameter] : model.named_parameters()) names.try_emplace(&parameter.state(), name);
-
-  TensorMap state{{"updates", updates_}};
-  for (const Group& group : groups_) {
-    for (const Slot& slot : group.slots) {
-      const auto name = names.find(&slot.parameter.state());
-      if (name == names.end()) {
-        throw Error("cannot name the optimiser's state: its parameter of shape ", slot.parameter.shape(),
-                    " is not in the model");
-      }
-      const auto put = [&](const char* suffix, const Tensor& tensor) {
-        if (tensor.defined()) state[child_path(name->second, suffix)] = tensor;
-      };
-      put(group.rule.kind != Kind::adamw ? "momentum_buffer" : "exp_avg", slot.first_moment);
-      put("exp_avg_sq", slot.second_moment);
-      put("step", slot.update_count);
-    }
-  }
-  return state;
 }
 
 Sgd::Sgd(const std::vector<ParameterGroup>& groups, const SgdOptions& options)

@@ -4,32 +4,21 @@
 #include "mantissa/autograd/tape.h"
 #include "mantissa/core/random.h"
 #include "mantissa/ops/creation.h"
-#include "mantissa/ops/elementwise.h"
 
 namespace mantissa::train {
 
-BufferSnapshot::BufferSnapshot(const nn::ModuleBase& model) : model_(model), before_(model.named_buffers()) {
-  for (auto& [name, buffer] : before_) buffer = ops::clone(buffer);
-}
-
-void BufferSnapshot::restore_unless(const Tensor& keep) const {
-  for (const auto& [name, buffer] : model_.named_buffers())
-    ops::map_into(ops::Formula::where, buffer, keep, buffer, before_.at(name));
-}
-
-void BufferSnapshot::restore() const {
-  for (const auto& [name, buffer] : model_.named_buffers()) ops::copy(before_.at(name), buffer);
-}
-
-void replay(nn::ModuleBase& model, const std::function<void()>& passes) {
+void replay(nn::ModuleBase& model, const std::function<void()>& passes, const RandomDraws& draws) {
   const Unobserved hidden;
-  const BufferSnapshot buffers(model);
-  const RandomState random = random_state();
+  const RandomReplay own_streams(draws);
+  // It is never used, but as an outer tape it learns of every model that the passes call.
+  const Tape witness;
+  Journal& journal = witness.journal();
+  model.keep_buffers(journal);
   const auto undo = [&] {
-    set_random_state(random);
     model.zero_grad();
-    buffers.restore();
+    journal.discard_step();
   };
+  const NoGrad paused;
   model.zero_grad();
   try {
     passes();

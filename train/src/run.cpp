@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "diagnoser.h"
+#include "ranks/shared_step.h"
 #include "replay.h"
 #include "watched_steps.h"
 
@@ -53,6 +54,7 @@ class RunLoop {
     std::optional<InterruptionGuard> guard;
     if (options_.stops_on_signals) guard.emplace();
     require_first_ranks_settings(options_.settings, trainer_);
+    trainer_.model().require_listed_layers();
     on_any_rank(ranks().is_first() && folder_.has_checkpoint_to_resume()) ? resume() : begin();
     refresh_progress();
     listener_.on_start(progress_);
@@ -111,7 +113,7 @@ class RunLoop {
     // Looking at a GPU's figures makes it wait for the host, so that is done only when they are needed.
     if (logs || owes_checkpoint_ || is_stopping || is_last || window_loss_.device() == Device::cpu) {
       refresh_progress();
-      judge(step, is_last);
+      act_on_verdict(is_last);
     }
     progress_.seconds = seconds_so_far();
     listener_.on_step(progress_);
@@ -130,22 +132,17 @@ class RunLoop {
     return at_epoch_end() ? std::optional(evaluate()) : std::nullopt;
   }
 
-  void judge(const StepResult& step, bool is_last) {
-    // A run that ends in so many would have failed had it been longer.
-    constexpr int64_t fatal_last_streak = 5;
-    const amp::LossScaler& scaler = trainer_.scaler();
-    const bool is_incurable = step.skipped() && (!std::isfinite(step.loss()) || scaler.futile_skips() > 0);
-    incurable_streak_ = is_incurable ? std::max(incurable_streak_ + 1, scaler.futile_skips()) : 0;
-    if (!is_incurable && std::exchange(previous_saved_step_, {})) folder_.drop_previous_checkpoint();
+  void act_on_verdict(bool is_last) {
+    amp::LossScaler& scaler = trainer_.scaler();
+    incurable_streak_ = scaler.incurable_skips();
+    if (incurable_streak_ == 0 && std::exchange(previous_saved_step_, {})) folder_.drop_previous_checkpoint();
     scaler.check_progress();
-    if (!is_incurable) return;
-    if (!first_diagnosis_) {
+    if (incurable_streak_ > 0 && !first_diagnosis_) {
       first_diagnosis_ = trainer_.diagnose(loss_);
       folder_.write_diagnosis(progress_.steps, *first_diagnosis_);
       listener_.on_fault(progress_, *first_diagnosis_);
     }
-    if (is_last && (incurable_streak_ >= fatal_last_streak || trainer_.optimizer().updates() == 0))
-      throw DivergenceError("training diverged: the run ended with steps that no loss scale could save");
+    if (is_last) scaler.check_ending(trainer_.optimizer().updates());
   }
 
   /// A step counts if its gradients are finite, but a huge rate can still take a weight past every format.
@@ -159,9 +156,8 @@ class RunLoop {
   [[noreturn]] void report_divergence(const DivergenceError& error) {
     const amp::LossScaler& scaler = trainer_.scaler();
     const Diagnosis diagnosis = trainer_.diagnosis() ? *trainer_.diagnosis() : trainer_.diagnose(loss_);
-    const bool is_streak = scaler.futile_skips() >= scaler.scaling().max_futile_skips;
     const std::string text =
-        concat(is_streak ? scaler.describe_skips() : error.what(), ". ", to_string(diagnosis));
+        concat(scaler.has_diverged() ? scaler.describe_skips() : error.what(), ". ", to_string(diagnosis));
     if (previous_saved_step_) {
       folder_.restore_previous_checkpoint();
       saved_step_ = previous_saved_step_;
@@ -200,7 +196,13 @@ class RunLoop {
   Metrics evaluate() {
     const amp::Autocast autocast = trainer_.autocast();
     const nn::EvalMode evaluating(trainer_.model());
+    amp::RoundingState* rounding = ranks().count > 1 ? trainer_.rounding_state() : nullptr;
+    const Device device = trainer_.optimizer().device();
+    const Tensor earlier_saturations =
+        rounding != nullptr ? ops::clone(rounding->saturation_counter(device)) : Tensor();
     Metrics metrics = progress_.steps >= progress_.total_steps ? task_.evaluate_finally() : task_.evaluate();
+    if (rounding != nullptr)
+      add_others_saturations(rounding->saturation_counter(device), earlier_saturations);
     folder_.log(progress_, metrics);
     listener_.on_evaluation(progress_, metrics);
     return metrics;
@@ -244,8 +246,8 @@ class RunLoop {
     if (folder_.replaces_results() && progress_.total_steps > 0) {
       replay(trainer_.model(), [&] {
         task_.select_batch(0, 0);
-        const amp::Autocast autocast = trainer_.autocast();
-        const NoGrad no_grad;
+        const amp::ResolvedPolicy without_traces(trainer_.policy(), trainer_.model());
+        const amp::Autocast autocast(without_traces);
         task_.loss();
       });
     }

@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "mantissa/core/file.h"
+#include "mantissa/core/messages.h"
 #include "mantissa/nn/state.h"
 #include "mantissa/train/report.h"
 
@@ -55,13 +56,12 @@ void RunFolder::check_earlier_run() const {
       holding == Holding::early_try)
     return;
   if (options_.earlier_run == EarlierRun::resume && (holding == Holding::results || !metrics_)) {
-    throw InputError("cannot resume: there is no ", checkpoint_path(),
-                     "; name the run's folder with --out, or start without --resume");
+    throw InputError("cannot resume: there is no ", checkpoint_path(), "; check the run's ",
+                     OptionName::run_folder, ", or start without ", OptionName::resume);
   }
   if (holding == Holding::results) {
-    throw InputError(
-        path_,
-        " already holds a run; go on with --resume, replace it with --overwrite, or choose another --out");
+    throw InputError(path_, " already holds a run; go on with ", OptionName::resume, ", replace it with ",
+                     OptionName::overwrite, ", or choose another ", OptionName::run_folder);
   }
   std::vector<std::string> names = options_.reserved_files;
   names.insert(names.end(), record_files.begin(), record_files.end());
@@ -71,7 +71,8 @@ void RunFolder::check_earlier_run() const {
   for (const std::string& name : names) {
     const fs::path file = path_ / name;
     if (fs::exists(file) && !(options_.files.contains(name) && has_contents(file, options_.files.at(name))))
-      throw InputError(file, " would be replaced; allow that with --overwrite, or choose another --out");
+      throw InputError(file, " would be replaced; allow that with ", OptionName::overwrite,
+                       ", or choose another ", OptionName::run_folder);
   }
 }
 

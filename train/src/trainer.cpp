@@ -8,6 +8,7 @@
 #include "diagnoser.h"
 #include "ranks/shared_step.h"
 #include "replay.h"
+#include "transaction.h"
 
 #include "mantissa/train/data_parallel.h"
 
@@ -41,16 +42,25 @@ Trainer::Trainer(nn::ModuleBase& model, Optimizer& optimizer, const amp::Policy&
       optimizer_(optimizer),
       policy_(policy, model),
       scaler_(scaling_for(policy, options), optimizer.device()),
-      step_options_{options.max_grad_norm, policy.recipe() != nullptr && policy.recipe()->stochastic_master},
+      step_options_{options.max_grad_norm},
       parameters_(all_parameters(model, optimizer)),
-      has_buffers_(!model.named_buffers().empty()),
       uses_graph_(options.graph),
       retries_overflow_(options.retry_overflow) {
   step_options_.check();
   join_ranks();
   if (ranks().count > 1) copy_first_rank(model, parameters_, optimizer.device());
-  if (policy_.weight_dtype(model))
-    model.set_dtype([&](const Scope& layer) { return policy_.weight_dtype(layer).value_or(DType::f32); });
+  model.set_dtype([&](const Scope& layer) { return policy_.weight_dtype(layer); });
+  for (const Parameter& parameter : parameters_)
+    stored_dtypes_.push_back(policy_.masters().are_narrow ? parameter.dtype() : DType::f32);
+  store_parameters();
+}
+
+/// Another trainer may have stored them otherwise.
+void Trainer::store_parameters() {
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    parameters_[i].set_dtype(stored_dtypes_[i]);
+    if (stored_dtypes_[i] != DType::f32) parameters_[i].mark_stored_for_policy();
+  }
 }
 
 StepResult Trainer::step(const std::function<Tensor()>& loss) {
@@ -70,23 +80,36 @@ StepResult Trainer::step(const std::vector<int64_t>& sizes, const std::function<
 }
 
 StepResult Trainer::take_step(Losses losses) {
-  if (!first_amax_) first_amax_ = largest_weights(model_);
-  last_random_ = random_state();
+  store_parameters();
+  if (!first_amax_) {
+    first_amax_ = largest_weights(model_);
+    // Made here, the moments leave the first step with the addresses that a GPU's graph will replay.
+    optimizer_.make_state(model_, optimizer_.without_state(model_));
+  }
+  const std::unique_ptr<Observer> observer = std::move(next_observer_);
+  std::optional<ObserverGuard> observing;
+  if (observer) observing.emplace(*observer);
+  last_draws_ = {};
+  const RandomRecorder recording(last_draws_);
+  const double rate_share = next_measure_ ? optimizer_.share_of_peak_lr() : 1;
   std::optional<amp::StatisticsCollector> collector;
   StepResult result = attempt(losses, collector);
   while (retries_overflow_ && result.skipped() && std::isfinite(result.loss()) &&
          scaler_.scale() < result.loss_scale()) {
     scaler_.count_as_retry();
-    set_random_state(last_random_);
+    const RandomReplay same_draws(last_draws_);
     result = attempt(losses, collector);
   }
-  if (std::exchange(next_measure_, {}))
+  if (std::exchange(next_measure_, {})) {
     statistics_ = collector->finish(policy(), result.loss_scale(), result.skipped());
+    statistics_.share_of_peak_lr = rate_share;
+  }
   // The error comes from the next step, whose batch may be a sound one. Asking a GPU would make it wait.
-  diagnosis_.reset();
-  if (optimizer_.device() == Device::cpu && result.skipped() &&
-      scaler_.futile_skips() == scaler_.scaling().max_futile_skips)
+  if (optimizer_.device() == Device::cpu && result.skipped() && scaler_.has_diverged()) {
     diagnosis_ = diagnose(losses);
+  } else {
+    diagnosis_.reset();
+  }
   return result;
 }
 
@@ -118,7 +141,7 @@ Diagnosis Trainer::diagnose(const std::function<Tensor()>& loss) const {
 }
 
 Diagnosis Trainer::diagnose(Losses losses) const {
-  return diagnose_step(*this, {losses, first_amax_ ? last_random_ : random_state(),
+  return diagnose_step(*this, {losses, first_amax_ ? last_draws_ : RandomDraws(),
                                last_scale_.value_or(scaler_.scale()), first_amax_.value_or(TensorMap())});
 }
 
@@ -127,31 +150,46 @@ StepResult Trainer::transact(Losses losses) {
   scaler_.discard_pending();
   StepResult result({}, {}, {});
   const auto work = [&] {
-    std::optional<BufferSnapshot> buffers;
-    if (has_buffers_) buffers.emplace(model_);
-    std::optional<SharedStep> shared;
-    if (ranks().count > 1) shared.emplace(*this, parameters_);
     try {
-      for (const WeightedLoss& part : losses) {
-        Tape tape;
-        const amp::Autocast autocast(policy_);
-        if (shared && &part == &losses.back()) {
-          shared->last_pass(tape, part, scaler_);
-        } else {
-          scaler_.backward(tape, part.loss(), part.weight);
-        }
-      }
+      run_passes(losses);
+      if (!has_reached_model_) refuse_wrong_model();
       result = optimizer_.step(scaler_, step_options_);
-      if (buffers) buffers->restore_unless(result.counted());
-      if (rounding_state() != nullptr) rounding_state()->end_step(result.counted());
     } catch (...) {
-      if (buffers) buffers->restore();
-      if (rounding_state() != nullptr) rounding_state()->discard_step();
+      Transaction::abandon(parameters_);
       throw;
     }
   };
   uses_graph_ ? run_as_graph(optimizer_.device(), work) : work();
   return result;
+}
+
+void Trainer::run_passes(Losses losses) {
+  std::optional<SharedStep> shared;
+  if (ranks().count > 1) shared.emplace(*this, parameters_);
+  for (const WeightedLoss& part : losses) {
+    Tape tape;
+    // The loss function need not call the model, or run an op under the policy, to depend on them.
+    model_.keep_buffers(tape.journal());
+    tape.journal().masters = policy_.masters();
+    const amp::Autocast autocast(policy_);
+    if (shared && &part == &losses.back()) {
+      shared->last_pass(tape, part, scaler_);
+    } else {
+      scaler_.backward(tape, part.loss(), part.weight);
+    }
+  }
+}
+
+/// Checkpoints would hold one model while another was trained.
+void Trainer::refuse_wrong_model() {
+  const std::vector<Parameter> own = model_.parameters();
+  const auto takes_part = [](const Parameter& p) { return p.is_held() || p.unspent_grad().values.defined(); };
+  if (std::ranges::any_of(own, &Parameter::requires_grad) && std::ranges::none_of(own, takes_part)) {
+    throw Error(
+        "step: the trainer's model is in neither its optimiser nor its loss; give the trainer the model that "
+        "the optimiser was made from");
+  }
+  has_reached_model_ = true;
 }
 
 TensorMap Trainer::state() const {

@@ -60,7 +60,12 @@ class Binary final : public Op {
  public:
   explicit Binary(const BinaryRule& rule) : Op(rule.def), rule_(rule) {}
 
-  void validate(Inputs inputs) override { detail::broadcast_shape(name(), inputs); }
+  void validate(Inputs inputs) override {
+    detail::broadcast_shape(name(), inputs);
+    if (&rule_ == &sub_rule && promote(inputs[0].dtype(), inputs[1].dtype()) == DType::boolean)
+      throw Error(
+          "sub: the difference of two bools may be negative, which bool cannot hold; cast() one to a number");
+  }
 
   Tensor forward(Forward& call) override {
     const auto is_read = [&](char input) {

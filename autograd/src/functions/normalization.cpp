@@ -2,6 +2,7 @@
 
 #include "families.h"
 
+#include "mantissa/autograd/journal.h"
 #include "mantissa/autograd/parameter.h"
 #include "mantissa/core/view.h"
 #include "mantissa/ops/creation.h"
@@ -178,6 +179,10 @@ Tensor layer_norm(const Tensor& x, const Shape& shape, const Tensor& weight, con
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
                   const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
+  for (const Tensor* running : {&running_mean, &running_var}) {
+    if (options.training && running->defined())
+      Journal::for_each_open([&](Journal& pass) { pass.keep(*running); });
+  }
   return dispatch(std::make_unique<BatchNorm>(options), {x, weight, bias, running_mean, running_var});
 }
 

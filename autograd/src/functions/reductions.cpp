@@ -137,6 +137,8 @@ class Variance final : public ReductionOp {
     // Two passes: the mean of squares less the squared mean would cancel.
     const Tensor centred =
         ops::map(Formula::sub, DType::f32, call.input(0), reduce(Reducer::mean, call.input(0)));
+    // That mean was rounded, by much of the spread if it is far from zero.
+    ops::map_into(Formula::sub, centred, centred, reduce(Reducer::mean, centred));
     call.save({centred});
     return divided(sum_of_squares(centred), degrees_of_freedom(), call.dtype());
   }

@@ -38,7 +38,7 @@ constexpr UnaryRule sqrt_rule{
 constexpr UnaryRule tanh_rule{
     {"tanh", as_is, {activation}, floats_integers}, Formula::tanh, Formula::tanh_grad, Reads::input};
 constexpr UnaryRule sigmoid_rule{
-    {"sigmoid", as_is, {activation}, floats_integers}, Formula::sigmoid, Formula::sigmoid_grad, Reads::input};
+    {"sigmoid", fp32, {activation}, floats_integers}, Formula::sigmoid, Formula::sigmoid_grad, Reads::input};
 constexpr UnaryRule gelu_rule{
     {"gelu", as_is, {activation}, floats_integers}, Formula::gelu, Formula::gelu_grad, Reads::input};
 
@@ -70,7 +70,12 @@ detail::OpList detail::unary_ops() {
           &sqrt_rule.def, &tanh_rule.def, &sigmoid_rule.def, &gelu_rule.def};
 }
 
-Tensor neg(const Tensor& x) { return unary(neg_rule, x); }
+Tensor neg(const Tensor& x) {
+  if (x.dtype() == DType::boolean)
+    throw Error("neg: bool has no negative values; cast() it to a number, or use logical_not()");
+  return unary(neg_rule, x);
+}
+
 Tensor abs(const Tensor& x) { return unary(abs_rule, x); }
 Tensor relu(const Tensor& x) { return unary(relu_rule, x); }
 Tensor exp(const Tensor& x) { return unary(exp_rule, x); }

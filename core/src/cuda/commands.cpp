@@ -5,6 +5,8 @@
 
 #include "cuda/status.h"
 
+#include "mantissa/core/messages.h"
+
 namespace mantissa::detail {
 namespace {
 
@@ -49,7 +51,7 @@ GraphCache::Graph GraphCache::capture(const CommandList& commands, cudaStream_t 
   cudaGraph_t captured = nullptr;
   const cudaError_t ended = cudaStreamEndCapture(stream, &captured);
   const std::unique_ptr<CUgraph_st, cudaError_t (*)(cudaGraph_t)> owner(captured, cudaGraphDestroy);
-  check(ended, "capture the step as a graph (--no-graph runs without one)");
+  check(ended, concat("capture the step as a graph (", OptionName::no_graph, " runs without one)"));
   if (failure) std::rethrow_exception(failure);
   cudaGraphExec_t graph = nullptr;
   check(cudaGraphInstantiateWithFlags(&graph, captured, 0), "build the step's graph");

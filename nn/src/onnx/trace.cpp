@@ -14,7 +14,9 @@ class Recorder final : public Observer {
  public:
   explicit Recorder(Trace& trace) : trace_(trace) {}
 
-  size_t add(const Tensor& tensor) {
+  /// Only ops may read a value that `varies` with the model's inputs.
+  size_t add(const Tensor& tensor, bool varies) {
+    if (varies) tensor.state().storage->was_read = was_read_;
     trace_.values.push_back(tensor);
     return places_[&tensor.state()] = trace_.values.size() - 1;
   }
@@ -24,14 +26,34 @@ class Recorder final : public Observer {
     if (const auto known = places_.find(&tensor.state()); known != places_.end()) return known->second;
     for (size_t place = 0; place < trace_.values.size(); ++place) {
       const Tensor& value = trace_.values[place];
-      if (value.bytes() == tensor.bytes() && value.shape() == tensor.shape() &&
-          value.strides() == tensor.strides())
+      if (value.shares_storage_with(tensor) && value.state().offset == tensor.state().offset &&
+          value.shape() == tensor.shape() && value.strides() == tensor.strides())
         return place;
     }
-    return add(tensor);
+    if (is_varying(tensor)) refuse_read();
+    return add(tensor, /*varies=*/false);
   }
 
+  void refuse_any_read() const {
+    if (*was_read_) refuse_read();
+  }
+
+ private:
+  bool is_varying(const Tensor& tensor) const {
+    return tensor.defined() && tensor.state().storage->was_read == was_read_;
+  }
+
+  [[noreturn]] void refuse_read() const {
+    throw Error(
+        "export_onnx: ", trace_.ops.empty() ? "before its first op" : "after " + trace_.ops.back().describe(),
+        ", the model reads values that depend on its input, as with item() or to_vector(), and the file "
+        "would keep the example's; compute with tensors instead, and branch with where()");
+  }
+
+  void before_op(const OpDef& /*op*/) override { refuse_any_read(); }
+
   void after_forward(const OpEvent& event) override {
+    *was_read_ = false;
     TracedOp op{.name = std::string(event.op.name()),
                 .layer = event.scope != nullptr ? event.scope->path() : "",
                 .attributes = event.call.attributes()};
@@ -42,12 +64,14 @@ class Recorder final : public Observer {
       op.inputs.push_back(is_present ? std::optional(place_of(event.given_inputs[i])) : std::nullopt);
       op.input_dtypes.push_back(is_present ? event.inputs[i].dtype() : DType::f32);
     }
-    op.output = add(event.output);
+    op.output =
+        add(event.output,
+            std::ranges::any_of(event.given_inputs, [&](const Tensor& input) { return is_varying(input); }));
     trace_.ops.push_back(std::move(op));
   }
 
- private:
   Trace& trace_;
+  std::shared_ptr<std::atomic<bool>> was_read_ = std::make_shared<std::atomic<bool>>(false);
   std::unordered_map<const void*, size_t> places_;
 };
 
@@ -72,11 +96,13 @@ Trace trace_at(const std::vector<int64_t>& sizes, const std::vector<Traces::Axis
     for (const auto& [axis, name] : input.dynamic_axes)
       example = resized(example, resolve_axis("export_onnx", axis, example.rank()),
                         sizes[std::ranges::find(axes, name, &Traces::Axis::name) - axes.begin()]);
-    recorder.add(example);
+    recorder.add(example, /*varies=*/true);
   }
+  const Unobserved hidden;
   const ObserverGuard observing(recorder);
   for (const Tensor& output : forward(std::vector(trace.values)))
     trace.outputs.push_back(recorder.place_of(output));
+  recorder.refuse_any_read();
   return trace;
 }
 

@@ -43,6 +43,8 @@ Layout layout_of(const Tensor& tensor) {
 dnnl::primitive_attr attributes() {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  // Otherwise ONEDNN_DEFAULT_FPMATH_MODE may turn fp32 products into narrower ones.
+  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
   return attributes;
 }
 

@@ -66,7 +66,9 @@ void round_to_format(const RoundingJob& job, Quantized& result) {
         });
     saturations += saturated;
   });
-  if (job.saturations.defined()) *Tensor(job.saturations).mutable_data<int64_t>() += saturations;
+  // Several threads may evaluate under one policy.
+  if (job.saturations.defined() && saturations > 0)
+    std::atomic_ref(*Tensor(job.saturations).mutable_data<int64_t>()) += saturations;
 }
 
 }  // namespace mantissa::ops::cpu

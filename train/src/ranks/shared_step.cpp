@@ -76,6 +76,8 @@ SharedStep::SharedStep(const Trainer& trainer, const std::vector<Parameter>& par
 }
 
 void SharedStep::last_pass(Tape& tape, const WeightedLoss& part, amp::LossScaler& scaler) {
+  // Another rank may write a buffer that this one does not, and the average must be undone with the rest.
+  tape.journal().keep_unchanged();
   {
     const ObserverGuard watching(*this);
     const Tensor loss = part.loss();
@@ -163,7 +165,7 @@ std::vector<Tensor> SharedStep::agree_on_what_changed() {
 
   auto fact = facts.begin();
   for (uint64_t& drawn : random.blocks_drawn) drawn = *fact++;
-  set_random_state(random);
+  advance_random_state(random);
   for (Slot& slot : slots_) slot.is_present = *fact++ == 1;
   std::vector<Tensor> written;
   for (const Buffer& buffer : buffers_) {
@@ -193,9 +195,13 @@ void SharedStep::merge_rounding_state() {
   const Tensor amax = rounding_->pending_amax(device_), saturations = rounding_->saturation_counter(device_);
   meet(Occasion::summing, amax.defined() ? amax.numel() : 0);
   if (amax.defined()) ops::copy(reduced(amax, Combine::max), amax);
-  const Tensor added =
-      reduced(ops::map(Formula::sub, DType::i64, saturations, earlier_saturations_), Combine::sum);
-  ops::map_into(Formula::add, saturations, earlier_saturations_, added);
+  add_others_saturations(saturations, earlier_saturations_);
+}
+
+void add_others_saturations(const Tensor& count, const Tensor& earlier) {
+  meet(Occasion::summing, 1);
+  const Tensor added = reduced(ops::map(Formula::sub, DType::i64, count, earlier), Combine::sum);
+  ops::map_into(Formula::add, count, earlier, added);
 }
 
 }  // namespace mantissa::train

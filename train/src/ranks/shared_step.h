@@ -10,6 +10,9 @@ namespace mantissa::train {
 /// Gives every rank the first one's weights, buffers and random streams.
 void copy_first_rank(const nn::ModuleBase& model, const std::vector<Parameter>& parameters, Device device);
 
+/// Adds to a count of saturations what the other ranks have counted since it was `earlier` on all of them.
+void add_others_saturations(const Tensor& count, const Tensor& earlier);
+
 /// Makes one step of all ranks' passes. Afterwards each has the same gradients, loss, buffers, amax and
 /// random streams, so that all reach the same verdict and the same weights.
 class SharedStep final : private Observer {

@@ -4,6 +4,7 @@
 #include "report/style.h"
 
 #include "mantissa/core/file.h"
+#include "mantissa/core/messages.h"
 #include "mantissa/train/report.h"
 
 namespace mantissa::train {
@@ -60,8 +61,8 @@ std::string findings_html(const RunRecord& run, size_t place, bool is_named) {
     sentences.push_back(concat("The loss has risen from ", brief(loss->second[0].value), " to ",
                                brief(loss->second.back().value), ": lower the learning rate."));
   if (run.statistics.is_object() && run.statistics.at("sees_all_losses") == false) {
-    sentences.emplace_back(
-        "What 16-bit results lose to underflow was not measured; --stats-every does that.");
+    sentences.emplace_back(concat("What 16-bit results lose to underflow was not measured; ",
+                                  OptionName::statistics, " does that."));
   } else if (run.statistics.is_object() && run.findings.empty() && !run.diagnosis.is_object()) {
     sentences.emplace_back("No measured tensor shows harmful underflow or saturation.");
   }

@@ -12,34 +12,43 @@
 namespace mantissa::amp {
 
 /// A policy whose layer rules have been matched against a model, so that no op compares paths. It also holds
-/// what the policy's recipe remembers.
+/// what the policy's recipe remembers, which copies share.
 class ResolvedPolicy final : public CastPolicy {
  public:
-  /// For a policy that names no layers.
+  /// For a policy that names no layers. Under delayed scaling, each model that it meets has its own
+  /// histories.
   explicit ResolvedPolicy(Policy policy);
   /// Any module converts to its Scope. A rule that matches no layer is an InputError that lists the near
-  /// misses.
+  /// misses. Under delayed scaling only this model has histories, and any other tensor is scaled by its own
+  /// amax.
   ResolvedPolicy(Policy policy, const Scope& model);
 
   const Policy& policy() const { return policy_; }
-  /// What a Trainer stores the layer's parameters in, or nothing if it leaves them as they are.
-  std::optional<DType> weight_dtype(const Scope& layer) const;
+  /// What a Trainer stores the layer's parameters in.
+  DType weight_dtype(const Scope& layer) const;
+  Journal::Masters masters() const;
+  /// The dtype that a layer rule gives the layer, if one does.
+  std::optional<DType> ruled_dtype(const Scope* layer) const;
+  bool has_rule_for(const Scope* layer) const { return rule_for(layer) != nullptr; }
   /// Null without a recipe.
   RoundingState* rounding_state() const { return state_.get(); }
 
   DType choose(const OpDef& op, Inputs inputs, DType widest) const override;
   bool allows_tf32(const OpDef& op) const override;
-  RoundingPlan plan_rounding(const OpDef& op, Device device, bool is_recorded) const override;
+  RoundingPlan plan_rounding(const OpDef& op, Inputs inputs, Journal* journal) const override;
 
  private:
   const LayerRule* rule_for(const Scope* layer) const;
   /// Whether neither a layer rule nor the deny list keeps the op from TF32 or the recipe.
   bool may_narrow(const OpDef& op) const;
-  std::optional<DType> ruled_dtype(const Scope* layer) const;
+  bool is_allowed(const OpDef& op) const;
+  bool is_rounded(const OpDef& op, Inputs inputs) const;
+  DType choose_in_ruled_layer(const OpDef& op, Inputs inputs, DType ruled) const;
   DType choose_without_rule(const OpDef& op, Inputs inputs, DType widest) const;
   void prepare_recipe();
 
   Policy policy_;
+  std::optional<uint64_t> model_;  ///< The id of its root.
   std::unordered_map<uint64_t, size_t> rule_by_scope_;
   std::unordered_set<uint64_t> output_fused_scopes_;
   /// By whether results are left alone, and then by whether the layer is output-fused.
@@ -52,20 +61,19 @@ class ResolvedPolicy final : public CastPolicy {
 /// any guard or none.
 class Autocast {
  public:
-  explicit Autocast(const Policy& policy) : own_(without_history(policy)), guard_(&*own_) {}
+  explicit Autocast(const Policy& policy) : policy_(without_history(policy)) {}
   /// A policy that names layers needs the model that their paths start from.
-  Autocast(const Policy& policy, const Scope& model)
-      : own_(std::in_place, without_history(policy), model), guard_(&*own_) {}
-  /// Saves resolving the rules again, and keeps delayed scaling's history. `policy` must outlive the guard.
-  explicit Autocast(const ResolvedPolicy& policy) : guard_(&policy) {}
+  Autocast(const Policy& policy, const Scope& model) : policy_(without_history(policy), model) {}
+  /// Saves resolving the rules again, and keeps delayed scaling's history.
+  explicit Autocast(const ResolvedPolicy& policy) : policy_(policy) {}
   explicit Autocast(ResolvedPolicy&&) = delete;
 
  private:
   /// Throws for delayed scaling, whose history would end with the guard.
   static const Policy& without_history(const Policy& policy);
 
-  std::optional<ResolvedPolicy> own_;
-  CastPolicyGuard guard_;
+  ResolvedPolicy policy_;
+  CastPolicyGuard guard_{&policy_};
 };
 
 }  // namespace mantissa::amp

@@ -46,8 +46,15 @@ class LossScaler {
   int64_t futile_skips() const;
   /// What that streak shows, as the start of a message.
   std::string describe_skips() const;
+  /// Whether that streak has reached `max_futile_skips`.
+  bool has_diverged() const { return futile_skips() >= scaling_.max_futile_skips; }
   /// Throws the DivergenceError that is due, if one is.
   void check_progress() const;
+  /// Skips in a row that a lower scale would not have saved. Steps that it is not asked after may be missed.
+  int64_t incurable_skips();
+  /// For training that ends here, after `updates` steps that counted. Throws if it would have diverged had it
+  /// gone on.
+  void check_ending(int64_t updates);
   /// The scaler's own tensors, to save or to load into.
   TensorMap state() const { return {{"scale", scale_}, {"counters", counters_}}; }
 
@@ -77,6 +84,8 @@ class LossScaler {
   Tensor counters_;
   Pending pending_;
   Tensor last_loss_;
+  bool is_last_step_judged_ = true;
+  int64_t incurable_skips_ = 0;
   int64_t futile_skips_seen_ = 0;
   int64_t checks_ = 0;
 };

@@ -16,8 +16,8 @@ namespace mantissa::amp {
 enum class OptLevel : uint8_t {
   O0,  ///< Nothing.
   O1,  ///< Each op follows its precision class.
-  O2,  ///< All but the losses, from working copies of fp32 master weights.
-  O3,  ///< The same ops, from weights stored in 16 bits, with no masters and no loss scaling.
+  O2,  ///< Products, and working copies of fp32 master weights. Other ops but losses follow their operands.
+  O3,  ///< The same, from weights stored in 16 bits, with no masters and no loss scaling.
 };
 
 std::string to_string(OptLevel level);
@@ -31,8 +31,8 @@ DType parse_precision(std::string_view name);
 /// Those three, "tf32", and the published recipes.
 std::vector<std::string> precision_names();
 
-/// Runs every op of the layers that match, and of the layers inside them, in one dtype and outside any
-/// recipe.
+/// Runs the layers that match, and the layers inside them, in one dtype and outside any recipe. As at O2,
+/// only a product or an allowed op narrows an f32 value that is no parameter.
 struct LayerRule {
   std::string pattern;  ///< A module path, or a shell-style pattern such as "encoder.layers.*.fc1".
   /// Unset for an exempt layer: the policy's own dtype under a recipe, and otherwise f32.
@@ -75,6 +75,7 @@ class Policy {
   [[nodiscard]] Policy with_layers(std::string_view layers, DType dtype) const;
   /// The same lists and rules around another of precision_names(), at its usual level.
   [[nodiscard]] Policy with_precision(std::string_view name) const;
+  /// fp32 and tf32 have no level but O0, and any other is an InputError.
   [[nodiscard]] Policy with_level(OptLevel level) const;
   /// Rounds as `recipe` says, over this policy's dtype and level.
   [[nodiscard]] Policy with_recipe(const Recipe& recipe) const;
@@ -109,6 +110,9 @@ class Policy {
   std::vector<const OpDef*> denied_;
   std::vector<LayerRule> layer_rules_;
 };
+
+/// with_level() for a stored file, which must still open: fp32 stays at O0, and a note says so.
+Policy with_level_if_narrow(const Policy& policy, OptLevel level);
 
 /// The policy in the format that load_policy() reads, with its recipe spelled out. By default it is one line.
 std::string to_json(const Policy& policy, int indent = -1);

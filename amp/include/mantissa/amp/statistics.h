@@ -21,8 +21,9 @@ inline constexpr Names<TensorRole, 6> tensor_role_names{
 /// scale.
 struct TensorStatistics {
   NumberFormat format;
-  std::string name;        ///< As "fp16", or a quantiser's, as "e2m1/1x32".
-  bool is_scaled = false;  ///< By its quantiser.
+  std::string name;                    ///< As "fp16", or a quantiser's, as "e2m1/1x32".
+  bool is_scaled = false;              ///< By its quantiser.
+  std::optional<Quantizer> quantizer;  ///< Unset unless a recipe rounded it.
   double amax = 0;
   /// By the power of two below a magnitude, the share of all elements. Zeros and non-finite values are in
   /// none.
@@ -56,6 +57,9 @@ struct Statistics {
   bool was_skipped = false;
   bool sees_all_losses = true;          ///< False if some tensor was seen only after its rounding.
   std::vector<LayerStatistics> layers;  ///< In the order of the forward pass.
+  Policy policy;
+  /// The step's learning rate over its schedule's highest. Updates are meant to vanish as that nears 0.
+  double share_of_peak_lr = 1;
 };
 
 /// Something in a step's statistics that is worth a sentence.

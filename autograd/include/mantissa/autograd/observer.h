@@ -71,31 +71,18 @@ class Observer {
 class ObserverGuard {
  public:
   explicit ObserverGuard(Observer& observer);
-  ~ObserverGuard();
-  ObserverGuard(const ObserverGuard&) = delete;
-  ObserverGuard& operator=(const ObserverGuard&) = delete;
-
-  template <class Event>
-  void notify(void (Observer::*method)(const Event&), const Event& event) const {
-    for (const ObserverGuard* guard = this; guard != nullptr; guard = guard->outer_)
-      (guard->observer_.*method)(event);
-  }
 
  private:
-  Observer& observer_;
-  const ObserverGuard* outer_;
+  GuardStack<Observer*>::Guard guard_;
 };
 
 /// Hides this thread's ops from the observers so far, for the guard's lifetime.
 class Unobserved {
  public:
   Unobserved();
-  ~Unobserved();
-  Unobserved(const Unobserved&) = delete;
-  Unobserved& operator=(const Unobserved&) = delete;
 
  private:
-  const ObserverGuard* outer_;
+  GuardStack<Observer*>::Guard guard_;
 };
 
 }  // namespace mantissa

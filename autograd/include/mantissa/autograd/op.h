@@ -53,7 +53,7 @@ class Backward {
   Backward(const detail::Entry& entry, std::vector<Tensor>& gradients)
       : entry_(entry), gradients_(gradients) {}
 
-  /// The gradient of the output, with its shape and dtype, and any strides.
+  /// The gradient of the output, with its shape and dtype, but never in 8 bits, and any strides.
   const Tensor& grad() const;
   /// Throws if the tensor has been written to since it was saved.
   const Tensor& saved(size_t index) const;
@@ -63,7 +63,8 @@ class Backward {
   size_t input_count() const { return gradients_.size(); }
   bool needs_grad(size_t input) const;
   const Shape& input_shape(size_t input) const;
-  /// The dtype that the input had before autocast. A gradient computed straight into it is rounded only once.
+  /// The dtype that the input had before autocast, or f32 for 8 bits. A gradient computed straight into it is
+  /// rounded only once.
   DType grad_dtype(size_t input) const;
   /// `gradient` has the input's shape and any floating dtype.
   void set_grad(size_t input, Tensor gradient);

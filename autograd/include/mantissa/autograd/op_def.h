@@ -16,7 +16,7 @@ enum class PrecisionClass : uint8_t {
   lower,   ///< Casts them to the policy's 16-bit type.
   fp32,    ///< Casts them to f32.
   widest,  ///< Casts them to the widest among them.
-  as_is,   ///< Follows the first of them.
+  as_is,   ///< Follows the first of them, unless one that is no parameter is f32.
 };
 
 std::string to_string(PrecisionClass precision);

@@ -1,8 +1,15 @@
 #pragma once
 
+#include <set>
+
 #include "mantissa/core/tensor.h"
 
 namespace mantissa {
+
+class Journal;
+
+/// Counts up from 1 over all threads, to order the making of parameters, tapes and optimisers.
+uint64_t next_moment();
 
 /// A gradient as backward left it: f32, and `scale` times the true one. `scale` is undefined if it is 1.
 struct ScaledGradient {
@@ -23,7 +30,7 @@ class Parameter : public Tensor {
   void set_requires_grad(bool required);
 
   /// The true gradient in f32, whatever the loss scale. Undefined if backward has not reached this parameter.
-  /// It may be a copy: change a gradient with set_grad().
+  /// It may be a copy: change a gradient with set_grad(). It has no gradient of its own.
   Tensor grad() const;
   void set_grad(const Tensor& gradient);
   /// Makes the gradient absent, which optimisers treat differently from zero.
@@ -37,10 +44,28 @@ class Parameter : public Tensor {
   /// The same for another device. Moving drops the gradient.
   void set_device(Device device);
 
-  // The rest is for optimisers.
+  // The rest is for modules and optimisers.
 
-  /// Undefined if there is none, or if a step has spent it.
+  /// Where an unspent gradient came from.
+  struct GradientHistory {
+    std::vector<std::shared_ptr<Journal>> passes;
+    /// The optimisers whose steps left this parameter with gradients that it has dropped since its own step.
+    std::set<uint64_t> dropped_after;
+    bool is_mixed = false;  ///< Whether such a gradient could not be dropped, as it had joined another.
+  };
+
+  void mark_in_module();
+  /// It counts as held by an optimiser while the result lives.
+  [[nodiscard]] std::shared_ptr<void> hold() const;
+  bool is_held() const;
+  /// Marks its present dtype as one that a policy chose, until the next set_dtype().
+  void mark_stored_for_policy();
+  bool is_stored_for_policy() const;
+
+  /// Undefined if there is none, if a step has spent it, or if it is left over from another optimiser's step
+  /// and a backward pass has run since.
   ScaledGradient unspent_grad() const;
+  GradientHistory grad_history() const;
   /// Takes `gradient` as it is, without a copy.
   void adopt_grad(ScaledGradient gradient);
   /// The gradient stays readable, but the next backward pass replaces it instead of adding to it.
@@ -60,6 +85,11 @@ class Parameter : public Tensor {
 
 /// Whether `tensor` is a handle to a Parameter, and not merely a view of one.
 inline bool is_parameter(const Tensor& tensor) { return tensor.state().lineage.parameter != nullptr; }
+
+/// Whether it is a Parameter, a view of one, or its elements in another order. A cast() is none of these.
+inline bool shows_parameter(const Tensor& tensor) {
+  return is_parameter(tensor) || tensor.state().lineage.shows_parameter;
+}
 
 /// For observers, which get plain handles: a parameter's gradient with its loss scale still in it, or
 /// undefined.

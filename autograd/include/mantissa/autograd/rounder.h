@@ -12,7 +12,9 @@
 
 namespace mantissa {
 
-class ObserverGuard;
+namespace detail {
+struct Observers;
+}
 
 /// The places where a layer's three products can be rounded: the two operands and the result of each.
 // clang-format off
@@ -55,7 +57,7 @@ class Rounder {
  public:
   Rounder() = default;
   Rounder(RoundingPlan plan, const OpDef& op, DType dtype)
-      : plan_(std::move(plan)), op_(&op), scope_(Scope::current()), dtype_(dtype) {}
+      : plan_(std::move(plan)), op_(&op), dtype_(dtype) {}
 
   /// Null without a plan.
   const ProductRounding* rounding() const { return plan_.rounding.get(); }
@@ -86,8 +88,11 @@ class Rounder {
     return other;
   }
 
-  /// For the tape: those whom the pass that is about to run must tell.
-  void report_to(const ObserverGuard* observers) { observers_ = observers; }
+  /// For the tape: those whom the pass that is about to run must tell, and the op's module.
+  void report_to(const detail::Observers* observers, const Scope* scope) {
+    observers_ = observers;
+    scope_ = scope;
+  }
 
  private:
   ops::Quantized round(Site site, const Tensor& tensor, ops::QuantizeOptions options) const;
@@ -97,7 +102,7 @@ class Rounder {
   const Scope* scope_ = nullptr;
   DType dtype_ = DType::f32;
   size_t product_ = 0;
-  const ObserverGuard* observers_ = nullptr;
+  const detail::Observers* observers_ = nullptr;
 };
 
 }  // namespace mantissa

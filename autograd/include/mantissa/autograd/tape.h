@@ -1,10 +1,14 @@
 #pragma once
 
+#include <exception>
 #include <memory>
 
+#include "mantissa/core/guard_stack.h"
 #include "mantissa/core/tensor.h"
 
 namespace mantissa {
+
+class Journal;
 
 /// Records, while it lives, the ops on this thread that depend on a Parameter. Without a tape nothing is
 /// recorded.
@@ -13,10 +17,15 @@ namespace mantissa {
 ///     tape.backward(mse_loss(net(x), y));
 ///
 /// A tape serves one backward pass, which any thread may run. After it, the recorded tensors are plain
-/// constants.
+/// constants. Of several tapes on one thread, the latest that has yet to be used records.
+///
+/// Backward throws if the loss depends on parameters along a path that the tape could not see: through
+/// another thread, a hook, or a gradient. detach() or NoGrad says that such a tensor is meant to be a
+/// constant.
 class Tape {
  public:
   Tape();
+  /// If an exception ends the tape before its backward pass is done, the buffers are put back.
   ~Tape();
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;
@@ -30,9 +39,13 @@ class Tape {
   /// asked.
   void backward_scaled(const Tensor& output, const Tensor& grad, const Tensor& scale);
 
+  /// For the library's layers, before the backward pass.
+  Journal& journal() const;
+
  private:
   std::shared_ptr<detail::Recording> recording_;
-  detail::Recording* outer_;
+  GuardStack<detail::Recording*>::Guard guard_;
+  int exceptions_at_start_ = std::uncaught_exceptions();
 };
 
 /// Throws unless `loss` has one element.
@@ -42,12 +55,9 @@ void require_scalar_loss(const Tensor& loss);
 class NoGrad {
  public:
   NoGrad();
-  ~NoGrad();
-  NoGrad(const NoGrad&) = delete;
-  NoGrad& operator=(const NoGrad&) = delete;
 
  private:
-  detail::Recording* outer_;
+  GuardStack<detail::Recording*>::Guard guard_;
 };
 
 }  // namespace mantissa

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
+
+#include "mantissa/core/guard_stack.h"
 
 namespace mantissa {
 
@@ -23,6 +26,9 @@ class Scope {
   const std::vector<const Scope*>& children() const { return children_; }
   /// As "encoder.layers.0"; empty for a root.
   std::string path() const;
+  const Scope& root() const { return parent_ != nullptr ? parent_->root() : *this; }
+  /// For what may outlive this scope, as a tape may. It expires with the scope.
+  std::weak_ptr<const Scope> handle() const { return self_; }
 
   /// The innermost scope that this thread has entered, or null.
   static const Scope* current();
@@ -35,6 +41,7 @@ class Scope {
   std::string name_;
   const Scope* parent_ = nullptr;
   std::vector<const Scope*> children_;
+  std::shared_ptr<const Scope> self_{this, [](const Scope*) {}};
 };
 
 /// `parent.name`, or `name` alone under a root.
@@ -44,13 +51,14 @@ std::string child_path(const std::string& parent, const std::string& name);
 class ScopeGuard {
  public:
   explicit ScopeGuard(const Scope& scope);
-  ~ScopeGuard();
-  ScopeGuard(const ScopeGuard&) = delete;
-  ScopeGuard& operator=(const ScopeGuard&) = delete;
+
+  struct Visit {
+    const Scope* scope;
+    int ordinal;
+  };
 
  private:
-  const Scope* outer_;
-  int outer_ordinal_;
+  GuardStack<Visit>::Guard guard_;
 };
 
 }  // namespace mantissa

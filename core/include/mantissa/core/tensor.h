@@ -22,7 +22,12 @@ struct Storage {
       : memory(data, bytes, device, lender) {}
   Allocation memory;
   std::atomic<uint64_t> version = 0;
+  /// If set, every read of the elements makes it true. A tracer learns from it what left the trace.
+  std::shared_ptr<std::atomic<bool>> was_read;
 };
+
+/// Why a tensor depends on parameters along a path that no tape holds.
+enum class Gap : uint8_t { none, unrecorded, gradient };
 
 /// What autograd knows about a tensor. The core stores it and never reads it.
 struct Lineage {
@@ -30,7 +35,10 @@ struct Lineage {
   std::weak_ptr<Recording> recording;
   int entry = -1;
   uint64_t recorded_version = 0;
-  bool is_literal = false;  ///< A C++ number in an expression, which takes no part in promotion.
+  bool is_literal = false;       ///< A C++ number in an expression, which takes no part in promotion.
+  bool shows_parameter = false;  ///< A view of a parameter, or its elements in another order.
+  Gap gap = Gap::none;
+  uint64_t gap_moment = 0;  ///< When the gap arose.
 };
 
 struct TensorState {

@@ -7,7 +7,7 @@
 
 namespace mantissa::data {
 
-/// The first three and the last two are those of LoaderOptions.
+/// The first three and the last three are those of LoaderOptions.
 struct ImageLoaderOptions {
   int64_t batch_size = 1;
   bool shuffle = true;
@@ -23,6 +23,7 @@ struct ImageLoaderOptions {
   bool reflect_edges = false;  ///< Pads with the image's reflection instead of black.
   std::optional<bool> split_among_ranks;
   Device device = Device::cpu;  ///< Holds the whole set, and makes the batches.
+  bool drop_last = false;
 };
 
 /// Gives normalised and augmented f32 images, channels-last in memory, with i64 labels.

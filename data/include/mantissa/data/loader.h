@@ -16,7 +16,11 @@ struct LoaderOptions {
   /// training, and one that does not gives every rank everything.
   std::optional<bool> split_among_ranks;
   Device device = Device::cpu;
+  bool drop_last = false;  ///< Leaves out an epoch's last batch if it is smaller.
 };
+
+/// Throws an InputError if `drop_last` would leave none.
+int64_t count_batches(int64_t samples, int64_t batch_size, bool drop_last);
 
 /// Cuts samples into batches. A batch depends only on the options, its epoch and its index, so a run can
 /// resume anywhere. Each `for (const auto& batch : loader)` goes through the next epoch.
@@ -24,7 +28,7 @@ class Loader {
  public:
   virtual ~Loader() = default;
 
-  int64_t batches_per_epoch() const { return (size_ - 1 + options_.batch_size) / options_.batch_size; }
+  int64_t batches_per_epoch() const { return count_batches(size_, options_.batch_size, options_.drop_last); }
   /// Over all ranks.
   int64_t samples_in(int64_t index) const;
   virtual Batch batch(int64_t epoch, int64_t index) = 0;

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "mantissa/core/tensor.h"
+#include "mantissa/data/loader.h"
 #include "mantissa/data/tokenizer.h"
 
 namespace mantissa::data {
@@ -33,6 +34,7 @@ struct TextLoaderOptions {
   /// Cuts a pair that is too long, and keeps one with an empty side. Otherwise both are left out.
   bool keeps_all = false;
   Device device = Device::cpu;
+  bool drop_last = false;  ///< Leaves out the pairs that do not fill a batch.
 };
 
 /// Cuts sentence pairs into batches. A batch depends only on the options, its epoch and its index.
@@ -43,7 +45,7 @@ class TextLoader {
   int64_t size() const { return std::ssize(sources_); }
   int64_t long_pairs() const { return long_pairs_; }
   int64_t empty_pairs() const { return empty_pairs_; }
-  int64_t batches_per_epoch() const { return (size() - 1 + options_.batch_size) / options_.batch_size; }
+  int64_t batches_per_epoch() const { return count_batches(size(), options_.batch_size, options_.drop_last); }
   TextBatch batch(int64_t epoch, int64_t index) { return batch(epoch, index, /*is_split=*/false); }
   /// This rank's part of that batch.
   TextBatch own_share(int64_t epoch, int64_t index) { return batch(epoch, index, /*is_split=*/true); }

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "mantissa/autograd/cast_policy.h"
-#include "mantissa/autograd/parameter.h"
+#include "mantissa/autograd/journal.h"
 #include "mantissa/core/scope.h"
 #include "mantissa/core/tensor_map.h"
 
@@ -21,8 +21,8 @@ struct NamedParameter {
 /// A node in a model's tree, which owns parameters, buffers and other modules. Derive from Module<T>, below.
 class ModuleBase {
  public:
-  ModuleBase() = default;
-  virtual ~ModuleBase() = default;
+  ModuleBase() : ModuleBase(this, sizeof(ModuleBase)) {}
+  virtual ~ModuleBase();
   ModuleBase(const ModuleBase&) = delete;
   ModuleBase& operator=(const ModuleBase&) = delete;
 
@@ -43,7 +43,8 @@ class ModuleBase {
   /// Switches the whole tree between training and evaluation, which dropout and batch norm tell apart.
   void train(bool training = true);
   void eval() { train(false); }
-  bool is_training() const { return is_training_; }
+  /// Throws in a layer that its model's eval() missed, because it was not made with add().
+  bool is_training() const;
   /// False freezes every parameter. A batch norm's statistics still move, unless it is also put in eval().
   void set_requires_grad(bool required);
   /// Takes the parameters and buffers of `other` in place of its own, so that both models see every update.
@@ -61,15 +62,33 @@ class ModuleBase {
   const Scope& scope() const { return scope_; }
   operator const Scope&() const { return scope_; }
 
+  // For the library's layers.
+
+  /// Visits the tree, parents first, with paths that start from `path`.
+  void visit(const std::string& path,
+             const std::function<void(const std::string&, const ModuleBase&)>& visitor) const;
+  /// Has a pass remember the buffers of the whole tree.
+  void keep_buffers(Journal& pass) const;
+  /// Throws if a layer with trainable parameters is a member that was not made with add(), and so is not
+  /// saved.
+  void require_listed_layers() const;
+
  protected:
+  /// `object` is the whole module, of `size` bytes, within which any other is a member that add() did not
+  /// make.
+  ModuleBase(const void* object, size_t size);
+
   /// What is in force during one call of a module.
   class Call {
    public:
-    explicit Call(const ModuleBase& module) : scope_(module.scope_), cast_(module.policy_for_call()) {}
+    explicit Call(const ModuleBase& module);
+    /// A Parameter that a model is given from outside is its input, and no weight that it forgot to list.
+    void note_argument(const Tensor& argument) const;
 
    private:
-    ScopeGuard scope_;
-    CastPolicyGuard cast_;
+    bool is_outermost_ = Scope::current() == nullptr;
+    std::optional<ScopeGuard> scope_;
+    std::optional<CastPolicyGuard> cast_;
   };
 
   // Keep these results as reference members. Assigning one parameter to another then ties them.
@@ -90,19 +109,31 @@ class ModuleBase {
  private:
   friend class EvalMode;
 
-  const CastPolicy* policy_for_call() const;
+  struct Slot {
+    std::string name;
+    Parameter parameter;
+    mutable ParameterAudit::Identity
+        predecessor;  ///< The last one here that an optimiser held, or the first.
+  };
+
+  const ModuleBase& root() const { return parent_ != nullptr ? parent_->root() : *this; }
+  bool is_trained() const;
+  void list_parameters(ParameterAudit& audit, bool is_model_trained) const;
   std::vector<ModuleBase*> tree();
   ModuleBase& adopt(const std::string& name, std::unique_ptr<ModuleBase> child);
   void claim_name(const std::string& name);
-  void visit(const std::string& path,
-             const std::function<void(const std::string&, const ModuleBase&)>& visitor) const;
 
   Scope scope_;
   std::vector<std::string> names_;
-  std::list<NamedParameter> parameters_;
-  TensorMap buffers_;
+  std::list<Slot> parameters_;
+  std::map<std::string, std::shared_ptr<Tensor>>
+      buffers_;  ///< Shared with the passes that may put them back.
   std::vector<std::unique_ptr<ModuleBase>> children_;
+  const ModuleBase* parent_ = nullptr;
+  ModuleBase* host_ = nullptr;  ///< The module that has this one as a plain member.
+  std::vector<const ModuleBase*> plain_members_;
   bool is_training_ = true;
+  std::list<bool> earlier_modes_;  ///< One for each EvalMode, oldest first.
   std::optional<DType> cast_dtype_;
 };
 
@@ -115,7 +146,13 @@ class EvalMode {
   EvalMode& operator=(const EvalMode&) = delete;
 
  private:
-  std::vector<ModuleBase*> were_training_;
+  struct Hold {
+    ModuleBase* module;
+    std::weak_ptr<const Scope> lifetime;
+    std::list<bool>::iterator earlier_mode;
+  };
+
+  std::vector<Hold> holds_;
 };
 
 /// The base of a model or layer, which defines `forward` with any arguments:
@@ -130,10 +167,22 @@ class EvalMode {
 template <class Derived>
 class Module : public ModuleBase {
  public:
+  Module() : ModuleBase(whole_object(this), sizeof(Derived)) {}
+
   template <class... Arguments>
   decltype(auto) operator()(Arguments&&... arguments) {
     const Call entered(*this);
+    [[maybe_unused]] const auto note = [&]<class Argument>(const Argument& argument) {
+      if constexpr (std::is_base_of_v<Tensor, Argument>) entered.note_argument(argument);
+    };
+    (note(arguments), ...);
     return static_cast<Derived&>(*this).forward(std::forward<Arguments>(arguments)...);
+  }
+
+ private:
+  /// Only its address, as the object has yet to be made.
+  __attribute__((no_sanitize("vptr"))) static const void* whole_object(const Module* base) {
+    return static_cast<const Derived*>(base);
   }
 };
 

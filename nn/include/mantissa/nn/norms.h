@@ -36,7 +36,8 @@ struct BatchNormLayerOptions {
   Activation activation = Activation::none;
 };
 
-/// For [batch, channels, ...] of any rank.
+/// For [batch, channels, ...] of any rank. In training, a batch with one value for each channel uses the
+/// running statistics and leaves them alone. Before there are any, it is an error.
 class BatchNorm : public Module<BatchNorm> {
  public:
   using Options = BatchNormLayerOptions;

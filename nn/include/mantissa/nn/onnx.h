@@ -30,7 +30,7 @@ using OnnxForward = std::function<std::vector<Tensor>(const std::vector<Tensor>&
 ///
 /// It is traced at several sizes, up to a few more than the examples', to learn how its shapes follow the
 /// dynamic axes. An op without a mapping, or a model whose ops change with those sizes, is an Error that
-/// names the op. A value that C++ reads from a tensor, as by item(), is taken for a constant.
+/// names the op. So is reading, as by item(), a value that depends on the inputs.
 void export_onnx(ModuleBase& model, const std::vector<OnnxInput>& inputs, const OnnxForward& forward,
                  const std::filesystem::path& path, const OnnxOptions& options = {});
 

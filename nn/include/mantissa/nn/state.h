@@ -14,7 +14,11 @@ void load_state(const TensorMap& destinations, const TensorMap& values,
                 const std::function<void()>& last_check = {});
 
 /// Writes the parameters and buffers as a safetensors file that PyTorch loads, with floating values in f32.
+/// Throws if that would leave out a trainable layer that was not made with add().
 void save_weights(const ModuleBase& model, const std::filesystem::path& path);
+
+/// The metadata key under which such a file names its embedding tables, one to a line, if it has any.
+inline constexpr const char* embeddings_key = "embeddings";
 
 /// The metadata key that marks a training checkpoint, and holds the version of its format.
 inline constexpr const char* checkpoint_key = "mantissa_checkpoint";

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "mantissa/core/device.h"
+#include "mantissa/core/guard_stack.h"
 
 namespace mantissa::ops {
 
@@ -12,9 +13,6 @@ namespace mantissa::ops {
 class ConversionClock {
  public:
   ConversionClock();
-  ~ConversionClock();
-  ConversionClock(const ConversionClock&) = delete;
-  ConversionClock& operator=(const ConversionClock&) = delete;
 
   double seconds() const { return seconds_; }
 
@@ -36,8 +34,9 @@ class ConversionClock {
   };
 
  private:
-  ConversionClock* outer_;
   double seconds_ = 0;
+  bool is_in_lap_ = false;
+  GuardStack<ConversionClock*>::Guard guard_;
 };
 
 }  // namespace mantissa::ops

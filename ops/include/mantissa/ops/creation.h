@@ -19,7 +19,7 @@ Tensor arange(int64_t count, TensorOptions options = {.dtype = DType::i64});
 Tensor rand(const Shape& shape, TensorOptions options = {}, RandomStream stream = RandomStream::user);
 /// Standard normal.
 Tensor randn(const Shape& shape, TensorOptions options = {}, RandomStream stream = RandomStream::user);
-/// Uniform over low, ..., high - 1.
+/// Uniform over low, ..., high - 1, all of which the dtype must hold.
 Tensor randint(int64_t low, int64_t high, const Shape& shape, TensorOptions options = {.dtype = DType::i64});
 
 }  // namespace mantissa

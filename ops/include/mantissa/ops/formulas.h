@@ -47,6 +47,8 @@ MANTISSA_PORTABLE float to_tf32(float x) {
 MANTISSA_PORTABLE float positive_or(float x, float otherwise) {
   return x > 0.0F && x < math::infinity ? x : otherwise;
 }
+MANTISSA_PORTABLE float finite_maximum(float x, float other) { return positive_or(other, x) > x ? other : x; }
+MANTISSA_PORTABLE float infinite_above(float x, float limit) { return x > limit ? math::infinity : x; }
 MANTISSA_PORTABLE float scale_twice(float x, float first, float second) { return x * first * second; }
 MANTISSA_PORTABLE float add_if_finite(float total, float term, float witness) {
   return math::is_finite(witness) ? total + term : total;
@@ -99,7 +101,7 @@ MANTISSA_PORTABLE float smaller_grad(float g, float a, float b) { return larger_
   X(to_tf32) X(add_if_finite) X(abs_grad) X(relu_grad) X(sqrt_grad) X(tanh_grad)              \
   X(sigmoid_grad) X(gelu_grad) X(divisor_grad) X(base_grad) X(exponent_grad) X(larger_grad) \
   X(smaller_grad) X(positive_or) X(scale_twice) X(variance) X(inverse_root)                  \
-  X(blend_if_finite) X(masked_score)
+  X(blend_if_finite) X(masked_score) X(finite_maximum) X(infinite_above)
 // clang-format on
 
 namespace mantissa::ops {

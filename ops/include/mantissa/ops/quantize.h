@@ -83,8 +83,9 @@ Quantized quantize(const Tensor& input, const Quantizer& quantizer, const Quanti
 /// The narrowest of e4m3, e5m2, bf16 and f32 that holds the values when the tensor's scale is kept apart.
 DType exact_dtype(const Quantizer& quantizer);
 
-/// Pads `axis` with zeros to a multiple of 16, and multiplies each 16 along it by an orthonormal Hadamard
-/// matrix, in f32. That spreads outliers, and changes no product that sums over the axis of two such tensors.
+/// Pads `axis` with zeros to a multiple of 16, and multiplies each 16 along it by fixed random signs and an
+/// orthonormal Hadamard matrix, in f32. That spreads outliers, and changes no product that sums over the axis
+/// of two such tensors.
 Tensor hadamard(const Tensor& input, int axis);
 
 }  // namespace ops

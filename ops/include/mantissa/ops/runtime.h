@@ -5,6 +5,7 @@
 
 #include "mantissa/core/device.h"
 #include "mantissa/core/dtype.h"
+#include "mantissa/core/guard_stack.h"
 
 namespace mantissa {
 
@@ -36,12 +37,9 @@ namespace ops {
 class Tf32Guard {
  public:
   explicit Tf32Guard(bool allowed);
-  ~Tf32Guard();
-  Tf32Guard(const Tf32Guard&) = delete;
-  Tf32Guard& operator=(const Tf32Guard&) = delete;
 
  private:
-  bool outer_;
+  GuardStack<bool>::Guard guard_;
 };
 
 bool tf32_allowed();

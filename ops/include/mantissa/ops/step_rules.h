@@ -11,11 +11,11 @@ namespace mantissa::ops {
 /// A moment that has decayed this far moves no weight, and would stay subnormal for ever, which is slow.
 MANTISSA_PORTABLE float without_subnormal(float x) { return math::abs(x) < 0x1p-100F ? 0.0F : x; }
 
-/// The norm of the true gradients. It is finite exactly if the sum and the loss are.
+/// The norm of the true gradients. It is not finite if the loss is not, or if fp32 cannot hold it.
 MANTISSA_PORTABLE float true_norm(double scaled_squares, float loss_scale, float loss) {
   if (!math::is_finite(loss)) return math::not_a_number;
   const double norm = ::sqrt(scaled_squares) / loss_scale;
-  return norm > math::largest_finite && norm < HUGE_VAL ? math::largest_finite : static_cast<float>(norm);
+  return norm > math::largest_finite ? math::infinity : static_cast<float>(norm);
 }
 
 MANTISSA_PORTABLE float next_rate_factor(const float* factors, int64_t count, int64_t& position,

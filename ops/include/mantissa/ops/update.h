@@ -11,8 +11,8 @@
 
 namespace mantissa::ops {
 
-/// The norm of all the f32 `gradients` over `loss_scale`. It is finite exactly if they all are, and `loss` is
-/// too. `loss` may be undefined.
+/// The norm of all the f32 `gradients` over `loss_scale`. It is finite only if the true gradients all are,
+/// and `loss` is too. `loss` may be undefined.
 Tensor gradient_norm(std::span<const Tensor> gradients, const Tensor& loss_scale, const Tensor& loss);
 
 /// One parameter and its optimiser state. What the rule does not use is undefined.

@@ -32,9 +32,12 @@ struct NormalizeRows {
       return team.reduce(first, first + matrix.columns, 0.0F, term, Plus()) /
              static_cast<float>(matrix.columns);
     };
-    const float mean = mean_of([&](int64_t i) { return matrix.input.get(i); });
+    // The second sum takes out the rounding of the first, which matters far from zero.
+    const float origin = mean_of([&](int64_t i) { return matrix.input.get(i); });
+    const float offset = mean_of([&](int64_t i) { return matrix.input.get(i) - origin; });
+    const float mean = origin + offset;
     const float variance = mean_of([&](int64_t i) {
-      const float centred = matrix.input.get(i) - mean;
+      const float centred = matrix.input.get(i) - origin - offset;
       return centred * centred;
     });
     const float inverse = 1 / math::sqrt(variance + epsilon);

@@ -6,7 +6,7 @@
 
 namespace mantissa::train {
 
-inline constexpr int checkpoint_version = 1;
+inline constexpr int checkpoint_version = 2;
 
 /// The choices that define a run, such as {"batch size", "4"}.
 using Settings = std::map<std::string, std::string>;
@@ -21,7 +21,8 @@ void save_checkpoint(const std::filesystem::path& path, const Trainer& trainer, 
 
 /// The reverse, which also fills the tensors of `extra`. If the file is damaged, does not fit, or was saved
 /// with other settings or by a trainer that was set up otherwise, an InputError says how and nothing is
-/// changed.
+/// changed. If an earlier release saved it, the next step prints a note on each correction that changes its
+/// course.
 void load_checkpoint(const std::filesystem::path& path, Trainer& trainer, const Settings& settings = {},
                      const TensorMap& extra = {});
 

@@ -18,10 +18,11 @@ struct ParameterGroup {
 };
 
 /// Updates parameters from their gradients, with all its state in f32. A parameter without a gradient is left
-/// alone: no decay, no momentum, no step count.
+/// alone: no decay, no momentum, no step count, and no memory for any of them while it is frozen.
 ///
-/// A step spends the gradients, so the next backward pass starts afresh. Call zero_grad() to drop gradients
-/// that no step is going to use.
+/// After a step, the next backward pass starts afresh. That holds too for what the same passes left on
+/// another optimiser's parameters, as a generator's does on its critic's: that optimiser may use it until
+/// then. Call zero_grad() to drop gradients that no step is going to use.
 class Optimizer {
  public:
   virtual ~Optimizer() = default;
@@ -36,9 +37,13 @@ class Optimizer {
     return train::step({this}, scaler, options);
   }
   void zero_grad();
+  /// Carries its gradients over another optimiser's step, to accumulate over several of those.
+  void keep_grad();
 
   /// The rate of a group's next update, with the schedule's factor.
   double lr(size_t group = 0) const;
+  /// The next update's learning rate over the highest of its schedule, for the group where that is least.
+  double share_of_peak_lr() const;
   /// Changes the rate that the schedule multiplies.
   void set_lr(double lr, size_t group = 0);
   /// Each group's rate without the schedule's factor.
@@ -54,7 +59,12 @@ class Optimizer {
   int64_t updates() const { return updates_.item<int64_t>(); }
 
   /// The optimiser's own tensors, to save or to load into, under the names that `model` gives its parameters.
+  /// The Nth parameter that the model lacks is "(outside).N", and its value is among them.
   TensorMap state(const nn::ModuleBase& model) const;
+  /// The parameters that have no part in that yet, as they are frozen and have never been updated.
+  std::vector<std::string> without_state(const nn::ModuleBase& model) const;
+  /// Gives every parameter its part, but for the named ones.
+  void make_state(const nn::ModuleBase& model, const std::vector<std::string>& except);
 
  protected:
   Optimizer(const std::vector<ParameterGroup>& groups, const ops::UpdateRule& defaults,
@@ -66,19 +76,28 @@ class Optimizer {
 
   struct Slot {
     Parameter parameter;
-    Tensor first_moment, second_moment, update_count;
+    std::shared_ptr<void> hold = parameter.hold();
+    /// Made when first needed. Until then they stand for zeros.
+    mutable Tensor first_moment, second_moment, update_count;
+
+    bool lacks_state(const ops::UpdateRule& rule) const;
+    void make_state(const ops::UpdateRule& rule) const;
   };
+  using SlotVisitor = std::function<void(const std::string& name, const ops::UpdateRule&, const Slot&)>;
   struct Group {
     ops::UpdateRule rule;
     std::optional<ops::Orthogonalization> orthogonalization;
     Tensor rate_factors;
     std::vector<Slot> slots;
+    double highest_rate = 0;  ///< Of those that set_lr() has replaced.
   };
 
-  static Slot make_slot(const Parameter& parameter, const ops::UpdateRule& rule);
+  void visit_slots(const nn::ModuleBase& model, const SlotVisitor& visit) const;
   void refuse_parameters_in_two_groups() const;
   void check_group(size_t group) const;
 
+  uint64_t id_ = next_moment();
+  uint64_t chosen_at_ = id_;  ///< The moment at which it was given its parameters.
   Device device_;
   std::vector<Group> groups_;
   Tensor updates_;

@@ -13,6 +13,7 @@ struct StepOptions {
   /// The true gradients are scaled down together if their joint norm is greater.
   double max_grad_norm = std::numeric_limits<double>::infinity();
   /// Rounds the update of a weight that is stored in 16 bits stochastically, so that none is lost on average.
+  /// A recipe that asks for this gets it anyway.
   bool stochastic_rounding = false;
 
   /// Throws an InputError for a value out of range.
@@ -32,7 +33,8 @@ class StepResult {
   float loss_scale() const { return loss_scale_.item(); }
   /// Of the true gradients, before clipping.
   float grad_norm() const { return grad_norm_.item(); }
-  /// Whether the loss or a gradient was not finite, so that no weight, moment or schedule changed.
+  /// Whether the loss or a gradient was not finite, so that no weight, moment, schedule, buffer or history
+  /// changed.
   bool skipped() const;
   /// The same as a boolean tensor that is true if the step counted.
   Tensor counted() const;
@@ -44,7 +46,7 @@ class StepResult {
 };
 
 /// Ends a step for several optimisers as one transaction: unscale, check, clip, update. All update or none
-/// does.
+/// does, and with them go the buffers and the recipe's histories of the passes behind their gradients.
 StepResult step(const std::vector<Optimizer*>& optimizers, amp::LossScaler& scaler,
                 const StepOptions& options = {});
 

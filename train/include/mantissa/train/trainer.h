@@ -38,14 +38,15 @@ struct WeightedLoss {
 /// and the model's buffers all change, or, if the step overflows or throws, none does.
 ///
 /// Retrying, measuring and diagnosing call the loss function again, which must then give the same batch. The
-/// library's random streams are rewound for it.
+/// library repeats the random numbers that this thread drew for it.
 ///
 /// Under mpirun, the ranks start from the first one's model and take each step together, on the weighted mean
 /// of their losses. Every rank must make the same calls to its constructor, step() and diagnose().
 class Trainer {
  public:
-  /// The model and the optimiser must outlive the trainer. At O3, or under a recipe with 16-bit masters, this
-  /// converts the model's parameters.
+  /// The model and the optimiser must outlive the trainer. The model's parameters are stored as the policy
+  /// says, from now and again at each step: in 16 bits at O3 or under a recipe with such masters, and
+  /// otherwise in fp32.
   Trainer(nn::ModuleBase& model, Optimizer& optimizer, const amp::Policy& policy = amp::Policy::fp32(),
           const TrainerOptions& options = {});
 
@@ -62,6 +63,9 @@ class Trainer {
   /// Those of the last step that was measured.
   const amp::Statistics& statistics() const { return statistics_; }
 
+  /// Has `observer` watch the next step, and then lets go of it.
+  void observe_next_step(std::unique_ptr<Observer> observer) { next_observer_ = std::move(observer); }
+
   /// Replays the last step, whose loss function this is, and says where it stopped being finite. It changes
   /// nothing but to drop the gradients.
   Diagnosis diagnose(const std::function<Tensor()>& loss) const;
@@ -72,7 +76,9 @@ class Trainer {
   [[nodiscard]] amp::Autocast autocast() const { return amp::Autocast(policy_); }
 
   const amp::Policy& policy() const { return policy_.policy(); }
+  const amp::ResolvedPolicy& resolved_policy() const { return policy_; }
   const amp::LossScaler& scaler() const { return scaler_; }
+  amp::LossScaler& scaler() { return scaler_; }
   const StepOptions& step_options() const { return step_options_; }
   /// Null without a recipe.
   amp::RoundingState* rounding_state() const { return policy_.rounding_state(); }
@@ -89,6 +95,9 @@ class Trainer {
   StepResult take_step(Losses losses);
   StepResult attempt(Losses losses, std::optional<amp::StatisticsCollector>& collector);
   StepResult transact(Losses losses);
+  void run_passes(Losses losses);
+  void store_parameters();
+  void refuse_wrong_model();
   Diagnosis diagnose(Losses losses) const;
 
   nn::ModuleBase& model_;
@@ -97,15 +106,17 @@ class Trainer {
   amp::LossScaler scaler_;
   StepOptions step_options_;
   std::vector<Parameter> parameters_;  ///< The model's, and any others of the optimiser.
-  bool has_buffers_;
+  std::vector<DType> stored_dtypes_;   ///< One for each of those.
   bool uses_graph_;
   bool retries_overflow_;
+  bool has_reached_model_ = false;
 
   std::optional<Measure> next_measure_;
   amp::Statistics statistics_;
+  std::unique_ptr<Observer> next_observer_;
 
   std::optional<TensorMap> first_amax_;
-  RandomState last_random_;
+  RandomDraws last_draws_;
   std::optional<float> last_scale_;  ///< Not read from a GPU, whose replays take the present scale.
   std::optional<Diagnosis> diagnosis_;
 };

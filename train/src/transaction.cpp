@@ -1,0 +1,189 @@
+#include "transaction.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "mantissa/core/error.h"
+#include "mantissa/ops/elementwise.h"
+
+namespace mantissa::train {
+
+Transaction::Transaction(std::vector<Optimizer*> optimizers, Tensor scale)
+    : optimizers_(std::move(optimizers)), scale_(std::move(scale)) {
+  if (optimizers_.size() > 1) refuse_shared_parameters();
+  uint64_t chosen_at = 0;
+  for (const Optimizer* optimizer : optimizers_) {
+    for (const Optimizer::Group& group : optimizer->groups_) gather(group, optimizer->device());
+    chosen_at = std::max(chosen_at, optimizer->chosen_at_);
+  }
+  if (gradients_.empty()) {
+    throw Error(
+        "step: no parameter has a new gradient; each step needs a backward pass before it that reaches the "
+        "optimiser's parameters");
+  }
+  refuse_doubtful_gradients();
+  for (const auto& pass : passes_) pass->audit.check(chosen_at);
+}
+
+void Transaction::add_passes(Passes& all, const Passes& more) {
+  const auto moment = [](const std::shared_ptr<Journal>& pass) { return pass->moment(); };
+  for (const auto& pass : more) {
+    const auto place = std::ranges::lower_bound(all, pass->moment(), std::greater(), moment);
+    if (place == all.end() || *place != pass) all.insert(place, pass);
+  }
+}
+
+void Transaction::abandon(const std::vector<Parameter>& parameters) {
+  Passes passes;
+  for (const Parameter& parameter : parameters) add_passes(passes, parameter.grad_history().passes);
+  for (const auto& pass : passes) pass->discard_step();
+}
+
+void Transaction::refuse_shared_parameters() const {
+  std::unordered_set<const void*> seen;
+  for (const Optimizer* optimizer : optimizers_) {
+    for (const Parameter& parameter : optimizer->parameters()) {
+      if (!seen.insert(&parameter.state()).second)
+        throw Error("step: two of the optimisers hold the same parameter, of shape ", parameter.shape());
+    }
+  }
+}
+
+void Transaction::gather(const Optimizer::Group& group, Device device) {
+  GroupWork& work = work_.emplace_back(GroupWork{&group});
+  work.slots.reserve(group.slots.size());
+  for (const Optimizer::Slot& slot : group.slots) {
+    if (slot.parameter.device() != device) {
+      throw Error("step: a parameter is on the device ", slot.parameter.device(), ", but its optimiser on ",
+                  device, "; move the whole model before making its optimiser");
+    }
+    const ScaledGradient gradient = slot.parameter.unspent_grad();
+    if (!gradient.values.defined()) continue;
+    const Parameter::GradientHistory history = slot.parameter.grad_history();
+    if (history.is_mixed) {
+      throw Error("step: the gradient of a parameter of shape ", slot.parameter.shape(),
+                  " adds a pass that another optimiser stepped on to one that it did not; freeze these "
+                  "parameters during that pass, or call keep_grad() after that step to use both");
+    }
+    add_passes(passes_, history.passes);
+    rivals_.insert(history.dropped_after.begin(), history.dropped_after.end());
+    gradients_.push_back(gradient.scale.is(scale_) ? gradient.values : rescaled(slot.parameter));
+    work.slots.push_back(&slot);
+  }
+}
+
+/// Optimisers that take turns have losses of their own, and drop each other's gradients. Ones that share a
+/// pass after that may instead have been meant to accumulate.
+void Transaction::refuse_doubtful_gradients() const {
+  for (const auto& pass : passes_) {
+    const auto is_rival = [&](uint64_t id) { return rivals_.contains(id) || pass->rivals.contains(id); };
+    if (std::ranges::any_of(pass->stepped_by(), is_rival) ||
+        std::ranges::any_of(optimizers_, is_rival, &Optimizer::id_)) {
+      throw Error(
+          "step: two optimisers share this backward pass, but only one stepped on an earlier pass that "
+          "reached "
+          "both; after such a step, call the other's zero_grad() to drop its gradients, or its keep_grad() "
+          "to "
+          "accumulate them");
+    }
+  }
+}
+
+/// For a gradient that was set by hand, or that another backward pass left.
+Tensor Transaction::rescaled(const Parameter& parameter) const {
+  if (!scale_.defined())
+    throw Error("step: the gradients come from a LossScaler, which must see the step; call step(scaler)");
+  return ops::map(ops::Formula::mul, DType::f32, parameter.grad(), scale_);
+}
+
+void Transaction::prepare_targets(Journal::Masters masters) {
+  auto gradient = gradients_.begin();
+  for (GroupWork& work : work_) {
+    work.targets.reserve(work.slots.size());
+    for (const Optimizer::Slot* slot : work.slots) {
+      Parameter weight = slot->parameter;
+      // The 16 bits that an earlier Trainer chose would swallow this step's small updates.
+      if (weight.is_stored_for_policy() && !passes_.empty() && !masters.are_narrow)
+        weight.set_dtype(DType::f32);
+      slot->make_state(work.group->rule);
+      work.targets.push_back({weight, *gradient++, slot->first_moment, slot->second_moment,
+                              slot->update_count, weight.current_working_copy()});
+    }
+  }
+}
+
+/// Not finite if the step must be skipped.
+Tensor Transaction::checked_norm(const Tensor& scale, const Tensor& loss, const StepOptions& options) const {
+  // AdamW keeps the gradients' squares, in fp32.
+  constexpr double largest_to_square = 0x1p63;
+  Tensor norm = ops::gradient_norm(gradients_, scale, loss);
+  const auto squares = [](const GroupWork& work) {
+    return work.group->rule.kind == ops::UpdateRule::Kind::adamw;
+  };
+  if (options.max_grad_norm > largest_to_square && std::ranges::any_of(work_, squares))
+    ops::map_into(ops::Formula::infinite_above, norm, norm,
+                  ops::real_scalar(largest_to_square, norm.device()));
+  return norm;
+}
+
+StepResult Transaction::commit(amp::LossScaler& scaler, const StepOptions& options) {
+  options.check();
+  Journal::Masters masters{.are_narrow = options.stochastic_rounding,
+                           .round_stochastically = options.stochastic_rounding};
+  for (const auto& pass : passes_) masters.add(pass->masters);
+  try {
+    scaler.check_progress_so_far();
+    prepare_targets(masters);
+  } catch (...) {
+    for (const auto& pass : passes_) pass->discard_step();
+    throw;
+  }
+  for (const auto& pass : passes_) pass->before_update();
+
+  const Tensor scale = scale_.defined() ? scale_ : ops::real_scalar(1, gradients_.front().device());
+  const Tensor norm = checked_norm(scale, scaler.pending().loss, options);
+  update_all({.gradient_norm = norm,
+              .loss_scale = scale,
+              .max_norm = static_cast<float>(options.max_grad_norm),
+              .rounds_stochastically = masters.round_stochastically});
+  StepResult result(scaler.pending().loss, scale, norm);
+  scaler.update(norm);
+  for (const auto& pass : passes_) {
+    if (pass->awaits_verdict()) pass->end_step(result.counted());
+    for (const Optimizer* optimizer : optimizers_) pass->note_step(optimizer->id_);
+    pass->rivals.insert(rivals_.begin(), rivals_.end());
+  }
+  return result;
+}
+
+void Transaction::update_all(ops::StepSignals signals) {
+  auto work = work_.begin();
+  for (Optimizer* optimizer : optimizers_) {
+    const std::vector<Optimizer::Group>& groups = optimizer->groups_;
+    for (size_t i = 0; i < groups.size(); ++i) {
+      const Tensor& factors = groups[i].rate_factors;
+      if (i == 0 || !factors.is(groups[i - 1].rate_factors)) {
+        // Only the last schedule's reading moves the position that they share.
+        Tensor position =
+            factors.is(groups.back().rate_factors) ? optimizer->updates_ : ops::clone(optimizer->updates_);
+        signals.rate_factor = ops::advance_schedule(factors, position, signals.gradient_norm);
+      }
+      update(*work++, signals);
+    }
+  }
+}
+
+void Transaction::update(GroupWork& work, const ops::StepSignals& signals) {
+  if (const auto& orthogonalization = work.group->orthogonalization) {
+    ops::update_orthogonally(work.group->rule, *orthogonalization, work.targets, signals);
+  } else {
+    ops::update_parameters(work.group->rule, work.targets, signals);
+  }
+  for (size_t i = 0; i < work.slots.size(); ++i) {
+    Parameter parameter = work.slots[i]->parameter;
+    parameter.mark_grad_spent();
+    if (work.targets[i].working_copy.defined()) parameter.mark_refreshed(work.targets[i].working_copy);
+  }
+}
+
+}  // namespace mantissa::train
