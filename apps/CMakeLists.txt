@@ -17,7 +17,8 @@ foreach(program train_cifar train_mnist train_bart)
   target_link_libraries(${program} PRIVATE mantissa_trainers)
 endforeach()
 
-add_executable(mantissa_cli bench.cpp export.cpp formats.cpp mantissa.cpp predict.cpp quantize_file.cpp studies.cpp)
+add_executable(mantissa_cli
+  bench.cpp export.cpp formats.cpp mantissa.cpp predict.cpp quantize_file.cpp studies.cpp weight_roles.cpp)
 target_link_libraries(mantissa_cli PRIVATE mantissa_trainers)
 set_target_properties(mantissa_cli PROPERTIES OUTPUT_NAME mantissa)
 # This loads SentencePiece, which the image trainers do without.

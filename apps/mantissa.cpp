@@ -25,7 +25,7 @@ void list_ops() {
 
 CLI::App* add_quantize_command(CLI::App& app, QuantizeFlags& flags) {
   CLI::App* command =
-      app.add_subcommand("quantize", "Round the tensors of a safetensors file, and print their errors");
+      app.add_subcommand("quantize", "Round the weights of a safetensors file, and print their errors");
   const auto add = [&](const std::string& name, auto& value, const std::string& type,
                        const std::string& help) {
     return command->add_option(name, value, help)->type_name(type)->check(not_empty());
@@ -34,10 +34,11 @@ CLI::App* add_quantize_command(CLI::App& app, QuantizeFlags& flags) {
   add("--format", flags.format, "FORMAT",
       "As 'mantissa formats' lists, or eXmY[:bias=N][:specials=KIND][:subnormals=no]")
       ->required();
-  add("--out", flags.out, "FILE", "The file to write, in fp32")->required();
+  add("--out", flags.out, "FILE", "The file to write, with the rounded tensors in fp32")->required();
+  command->add_flag("--all", flags.all, "Also round what a recipe would not: biases, norms and embeddings");
   add("--rounding", flags.rounding, "NAME", rounding_names.list());
   command->add_flag("--no-saturate", flags.no_saturate, "Let a finite overflow become infinity or NaN");
-  add("--scale", flags.scaling, "NAME", scaling_names.list() + "; rows and blocks follow the last axis");
+  add("--scale", flags.scaling, "NAME", scaling_names.list() + "; rows and blocks follow the inputs");
   add("--block", flags.block, "[ROWSx]LENGTH",
       "The size of a block, which implies --scale block; by default 32");
   add("--scale-format", flags.scale_format, "NAME", scale_format_names.list());

@@ -6,8 +6,10 @@
 #include <cmath>
 
 #include "terminal.h"
+#include "weight_roles.h"
 
 #include "mantissa/core/random.h"
+#include "mantissa/data/checksum.h"
 #include "mantissa/nn/safetensors.h"
 #include "mantissa/ops/elementwise.h"
 #include "mantissa/ops/quantize.h"
@@ -70,18 +72,24 @@ void quantize_file(const QuantizeFlags& flags) {
   if (std::error_code absent; std::filesystem::equivalent(flags.input, flags.out, absent))
     throw InputError("--out names the input file, whose values would be lost; choose another");
   nn::Safetensors file = nn::load_safetensors(flags.input);
-  manual_seed(flags.seed);
 
   std::vector<std::vector<std::string>> rows{
       {"tensor", "shape", "relative error", "largest error", "saturated", "zeroed", "not finite"}};
+  std::vector<std::vector<std::string>> left{{"left as it was", "shape", "as it is"}};
+  const std::map<std::string, WeightRole> roles = weight_roles(file);
   for (auto& [name, tensor] : file.tensors) {
-    rows.push_back({in_quotes(name), to_string(tensor.shape())});
-    if (!is_floating(tensor.dtype())) {
-      rows.back().push_back(concat("copied, as ", tensor.dtype()));
+    const WeightRole& role = roles.at(name);
+    if (!role.why_left.empty() && !(flags.all && is_floating(tensor.dtype()))) {
+      left.push_back({in_quotes(name), to_string(tensor.shape()), role.why_left});
       continue;
     }
+    rows.push_back({in_quotes(name), to_string(tensor.shape())});
+    // Drawn for the values and not the name, so that a tied weight stays tied under stochastic rounding.
+    if (quantizer.rounding == Rounding::stochastic)
+      manual_seed(flags.seed ^ std::stoull(data::Checksum().add(tensor).text(), nullptr, 16) << 32);
     const Tensor saturations = ops::integer_scalar(0, Device::cpu);
-    const Tensor rounded = ops::quantize(tensor, quantizer, {.saturations = saturations}).values;
+    const Tensor rounded =
+        ops::quantize(tensor, quantizer, {.axes = role.axes, .saturations = saturations}).values;
     const Errors errors(tensor, rounded);
     rows.back().insert(
         rows.back().end(),
@@ -90,7 +98,8 @@ void quantize_file(const QuantizeFlags& flags) {
     tensor = rounded;
   }
   nn::save_safetensors(flags.out, file);
-  print_line(aligned_table(rows));
+  if (rows.size() > 1) print_line(aligned_table(rows));
+  if (left.size() > 1) print_line(concat(rows.size() > 1 ? "\n" : "", aligned_table(left)));
 }
 
 }  // namespace mantissa::apps

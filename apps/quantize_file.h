@@ -11,11 +11,12 @@ struct QuantizeFlags {
   std::string rounding = "nearest-even";
   std::string scale_format = "fp32";
   std::optional<std::string> scaling, block;
-  bool no_saturate = false;
+  bool no_saturate = false, all = false;
   int64_t seed = 0;
 };
 
-/// Rounds a file's floating tensors and copies the rest. Prints each one's error.
+/// Rounds the weights of a file's products, or all its floating tensors, and copies the rest. Prints each
+/// one's error, and what it left.
 void quantize_file(const QuantizeFlags& flags);
 
 }  // namespace mantissa::apps
