@@ -58,6 +58,12 @@ void detail::ParameterState::drop_leftovers(bool is_new_pass) {
   (history.passes.empty() && !history.is_mixed ? grad_is_spent : history.is_mixed) = true;
 }
 
+void detail::ParameterState::forget_history() {
+  // The list keeps its memory for the next step.
+  history.passes.clear();
+  history = {.passes = std::move(history.passes)};
+}
+
 std::shared_ptr<Journal> detail::ParameterState::open_pass() {
   const std::lock_guard lock(mutex);
   return !history.passes.empty() && history.passes.back()->stepped_by().empty() ? history.passes.back()
@@ -141,7 +147,7 @@ void Parameter::adopt_grad(ScaledGradient gradient) {
 void Parameter::zero_grad() {
   const std::lock_guard lock(own_state().mutex);
   own_state().grad = {};
-  own_state().history = {};
+  own_state().forget_history();
 }
 
 void Parameter::assign(const Tensor& values) {
@@ -197,7 +203,7 @@ Parameter::GradientHistory Parameter::grad_history() const {
 void Parameter::mark_grad_spent() {
   const std::lock_guard lock(own_state().mutex);
   own_state().grad_is_spent = true;
-  own_state().history = {};
+  own_state().forget_history();
 }
 
 Tensor Parameter::working_copy(DType dtype) const {

@@ -26,6 +26,7 @@ struct ParameterState {
   bool has_unspent_grad();
   /// A step ends its passes for all parameters, and not only for its optimiser's. Needs the lock.
   void drop_leftovers(bool is_new_pass);
+  void forget_history();
 
   std::atomic<bool> requires_grad = true;
   std::atomic<int> holders = 0;

@@ -1,11 +1,11 @@
 #include "mantissa/core/allocator.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdlib>
 #include <limits>
 #include <mutex>
-#include <unordered_map>
 #include <vector>
 
 #include "arena.h"
@@ -24,6 +24,11 @@ namespace mantissa {
 namespace {
 
 using Blocks = std::vector<std::byte*>;
+
+struct Bin {
+  int64_t size = 0;
+  Blocks blocks;
+};
 
 struct HostMemory {
   static constexpr int64_t alignment = 64;
@@ -93,7 +98,7 @@ class CachingAllocator {
     const std::lock_guard lock(memory_.mutex);
     stats_.live_bytes -= size;
     if (size >= Memory::least_in_arena) return arena_.give_back(block, size);
-    Memory::keep(free_blocks_[size], block);
+    Memory::keep(free_blocks(size), block);
     stats_.cached_bytes += size;
   }
 
@@ -122,11 +127,19 @@ class CachingAllocator {
     if (bytes > Memory::least_in_arena) return (bytes + page - 1) / page * page;
     const auto step =
         std::max(Memory::alignment, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8));
-    return std::max(Memory::alignment, (bytes + step - 1) / step * step);
+    return std::max(Memory::alignment, (bytes + step - 1) & -step);
+  }
+
+  /// Those sizes differ in their first four bits, which index faster than a hash would.
+  Blocks& free_blocks(int64_t size) {
+    const auto shift = std::bit_width(static_cast<uint64_t>(size)) - 4;
+    Bin& bin = bins_[8 * shift + (size >> shift & 7)];
+    bin.size = size;
+    return bin.blocks;
   }
 
   std::byte* take_cached(int64_t size) {
-    Blocks& cached = free_blocks_[size];
+    Blocks& cached = free_blocks(size);
     if (cached.empty()) return allocate_from_system(size);
     std::byte* block = cached.back();
     cached.pop_back();
@@ -161,14 +174,14 @@ class CachingAllocator {
   }
 
   void free_cached_blocks() {
-    for (auto& [size, blocks] : free_blocks_) {
+    for (auto& [size, blocks] : bins_) {
       for (; !blocks.empty(); blocks.pop_back(), stats_.cached_bytes -= size)
         Memory::deallocate(blocks.back());
     }
   }
 
   Memory memory_;
-  std::unordered_map<int64_t, Blocks> free_blocks_;
+  std::array<Bin, size_t{8} * 64> bins_;
   detail::Arena arena_;
   MemoryStats stats_;
   int64_t highest_peak_ = 0;  ///< Never reset, so that measuring does not empty the cache.

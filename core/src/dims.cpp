@@ -6,10 +6,6 @@
 
 namespace mantissa {
 
-Dims::Dims(std::initializer_list<int64_t> values) {
-  for (const int64_t value : values) push_back(value);
-}
-
 Dims Dims::filled(int count, int64_t value) {
   Dims dims;
   for (int i = 0; i < count; ++i) dims.push_back(value);
@@ -22,10 +18,7 @@ Dims Dims::iota(int count) {
   return dims;
 }
 
-void Dims::push_back(int64_t value) {
-  if (size_ == max_rank) throw Error("a tensor has at most ", max_rank, " axes");
-  values_[size_++] = value;
-}
+void Dims::refuse_more_axes() { throw Error("a tensor has at most ", max_rank, " axes"); }
 
 void Dims::insert(int index, int64_t value) {
   push_back(value);

@@ -7,7 +7,8 @@ namespace mantissa {
 namespace ops::cpu {
 namespace {
 
-SimdKernels best_kernels() {
+/// Inlined, it would slow every call of simd().
+[[gnu::noinline]] SimdKernels best_kernels() {
 #ifdef __x86_64__
   // Asking oneDNN lets one setting, ONEDNN_MAX_CPU_ISA, limit both its kernels and ours.
   if (onednn::may_use(dnnl::cpu_isa::avx512_core)) return avx512::make_kernels();

@@ -16,7 +16,9 @@ inline constexpr int64_t max_elements = int64_t{1} << 40;
 class Dims {
  public:
   Dims() = default;
-  Dims(std::initializer_list<int64_t> values);
+  Dims(std::initializer_list<int64_t> values) {
+    for (const int64_t value : values) push_back(value);
+  }
   static Dims filled(int count, int64_t value);
   /// 0, 1, ..., count - 1.
   static Dims iota(int count);
@@ -32,7 +34,10 @@ class Dims {
   int64_t* begin() { return values_.data(); }
   int64_t* end() { return values_.data() + size_; }
 
-  void push_back(int64_t value);
+  void push_back(int64_t value) {
+    if (size_ == max_rank) refuse_more_axes();
+    values_[size_++] = value;
+  }
   void insert(int index, int64_t value);
   void erase(int index);
   /// The values in [first, last).
@@ -41,6 +46,8 @@ class Dims {
   bool operator==(const Dims& other) const;
 
  private:
+  [[noreturn]] static void refuse_more_axes();
+
   std::array<int64_t, max_rank> values_{};
   int size_ = 0;
 };

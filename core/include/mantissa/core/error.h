@@ -9,9 +9,10 @@ namespace mantissa {
 /// Everything the library throws. The message is one line that names the cause.
 class Error : public std::runtime_error {
  public:
-  /// Joins its arguments as concat() does.
+  /// Joins its arguments as concat() does. Inlined, that would slow every function that might throw.
   template <class... Parts>
-  explicit Error(std::string_view start, const Parts&... rest) : std::runtime_error(concat(start, rest...)) {}
+  [[gnu::cold, gnu::noinline]] explicit Error(std::string_view start, const Parts&... rest)
+      : std::runtime_error(concat(start, rest...)) {}
   template <class Path, class... Parts, class = decltype(std::declval<Path>().native())>
   explicit Error(const Path& file, const Parts&... rest) : Error(std::string_view(file.native()), rest...) {}
 };
