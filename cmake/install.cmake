@@ -20,7 +20,7 @@ if(TARGET train_cifar)
   set_target_properties(${programs} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS ${programs})
 endif()
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 
 install(EXPORT mantissa NAMESPACE mantissa:: FILE targets.cmake DESTINATION ${package_folder})
