@@ -56,10 +56,20 @@ DType first_operand_dtype(const OpDef& op, Inputs inputs, DType otherwise) {
   return otherwise;
 }
 
-/// The `attention` op, or the same written by hand: a batched product in which neither operand is a weight.
+detail::Origin origin_of(const Tensor& tensor) { return tensor.state().lineage.origin; }
+
+/// The `attention` op, or the same written by hand: a product without a weight that is batched, or whose
+/// operands both come from layers.
 bool is_attention_product(const OpDef& op, Inputs inputs) {
-  return op.name() == "attention" || (op.name() == "matmul" && inputs[1].rank() > 2 &&
-                                      !shows_parameter(inputs[0]) && !shows_parameter(inputs[1]));
+  using enum detail::Origin;
+  if (op.name() != "matmul") return op.name() == "attention";
+  if (origin_of(inputs[0]) == weights || origin_of(inputs[1]) == weights) return false;
+  return inputs[1].rank() > 2 || (origin_of(inputs[0]) == layer && origin_of(inputs[1]) == layer);
+}
+
+bool is_weight_site(size_t place) {
+  const auto site = static_cast<Site>(place % std::tuple_size_v<decltype(ProductRounding::sites)>);
+  return site == Site::forward_weight || site == Site::input_gradient_weight;
 }
 
 void refuse_master_weights(const OpDef& op, Inputs inputs) {
@@ -193,10 +203,15 @@ RoundingPlan ResolvedPolicy::plan_rounding(const OpDef& op, Inputs inputs, Journ
                     .may_use_fp8_units = has_weight && !policy_.forces_emulation(),
                     .saturations = state_->saturation_counter(inputs[0].device())};
   if (has_history) {
-    plan.delay = [state = state_, remembers = journal != nullptr,
+    // Only a parameter shows when it is replaced, so a history cannot be trusted to describe any other
+    // weight.
+    const bool is_untracked =
+        (has_weight || origin_of(inputs[1]) == detail::Origin::weights) && !shows_parameter(inputs[1]);
+    plan.delay = [state = state_, remembers = journal != nullptr, is_untracked,
                   product = state_->product(*layer, concat(op.name(), ordinal), inputs)](size_t place,
                                                                                          const Tensor& amax) {
-      return state->delayed_amax(product, place, amax, remembers);
+      return is_untracked && is_weight_site(place) ? amax
+                                                   : state->delayed_amax(product, place, amax, remembers);
     };
   } else if (recipe->history() > 0) {
     plan.delay = [](size_t /*place*/, const Tensor& amax) { return amax; };

@@ -102,21 +102,18 @@ RoundingState::Product RoundingState::product(const Scope& layer, const std::str
   const std::lock_guard lock(mutex_);
   const size_t model = model_of(layer);
   const std::string key = concat(model > 0 ? concat("#", model, " ") : "", child_path(layer.path(), name));
-  std::vector<WeakStorage> weights;
+  std::vector<WeightView> weights;
   for (const Tensor& operand : operands) {
-    if (operand.defined() && shows_parameter(operand)) weights.emplace_back(operand.state().storage);
+    if (operand.defined() && shows_parameter(operand))
+      weights.emplace_back(operand.state().storage, operand.state().offset);
   }
-  // A branch, a tie or share_parameters() may bring other weights to the same place.
-  const auto is_same = [](const WeakStorage& a, const WeakStorage& b) {
-    return !a.owner_before(b) && !b.owner_before(a);
+  // A branch, a tie or share_parameters() may bring other weights to the same place, and so other inputs to
+  // later layers.
+  const auto is_same = [](const WeightView& a, const WeightView& b) {
+    return !a.first.owner_before(b.first) && !b.first.owner_before(a.first) && a.second == b.second;
   };
-  if (auto& known = weights_by_product_.try_emplace(key, weights).first->second;
-      !std::ranges::equal(std::exchange(known, weights), weights, is_same)) {
-    for (auto row = rows_.lower_bound(key + "."); row != rows_.end() && row->first.starts_with(key + ".");
-         ++row)
-      clear(values_of(row->second));
-    table_version_ = table_.version();
-  }
+  auto& known = weights_by_product_.try_emplace(key, weights).first->second;
+  if (!std::ranges::equal(std::exchange(known, weights), weights, is_same)) restart(model);
   return {key, model};
 }
 

@@ -95,23 +95,14 @@ Rounder rounder_for(const OpDef& op, Inputs inputs, DType dtype, const CastPolic
           dtype};
 }
 
-/// Gradients from before the tape may serve as constants, but as a term of the loss one can only be a
-/// penalty.
-bool is_gradient_penalty(const OpDef& op, Inputs inputs, const Tensor& input) {
-  return input.defined() && input.state().lineage.gap == detail::Gap::gradient &&
-         (op.name() == "add" || op.name() == "sub") &&
-         std::ranges::all_of(inputs, [](const Tensor& term) { return term.numel() == 1; });
-}
-
 /// Nothing unless a tape is recording and an input needs a gradient.
 std::optional<detail::Entry> begin_entry(const OpDef& op, Inputs inputs, const Tapes& tapes) {
   if (tapes.open == nullptr || tapes.is_paused) return {};
   detail::Entry entry;
   entry.sources.reserve(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    detail::Source& source = entry.sources.emplace_back(
+    const detail::Source& source = entry.sources.emplace_back(
         tapes.open->source_of(op.name(), op.role(i) == Role::index ? Tensor() : inputs[i]));
-    if (is_gradient_penalty(op, inputs, inputs[i])) source.gap = detail::Gap::gradient;
     if (source.parameter && source.parameter->holders == 0 && Scope::current() != nullptr)
       tapes.open->journal()->audit.note_use(inputs[i], *Scope::current());
   }
@@ -121,16 +112,36 @@ std::optional<detail::Entry> begin_entry(const OpDef& op, Inputs inputs, const T
 
 /// For the output of an op that no tape recorded, although no NoGrad asked for that.
 detail::Lineage unrecorded_lineage(const OpDef& op, Inputs inputs) {
-  detail::Lineage result;
+  using detail::Gap;
+  std::pair<Gap, uint64_t> gravest{Gap::none, 0};
+  const auto gravity = [](std::pair<Gap, uint64_t> gap) {
+    return std::tuple(gap.first > Gap::untrained, gap.second, gap.first);
+  };
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].defined() || op.role(i) == Role::index) continue;
     const detail::Lineage& given = inputs[i].state().lineage;
-    const std::shared_ptr<detail::Recording> tape = given.recording.lock();
-    if (given.parameter ? given.parameter->requires_grad.load() : tape && tape->is_open())
-      return {.gap = detail::Gap::unrecorded, .gap_moment = detail::latest_moment()};
-    if (given.gap_moment > result.gap_moment) result = {.gap = given.gap, .gap_moment = given.gap_moment};
+    std::pair gap{given.gap, given.gap_moment};
+    if (given.parameter && given.parameter->requires_grad) {
+      gap = {given.parameter->holders > 0 ? Gap::unrecorded : Gap::untrained, detail::latest_moment()};
+    } else if (const auto tape = given.recording.lock(); tape && tape->is_open()) {
+      gap = {Gap::unrecorded, detail::latest_moment()};
+    }
+    gravest = std::ranges::max(gravest, gap, {}, gravity);
   }
-  return result;
+  return {.gap = gravest.first, .gap_moment = gravest.second};
+}
+
+detail::Origin origin_of_result(const OpDef& op, Inputs inputs) {
+  detail::Origin origin = detail::Origin::constants;
+  for (const Tensor& input : inputs) {
+    if (input.defined()) origin = std::max(origin, input.state().lineage.origin);
+  }
+  if (origin != detail::Origin::weights) return origin;
+  // The product of two parameters is a weight again, as a low-rank adapter's is.
+  const bool is_layer = op.uses_rounder() ? !shows_parameter(inputs[0]) || op.role(1) == Role::weight ||
+                                                !shows_parameter(inputs[1])
+                                          : op.name() == "embedding";
+  return is_layer ? detail::Origin::layer : origin;
 }
 
 }  // namespace
@@ -175,6 +186,7 @@ Tensor dispatch(std::unique_ptr<Op> op, Inputs inputs) {
     output.state().lineage =
         has_gradient && !tapes.is_paused ? unrecorded_lineage(def, inputs) : detail::Lineage();
   }
+  if (has_gradient) output.state().lineage.origin = origin_of_result(def, inputs);
   output.state().lineage.shows_parameter =
       has_gradient && def.kind() == OpKind::exact && def.name() != "cast" && shows_parameter(inputs[0]);
   if (observers != nullptr) {

@@ -2,19 +2,15 @@
 
 #include <algorithm>
 #include <mutex>
+#include <unordered_map>
 
 #include "context.h"
+#include "parameter_state.h"
 #include "recording.h"
 
 #include "mantissa/ops/elementwise.h"
 
 namespace mantissa {
-namespace {
-
-/// Those that this thread has stepped on since its last backward pass.
-thread_local std::vector<std::weak_ptr<Journal>> stepped_passes;
-
-}  // namespace
 
 void Journal::for_each_open(const std::function<void(Journal&)>& visit) {
   detail::context.tapes.find([&](const detail::Recording* tape) {
@@ -30,54 +26,69 @@ void Journal::keep(const Tensor& tensor) {
 void Journal::keep(const std::shared_ptr<Tensor>& buffer) {
   if (!buffer->defined() || !seen_.insert(buffer.get()).second) return;
   seen_.insert(&buffer->state());
-  kept_.push_back({buffer, *buffer, ops::clone(*buffer), buffer->version()});
+  kept_.push_back({buffer, ops::clone(*buffer), {*buffer}});
 }
 
 void Journal::enlist(const std::shared_ptr<Participant>& participant) {
   if (std::ranges::count(participants_, participant) == 0) participants_.push_back(participant);
 }
 
+void Journal::before_gradient(const std::shared_ptr<detail::ParameterState>& parameter) {
+  if (keeps_gradients_ && !gradient_restorers_.contains(parameter.get()))
+    gradient_restorers_[parameter.get()] = detail::set_gradient_aside(parameter);
+}
+
 void Journal::close() {
-  if (!keeps_unchanged_) std::erase_if(kept_, [](const Kept& kept) { return !kept.has_changed(); });
+  for (Kept& kept : kept_) kept.after_pass = kept.now();
+  if (!keeps_unchanged_)
+    std::erase_if(kept_, [](const Kept& kept) { return kept.after_pass == kept.original; });
   seen_.clear();
-  for (const std::weak_ptr<Journal>& stepped : stepped_passes) {
-    if (const auto pass = stepped.lock()) pass->is_superseded_ = true;
-  }
-  stepped_passes.clear();
+  closed_at_ = next_moment();
 }
 
 void Journal::absorb(Journal& later) {
   // Threads may accumulate into the same parameters.
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
-  std::unordered_set<const void*> known;
-  for (const Kept& kept : kept_) known.insert({kept.place.get(), &kept.original.state()});
-  for (Kept& kept : later.kept_) {
-    if (!known.contains(kept.place.get()) && !known.contains(&kept.original.state()))
-      kept_.push_back(std::move(kept));
+  std::unordered_map<const void*, Kept*> unmatched;
+  for (Kept& kept : later.kept_) unmatched[&kept.original.tensor.state()] = &kept;
+  std::vector<Kept> merged;
+  for (Kept& kept : kept_) {
+    if (!kept.after_pass.tensor.defined()) continue;
+    const auto next = unmatched.find(&kept.after_pass.tensor.state());
+    // What was written between the passes, as by loading weights, is not theirs to undo.
+    if (kept.after_pass != (next != unmatched.end() ? next->second->original : kept.now())) continue;
+    if (next != unmatched.end()) kept.after_pass = unmatched.extract(next).mapped()->after_pass;
+    merged.push_back(std::move(kept));
   }
+  for (const Kept& kept : later.kept_) {
+    if (unmatched.contains(&kept.original.tensor.state())) merged.push_back(kept);
+  }
+  kept_ = std::move(merged);
+  closed_at_ = later.closed_at_;
   for (const auto& participant : later.participants_) enlist(participant);
   masters.add(later.masters);
   audit.absorb(later.audit);
 }
 
 void Journal::Kept::restore() const {
-  if (original.version() != version) ops::copy(values, original);
-  *place = original;
+  if (original.tensor.version() != original.version) ops::copy(values, original.tensor);
+  *place = original.tensor;
 }
 
 void Journal::Kept::restore_unless(const Tensor& counted) const {
-  if (!has_changed()) return;
-  const Tensor now = *place;
-  const bool can_select = counted.device() != Device::cpu && now.defined() && now.shape() == values.shape() &&
-                          now.dtype() == values.dtype() && now.device() == values.device();
+  if (now() == original) return;
+  const Tensor latest = *place;
+  const bool can_select = counted.device() != Device::cpu && latest.defined() &&
+                          latest.shape() == values.shape() && latest.dtype() == values.dtype() &&
+                          latest.device() == values.device();
   if (!can_select) {
     if (!counted.item<bool>()) restore();
     return;
   }
   // A GPU decides for itself, so that the host need not wait for it.
-  if (!now.is(original)) *place = Tensor::empty_like(now, now.dtype());
-  ops::map_into(ops::Formula::where, *place, counted.on(now.device()), now, values);
+  if (!latest.is(original.tensor)) *place = Tensor::empty_like(latest, latest.dtype());
+  ops::map_into(ops::Formula::where, *place, counted.on(latest.device()), latest, values);
 }
 
 void Journal::before_update() {
@@ -86,11 +97,10 @@ void Journal::before_update() {
 
 void Journal::end_step(const Tensor& counted) {
   for (auto kept = kept_.rbegin(); kept != kept_.rend(); ++kept) {
-    const auto version = [&] { return kept->place->defined() ? kept->place->version() : 0; };
     // A second optimiser may step on this pass, but must not undo what has been written since the first did.
-    if (kept->version_after_step.value_or(version()) != version()) continue;
+    if (kept->after_step && kept->after_step != kept->now()) continue;
     kept->restore_unless(counted);
-    kept->version_after_step = version();
+    kept->after_step = kept->now();
   }
   for (const auto& participant : participants_) participant->end_step(counted);
 }
@@ -100,12 +110,16 @@ void Journal::discard_step() {
   for (auto kept = kept_.rbegin(); kept != kept_.rend(); ++kept) kept->restore();
   kept_.clear();
   for (const auto& participant : std::exchange(participants_, {})) participant->discard_step();
+  for (const auto& [parameter, restore] : std::exchange(gradient_restorers_, {})) restore();
 }
 
 void Journal::note_step(uint64_t optimizer) {
+  if (stepped_by_.empty()) first_stepped_at_ = next_moment();
   stepped_by_.insert(optimizer);
-  std::erase_if(stepped_passes, [](const std::weak_ptr<Journal>& pass) { return pass.expired(); });
-  stepped_passes.push_back(weak_from_this());
+}
+
+bool Journal::was_stepped_apart_from(const Journal& later) const {
+  return !stepped_by_.empty() && first_stepped_at_ < later.closed_at_ && stepped_by_ != later.stepped_by_;
 }
 
 }  // namespace mantissa

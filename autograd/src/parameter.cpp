@@ -46,28 +46,21 @@ Tensor detail::ParameterState::working_copy(const Tensor& master, DType dtype) {
   return copy.values;
 }
 
-void detail::ParameterState::drop_leftovers(bool is_new_pass) {
-  const auto is_over = [&](const std::shared_ptr<Journal>& pass) {
-    return is_new_pass ? !pass->stepped_by().empty() : pass->is_superseded();
+std::function<void()> detail::set_gradient_aside(const std::shared_ptr<ParameterState>& parameter) {
+  const std::lock_guard lock(parameter->mutex);
+  return [parameter, grad = std::exchange(parameter->grad, {}), passes = std::exchange(parameter->passes, {}),
+          moment = parameter->grad_moment, is_spent = parameter->grad_is_spent] {
+    const std::lock_guard relock(parameter->mutex);
+    parameter->grad = grad;
+    parameter->passes = passes;
+    parameter->grad_moment = moment;
+    parameter->grad_is_spent = is_spent;
   };
-  if (std::ranges::none_of(history.passes, is_over)) return;
-  for (const auto& pass : history.passes) {
-    if (holders > 0) history.dropped_after.insert(pass->stepped_by().begin(), pass->stepped_by().end());
-  }
-  std::erase_if(history.passes, is_over);
-  (history.passes.empty() && !history.is_mixed ? grad_is_spent : history.is_mixed) = true;
-}
-
-void detail::ParameterState::forget_history() {
-  // The list keeps its memory for the next step.
-  history.passes.clear();
-  history = {.passes = std::move(history.passes)};
 }
 
 std::shared_ptr<Journal> detail::ParameterState::open_pass() {
   const std::lock_guard lock(mutex);
-  return !history.passes.empty() && history.passes.back()->stepped_by().empty() ? history.passes.back()
-                                                                                : nullptr;
+  return !passes.empty() && passes.back()->stepped_by().empty() ? passes.back() : nullptr;
 }
 
 bool detail::ParameterState::has_unspent_grad() {
@@ -78,8 +71,15 @@ bool detail::ParameterState::has_unspent_grad() {
 void detail::ParameterState::accumulate(ScaledGradient addend, const std::shared_ptr<Journal>& pass) {
   const std::lock_guard lock(mutex);
   if (!requires_grad) return;
-  drop_leftovers(/*is_new_pass=*/true);
-  if (history.passes.empty() || history.passes.back() != pass) history.passes.push_back(pass);
+  // The list must not grow while no step comes, so one pass stands for all that the same optimisers stepped
+  // on.
+  const auto repeats_last = [&](const std::shared_ptr<Journal>& earlier) {
+    return earlier != passes.back() && !earlier->stepped_by().empty() &&
+           earlier->stepped_by() == passes.back()->stepped_by();
+  };
+  if (holders == 0) passes.clear();
+  if (std::ranges::any_of(passes, repeats_last)) passes.pop_back();
+  if (passes.empty() || passes.back() != pass) passes.push_back(pass);
   grad_moment = latest_moment();
   if (!grad.values.defined() || grad_is_spent) {
     grad = std::move(addend);
@@ -94,6 +94,7 @@ void detail::ParameterState::accumulate(ScaledGradient addend, const std::shared
 Parameter::Parameter(const Tensor& values) : Tensor(ops::clone(values)) {
   require_floating("Parameter", dtype());
   state().lineage.parameter = std::make_shared<detail::ParameterState>();
+  state().lineage.origin = detail::Origin::weights;
 }
 
 detail::ParameterState& Parameter::own_state() const {
@@ -138,16 +139,15 @@ void Parameter::adopt_grad(ScaledGradient gradient) {
   own_state().grad = std::move(gradient);
   own_state().grad_moment = 0;
   // Whoever sets a gradient means it, but the step must still end the passes that led to it.
-  auto passes = std::exchange(own_state().history, {}).passes;
-  std::erase_if(passes, [](const std::shared_ptr<Journal>& pass) { return !pass->stepped_by().empty(); });
-  own_state().history.passes = std::move(passes);
+  std::erase_if(own_state().passes,
+                [](const std::shared_ptr<Journal>& pass) { return !pass->stepped_by().empty(); });
   own_state().grad_is_spent = false;
 }
 
 void Parameter::zero_grad() {
   const std::lock_guard lock(own_state().mutex);
   own_state().grad = {};
-  own_state().forget_history();
+  own_state().passes.clear();
 }
 
 void Parameter::assign(const Tensor& values) {
@@ -176,7 +176,9 @@ void Parameter::replace_storage(const Tensor& values) {
   own_state().copies = {};
 }
 
-void Parameter::mark_in_module() { own_state().is_in_module = true; }
+std::weak_ptr<const void> Parameter::owner() const { return own_state().owner; }
+
+void Parameter::set_owner(std::weak_ptr<const void> module) { own_state().owner = std::move(module); }
 
 std::shared_ptr<void> Parameter::hold() const {
   ++own_state().holders;
@@ -191,19 +193,18 @@ bool Parameter::is_stored_for_policy() const { return own_state().is_stored_for_
 
 ScaledGradient Parameter::unspent_grad() const {
   const std::lock_guard lock(own_state().mutex);
-  own_state().drop_leftovers(/*is_new_pass=*/false);
   return own_state().grad_is_spent ? ScaledGradient{} : own_state().grad;
 }
 
-Parameter::GradientHistory Parameter::grad_history() const {
+std::vector<std::shared_ptr<Journal>> Parameter::grad_passes() const {
   const std::lock_guard lock(own_state().mutex);
-  return own_state().history;
+  return own_state().passes;
 }
 
 void Parameter::mark_grad_spent() {
   const std::lock_guard lock(own_state().mutex);
   own_state().grad_is_spent = true;
-  own_state().forget_history();
+  own_state().passes.clear();
 }
 
 Tensor Parameter::working_copy(DType dtype) const {

@@ -34,7 +34,7 @@ void ParameterAudit::check(uint64_t chosen) const {
     if (!parameter || parameter->holders > 0 || !parameter->has_unspent_grad()) continue;
     const bool is_new = parameter->frozen_since < chosen && parameter->trainable_since > chosen;
     if (sighting.name.empty()) {
-      if (!sighting.shape_in_use || sighting.is_argument || (is_new && !parameter->is_in_module)) continue;
+      if (!sighting.shape_in_use || sighting.is_argument || (is_new && parameter->owner.expired())) continue;
       throw Error("step: the model uses a parameter of shape ", *sighting.shape_in_use,
                   sighting.layer.empty() ? "" : concat(" in ", sighting.layer),
                   " that it does not list, so it is neither trained nor saved; make its layer with add() or "

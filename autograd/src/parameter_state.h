@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <functional>
 #include <mutex>
 
 #include "mantissa/autograd/parameter.h"
@@ -24,21 +25,22 @@ struct ParameterState {
   /// The last pass behind its gradient, unless a step has been taken on that. Otherwise null.
   std::shared_ptr<Journal> open_pass();
   bool has_unspent_grad();
-  /// A step ends its passes for all parameters, and not only for its optimiser's. Needs the lock.
-  void drop_leftovers(bool is_new_pass);
-  void forget_history();
 
   std::atomic<bool> requires_grad = true;
   std::atomic<int> holders = 0;
   std::atomic<uint64_t> trainable_since = next_moment(), frozen_since = 0;
-  std::atomic<bool> is_in_module = false, is_stored_for_policy = false;
+  std::atomic<bool> is_stored_for_policy = false;
   std::mutex mutex;
+  std::weak_ptr<const void> owner;
   ScaledGradient grad;
   uint64_t grad_moment = 0;  ///< When a backward pass last added to it, or 0 if it was set by hand.
   bool grad_is_spent = false;
-  Parameter::GradientHistory history;
+  std::vector<std::shared_ptr<Journal>> passes;  ///< Behind an unspent gradient.
   std::array<WorkingCopy, 2> copies;
   DType last_copied = DType::f16;
 };
+
+/// Takes its gradient away, and returns the function that gives it back.
+std::function<void()> set_gradient_aside(const std::shared_ptr<ParameterState>& parameter);
 
 }  // namespace mantissa::detail

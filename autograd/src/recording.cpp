@@ -16,15 +16,15 @@ namespace {
 /// An 8-bit gradient would have no scale of its own, and would saturate or vanish unseen.
 DType gradient_dtype(DType dtype) { return is_8_bit(dtype) ? DType::f32 : dtype; }
 
-void refuse_gap(const Source& source, std::string_view subject) {
-  if (source.gap == Gap::none) return;
-  throw Error(
-      "backward: ", subject,
-      source.gap == Gap::gradient
-          ? " comes from a gradient, and there is no second derivative"
-          : " was computed from parameters where the tape could not record it, on another thread or in "
-            "a hook; compute it on the tape's thread",
-      "; if it is meant to be a constant, detach() it");
+bool adds_inputs(const OpDef& op) { return op.name() == "add" || op.name() == "sub" || op.name() == "cat"; }
+
+/// Whether the gradients that it passes on are the same whatever its recorded inputs hold.
+bool is_affine(const Entry& entry) {
+  const OpDef& op = entry.op->def();
+  if (op.name() == "mul") return !entry.sources[0].needs_grad() || !entry.sources[1].needs_grad();
+  if (op.name() == "div") return !entry.sources[1].needs_grad();
+  return adds_inputs(op) || op.kind() == OpKind::exact || op.name() == "sum" || op.name() == "mean" ||
+         op.name() == "neg";
 }
 
 /// Sums in f32, so that a tensor with many uses loses no small contribution.
@@ -41,9 +41,6 @@ Tensor as_own_f32(Tensor gradient) {
 
 void run_backward(Entry& entry, std::vector<Tensor>& gradients) {
   const OpDef& op = entry.op->def();
-  for (const Source& source : entry.sources) {
-    if (source.gap != Gap::none) refuse_gap(source, concat("an input of ", op.name()));
-  }
   const bool rounds_around = entry.rounder.rounding() != nullptr && !op.uses_rounder();
   if (rounds_around)
     entry.grad = entry.rounder.rounded_in(entry.grad_dtype, Site::input_gradient_grad, entry.grad);
@@ -58,8 +55,6 @@ void run_backward(Entry& entry, std::vector<Tensor>& gradients) {
           entry.rounder.rounded_in(gradients[i].dtype(), Site::input_gradient_result, gradients[i]);
   }
 }
-
-using Totals = std::unordered_map<std::shared_ptr<ParameterState>, Tensor>;
 
 /// Tells the observers of each parameter as its last use is undone.
 class GradientAnnouncer {
@@ -88,9 +83,16 @@ class GradientAnnouncer {
 /// Gives the parameters their gradients, and with them the pass's journal.
 void hand_over(Totals& totals, const Tensor& scale, std::shared_ptr<Journal> journal) {
   journal->close();
-  const std::shared_ptr<Journal> earlier = totals.empty() ? nullptr : totals.begin()->first->open_pass();
-  if (earlier &&
-      std::ranges::all_of(totals, [&](const auto& total) { return total.first->open_pass() == earlier; })) {
+  std::shared_ptr<Journal> earlier;
+  bool has_one_earlier = true;
+  for (const auto& total : totals) {
+    Journal::for_each_open([&](Journal& outer) { outer.before_gradient(total.first); });
+    const std::shared_ptr<Journal> open = total.first->holders > 0 ? total.first->open_pass() : nullptr;
+    if (!open) continue;
+    has_one_earlier &= !earlier || earlier == open;
+    earlier = open;
+  }
+  if (earlier && has_one_earlier) {
     earlier->absorb(*journal);
     journal = earlier;
   }
@@ -105,6 +107,9 @@ Source Recording::source_of(std::string_view op, const Tensor& tensor) const {
   const Lineage& lineage = tensor.state().lineage;
   Source source{.shape = tensor.shape(), .dtype = gradient_dtype(tensor.dtype())};
   if (lineage.gap_moment >= journal_->moment()) source.gap = lineage.gap;
+  // What a layer makes of an adversarial example is data again.
+  source.is_earlier_gradient =
+      lineage.gap == Gap::gradient && source.gap == Gap::none && lineage.origin != Origin::layer;
   if (lineage.parameter) {
     if (lineage.parameter->requires_grad) source.parameter = lineage.parameter;
     return source;
@@ -127,34 +132,67 @@ void Recording::append(Entry entry, Tensor& output) {
                             .entry = static_cast<int>(entries_.size()),
                             .recorded_version = output.version()};
   entry.grad_dtype = gradient_dtype(output.dtype());
+  for (const Source& source : entry.sources)
+    has_held_parameter_ |= source.parameter && source.parameter->holders > 0;
   if (entries_.empty()) entries_.reserve(16);
   entries_.push_back(std::move(entry));
+}
+
+/// `op` took it as an input, and is empty for the loss.
+void Recording::refuse_gap(const Source& source, std::string_view op) const {
+  // Beside parameters that are trained, those that are not need no gradient, as a teacher's do not.
+  if (source.gap == Gap::none || (source.gap == Gap::untrained && has_held_parameter_)) return;
+  throw Error(
+      "backward: ", op.empty() ? "the loss" : "an input of ", op,
+      source.gap == Gap::gradient
+          ? " comes from a gradient, and there is no second derivative"
+          : " was computed from parameters where the tape could not record it, on another thread or in "
+            "a hook; compute it on the tape's thread",
+      "; if it is meant to be a constant, detach() it");
+}
+
+void Recording::refuse_gaps(const Entry& entry) const {
+  for (const Source& source : entry.sources) {
+    refuse_gap(source, entry.op->name());
+    // An earlier gradient may serve as a constant. As a term of the loss it changes no gradient, so it was
+    // meant as a penalty.
+    if (source.is_earlier_gradient && entry.is_term_of_loss && adds_inputs(entry.op->def()))
+      refuse_gap({.gap = Gap::gradient}, entry.op->name());
+  }
 }
 
 void Recording::backward(const Tensor& output, const Tensor& grad, const Tensor& scale) {
   if (!is_open_) throw Error("backward: this tape has been used; make a new Tape for each forward pass");
   const Source root = source_of("backward", output);
-  refuse_gap(root, "the loss");
+  refuse_gap(root, "");
   if (!root.needs_grad()) {
     throw Error(
         "backward: this tape recorded no path from a parameter to the loss; make the Tape before the forward "
         "pass");
   }
   is_open_ = false;
+  Totals totals = find_gradients(root, grad, scale);
+  // Last, so that an op that throws leaves every gradient as it was.
+  hand_over(totals, scale, std::move(journal_));
+}
+
+Totals Recording::find_gradients(const Source& root, const Tensor& grad, const Tensor& scale) {
   const BareContext bare;
   const Observers* const observers = bare.lifted_observers();
   std::vector<Entry> entries = std::move(entries_);
   Totals totals;
   GradientAnnouncer announcer(entries, observers);
-  const auto deliver = [&](const Source& source, Tensor gradient) {
+  const auto deliver = [&](const Source& source, Tensor gradient, bool is_term_of_loss) {
     add_to(source.parameter ? totals[source.parameter] : entries[source.entry].grad, std::move(gradient));
+    if (!source.parameter) entries[source.entry].is_term_of_loss &= is_term_of_loss;
   };
 
-  deliver(root, grad);
+  deliver(root, grad, grad.numel() == 1);
   std::vector<Tensor> gradients;
   for (; !entries.empty(); announcer.passed(entries.back(), totals), entries.pop_back()) {
     Entry& entry = entries.back();
     if (!entry.grad.defined()) continue;
+    refuse_gaps(entry);
     gradients.assign(entry.sources.size(), {});
     const Scope* scope = observers != nullptr ? entry.scope.lock().get() : nullptr;
     entry.rounder.report_to(observers, scope);
@@ -167,12 +205,12 @@ void Recording::backward(const Tensor& output, const Tensor& grad, const Tensor&
       observers->notify(&Observer::after_backward,
                         BackwardEvent{entry.op->def(), scope, entry.grad, gradients, scale, *entry.op,
                                       ops::take_kernel_note()});
+    const bool are_terms = entry.is_term_of_loss && is_affine(entry);
     for (size_t i = 0; i < gradients.size(); ++i) {
-      if (gradients[i].defined()) deliver(entry.sources[i], std::move(gradients[i]));
+      if (gradients[i].defined()) deliver(entry.sources[i], std::move(gradients[i]), are_terms);
     }
   }
-  // Last, so that an op that throws leaves every gradient as it was.
-  hand_over(totals, scale, std::move(journal_));
+  return totals;
 }
 
 }  // namespace detail

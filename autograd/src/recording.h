@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <unordered_map>
 #include <vector>
 
 #include "mantissa/autograd/journal.h"
@@ -14,8 +15,9 @@ struct Source {
   std::shared_ptr<ParameterState> parameter;
   int entry = -1;
   Shape shape;
-  DType dtype = DType::f32;  ///< That of its gradient.
-  Gap gap = Gap::none;       ///< Set if it should have a gradient, which the tape cannot follow.
+  DType dtype = DType::f32;          ///< That of its gradient.
+  Gap gap = Gap::none;               ///< Set if it should have a gradient, which the tape cannot follow.
+  bool is_earlier_gradient = false;  ///< Whether it comes from a gradient of before the tape.
 
   bool needs_grad() const { return parameter != nullptr || entry >= 0; }
 };
@@ -33,10 +35,13 @@ struct Entry {
   std::vector<SavedTensor> saved;
   DType grad_dtype = DType::f32;
   bool tf32 = false;
+  bool is_term_of_loss = true;  ///< Until backward finds that it reaches the loss other than through a sum.
   Rounder rounder;
   std::weak_ptr<const Scope> scope;
   Tensor grad;  ///< The sum so far of the gradients of the output.
 };
+
+using Totals = std::unordered_map<std::shared_ptr<ParameterState>, Tensor>;
 
 /// The contents of a Tape. Tensors point to it weakly, so holding one keeps no history alive.
 class Recording : public std::enable_shared_from_this<Recording> {
@@ -52,6 +57,11 @@ class Recording : public std::enable_shared_from_this<Recording> {
   void backward(const Tensor& output, const Tensor& grad, const Tensor& scale);
 
  private:
+  void refuse_gap(const Source& source, std::string_view op) const;
+  void refuse_gaps(const Entry& entry) const;
+  Totals find_gradients(const Source& root, const Tensor& grad, const Tensor& scale);
+
+  bool has_held_parameter_ = false;
   std::vector<Entry> entries_;
   std::shared_ptr<Journal> journal_ = std::make_shared<Journal>();
   std::atomic<bool> is_open_ = true;

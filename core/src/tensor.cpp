@@ -95,6 +95,12 @@ Tensor Tensor::as_strided(const Shape& shape, const Strides& strides, int64_t of
   return view;
 }
 
+Tensor Tensor::detach() const {
+  Tensor view = as_strided(shape(), strides(), 0);
+  view.state().lineage.origin = state().lineage.origin;
+  return view;
+}
+
 Tensor Tensor::on(Device target) const {
   if (target == device()) return *this;
   if (numel() == 0) return empty(shape(), {dtype(), target});

@@ -167,10 +167,16 @@ Parameter& ModuleBase::add_parameter(const std::string& name, const Parameter& t
   claim_name(name);
   Slot& slot = parameters_.emplace_back(Slot{name, tied});
   if (tied.defined()) {
-    slot.parameter.mark_in_module();
+    if (tied.owner().expired())
+      slot.parameter.set_owner(std::shared_ptr<const void>(scope_.handle().lock(), this));
     slot.predecessor = ParameterAudit::identity_of(tied);
   }
   return slot.parameter;
+}
+
+const ModuleBase* ModuleBase::model_of(const Parameter& parameter) {
+  const std::shared_ptr<const void> owner = parameter.owner().lock();
+  return owner ? &static_cast<const ModuleBase*>(owner.get())->root() : nullptr;
 }
 
 Tensor& ModuleBase::add_buffer(const std::string& name, const Tensor& values) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "mantissa/ops/creation.h"
@@ -42,8 +43,14 @@ void Optimizer::visit_slots(const nn::ModuleBase& model, const SlotVisitor& visi
 
 TensorMap Optimizer::state(const nn::ModuleBase& model) const {
   TensorMap state{{"updates", updates_}};
+  std::set<const nn::ModuleBase*> saved_models{&model};
   visit_slots(model, [&](const std::string& name, const ops::UpdateRule& rule, const Slot& slot) {
-    if (name.starts_with(outside_prefix)) state[child_path(name, "value")] = slot.parameter;
+    if (name.starts_with(outside_prefix)) {
+      state[child_path(name, "value")] = slot.parameter;
+      const nn::ModuleBase* other = nn::ModuleBase::model_of(slot.parameter);
+      if (other != nullptr && saved_models.insert(other).second)
+        add_prefixed(state, child_path(name, "buffers"), other->named_buffers());
+    }
     if (slot.parameter.requires_grad()) slot.make_state(rule);
     if (!slot.first_moment.defined()) return;
     state[child_path(name, is_adamw(rule) ? "exp_avg" : "momentum_buffer")] = slot.first_moment;

@@ -14,6 +14,7 @@ void replay(nn::ModuleBase& model, const std::function<void()>& passes, const Ra
   const Tape witness;
   Journal& journal = witness.journal();
   model.keep_buffers(journal);
+  journal.keep_gradients();
   const auto undo = [&] {
     model.zero_grad();
     journal.discard_step();

@@ -9,8 +9,8 @@
 namespace mantissa::train {
 
 /// Runs passes that must leave no trace: no outer observer sees them, they draw from random streams of their
-/// own, which repeat `draws`, and afterwards the buffers are as they were. The model has no gradients before
-/// or after.
+/// own, which repeat `draws`, and afterwards the buffers and other models' gradients are as they were. The
+/// model has no gradients before or after.
 void replay(nn::ModuleBase& model, const std::function<void()>& passes, const RandomDraws& draws = {});
 
 /// Runs every op in strict f32, even from weights that are stored in 16 bits.

@@ -20,10 +20,6 @@ amp::LossScaling scaling_for(const amp::Policy& policy, const TrainerOptions& op
                                                                    : amp::LossScaling::none());
 }
 
-void add_prefixed(TensorMap& all, const std::string& prefix, const TensorMap& part) {
-  for (const auto& [name, tensor] : part) all[child_path(prefix, name)] = tensor;
-}
-
 std::vector<Parameter> all_parameters(const nn::ModuleBase& model, const Optimizer& optimizer) {
   std::vector<Parameter> all = model.parameters();
   std::unordered_set<const void*> seen;
@@ -49,7 +45,8 @@ Trainer::Trainer(nn::ModuleBase& model, Optimizer& optimizer, const amp::Policy&
   step_options_.check();
   join_ranks();
   if (ranks().count > 1) copy_first_rank(model, parameters_, optimizer.device());
-  model.set_dtype([&](const Scope& layer) { return policy_.weight_dtype(layer); });
+  if (policy_.masters().are_narrow)
+    model.set_dtype([&](const Scope& layer) { return policy_.weight_dtype(layer); });
   for (const Parameter& parameter : parameters_)
     stored_dtypes_.push_back(policy_.masters().are_narrow ? parameter.dtype() : DType::f32);
   store_parameters();
@@ -58,6 +55,10 @@ Trainer::Trainer(nn::ModuleBase& model, Optimizer& optimizer, const amp::Policy&
 /// Another trainer may have stored them otherwise.
 void Trainer::store_parameters() {
   for (size_t i = 0; i < parameters_.size(); ++i) {
+    // No update can round away in a frozen weight, so its user may keep it narrow.
+    if (stored_dtypes_[i] == DType::f32 && !parameters_[i].requires_grad() &&
+        !parameters_[i].is_stored_for_policy())
+      continue;
     parameters_[i].set_dtype(stored_dtypes_[i]);
     if (stored_dtypes_[i] != DType::f32) parameters_[i].mark_stored_for_policy();
   }

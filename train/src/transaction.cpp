@@ -21,7 +21,7 @@ Transaction::Transaction(std::vector<Optimizer*> optimizers, Tensor scale)
         "step: no parameter has a new gradient; each step needs a backward pass before it that reaches the "
         "optimiser's parameters");
   }
-  refuse_doubtful_gradients();
+  refuse_leftover_gradients();
   for (const auto& pass : passes_) pass->audit.check(chosen_at);
 }
 
@@ -35,7 +35,7 @@ void Transaction::add_passes(Passes& all, const Passes& more) {
 
 void Transaction::abandon(const std::vector<Parameter>& parameters) {
   Passes passes;
-  for (const Parameter& parameter : parameters) add_passes(passes, parameter.grad_history().passes);
+  for (const Parameter& parameter : parameters) add_passes(passes, parameter.grad_passes());
   for (const auto& pass : passes) pass->discard_step();
 }
 
@@ -59,33 +59,24 @@ void Transaction::gather(const Optimizer::Group& group, Device device) {
     }
     const ScaledGradient gradient = slot.parameter.unspent_grad();
     if (!gradient.values.defined()) continue;
-    const Parameter::GradientHistory history = slot.parameter.grad_history();
-    if (history.is_mixed) {
-      throw Error("step: the gradient of a parameter of shape ", slot.parameter.shape(),
-                  " adds a pass that another optimiser stepped on to one that it did not; freeze these "
-                  "parameters during that pass, or call keep_grad() after that step to use both");
-    }
-    add_passes(passes_, history.passes);
-    rivals_.insert(history.dropped_after.begin(), history.dropped_after.end());
+    add_passes(passes_, slot.parameter.grad_passes());
     gradients_.push_back(gradient.scale.is(scale_) ? gradient.values : rescaled(slot.parameter));
     work.slots.push_back(&slot);
   }
 }
 
-/// Optimisers that take turns have losses of their own, and drop each other's gradients. Ones that share a
-/// pass after that may instead have been meant to accumulate.
-void Transaction::refuse_doubtful_gradients() const {
-  for (const auto& pass : passes_) {
-    const auto is_rival = [&](uint64_t id) { return rivals_.contains(id) || pass->rivals.contains(id); };
-    if (std::ranges::any_of(pass->stepped_by(), is_rival) ||
-        std::ranges::any_of(optimizers_, is_rival, &Optimizer::id_)) {
-      throw Error(
-          "step: two optimisers share this backward pass, but only one stepped on an earlier pass that "
-          "reached "
-          "both; after such a step, call the other's zero_grad() to drop its gradients, or its keep_grad() "
-          "to "
-          "accumulate them");
-    }
+/// A critic must drop what its generator's pass left, and an optimiser that steps less often must keep the
+/// same. Only the loop knows which this is.
+void Transaction::refuse_leftover_gradients() const {
+  for (const auto& earlier : passes_) {
+    if (earlier->stepped_by().empty()) continue;
+    if (std::ranges::none_of(passes_,
+                             [&](const auto& later) { return earlier->was_stepped_apart_from(*later); }))
+      continue;
+    throw Error(
+        "step: the gradients include a pass that another optimiser stepped on; call this one's zero_grad() "
+        "before its own backward pass to drop that, as a GAN's critic must, or keep_grad() before its step "
+        "to use both");
   }
 }
 
@@ -151,7 +142,6 @@ StepResult Transaction::commit(amp::LossScaler& scaler, const StepOptions& optio
   for (const auto& pass : passes_) {
     if (pass->awaits_verdict()) pass->end_step(result.counted());
     for (const Optimizer* optimizer : optimizers_) pass->note_step(optimizer->id_);
-    pass->rivals.insert(rivals_.begin(), rivals_.end());
   }
   return result;
 }

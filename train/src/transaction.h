@@ -32,7 +32,7 @@ class Transaction {
   static void add_passes(Passes& all, const Passes& more);
   void refuse_shared_parameters() const;
   void gather(const Optimizer::Group& group, Device device);
-  void refuse_doubtful_gradients() const;
+  void refuse_leftover_gradients() const;
   Tensor rescaled(const Parameter& parameter) const;
   void prepare_targets(Journal::Masters masters);
   Tensor checked_norm(const Tensor& scale, const Tensor& loss, const StepOptions& options) const;
@@ -44,7 +44,6 @@ class Transaction {
   std::vector<Tensor> gradients_;
   std::vector<GroupWork> work_;
   Passes passes_;
-  std::set<uint64_t> rivals_;  ///< The optimisers whose earlier steps ended gradients that these never used.
 };
 
 }  // namespace mantissa::train

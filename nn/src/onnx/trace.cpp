@@ -98,7 +98,6 @@ Trace trace_at(const std::vector<int64_t>& sizes, const std::vector<Traces::Axis
                         sizes[std::ranges::find(axes, name, &Traces::Axis::name) - axes.begin()]);
     recorder.add(example, /*varies=*/true);
   }
-  const Unobserved hidden;
   const ObserverGuard observing(recorder);
   for (const Tensor& output : forward(std::vector(trace.values)))
     trace.outputs.push_back(recorder.place_of(output));

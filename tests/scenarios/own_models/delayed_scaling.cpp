@@ -111,15 +111,24 @@ TEST_CASE("loading a trainer's whole state keeps its histories") {
 }
 
 TEST_CASE("a branch that brings another weight to the same place brings its own scale") {
-  struct Experts : nn::Module<Experts> {
-    Parameter& small = add_parameter("small", one_by_one(0x1p-7));
-    Parameter& large = add_parameter("large", one_by_one(4));
-    Tensor forward(bool is_large) const { return linear(one_by_one(1), is_large ? large : small); }
-  } net;
-  train::Sgd sgd(net.parameters(), {.lr = 0});
-  train::Trainer trainer(net, sgd, delayed());
-  CHECK(trainer.step([&] { return net(false); }).loss() == 0x1p-7);
-  CHECK(trainer.step([&] { return net(true); }).loss() == 4);
+  const Parameter small(one_by_one(0x1p-7)), large(one_by_one(4)), both(stack({small, large}));
+  const Parameter next(one_by_one(1));
+  const std::vector<std::function<Tensor(bool)>> choices{
+      [&](bool is_large) -> Tensor { return is_large ? large : small; },
+      [&](bool is_large) { return select(both, 0, is_large ? 1 : 0); }};
+  const auto check_steps = [&](const std::function<Tensor(bool)>& loss) {
+    Lambda net;
+    train::Sgd sgd({small, large, both, next}, {.lr = 0});
+    train::Trainer trainer(net, sgd, delayed());
+    for (const bool is_large : {false, true})
+      CHECK(trainer.step([&] { return net([&] { return loss(is_large); }); }).loss() ==
+            (is_large ? 4 : 0x1p-7));
+  };
+  for (const auto& choose : choices) {
+    check_steps([&](bool is_large) { return linear(linear(one_by_one(1), choose(is_large)), next); });
+    check_steps([&](bool is_large) { return matmul(one_by_one(1), choose(is_large) * 1); });
+    check_steps([&](bool is_large) { return linear(one_by_one(1), choose(is_large).detach()) * next; });
+  }
 }
 
 TEST_CASE("a pass that no step uses leaves nothing in a history") {

@@ -46,6 +46,15 @@ TEST_CASE("an export refuses to freeze a value that the model read from its inpu
            [](const Tensor& x) { return (mean(x) > 0).detach().item<bool>() ? x : x.detach(); }})
     check_error([&] { export_as(forward); }, "reads values that depend on its input");
   CHECK_FALSE(std::filesystem::exists(folder.path() / "net.onnx"));
+  {
+    Lambda block;
+    Tensor feature;
+    const ForwardHook hook(block, [&](const OpEvent& event) { feature = event.output; });
+    export_as([&](const Tensor& x) {
+      block([&] { return relu(x); });
+      return feature;
+    });
+  }
   export_as([&](const Tensor& x) { return x.detach() * exp(net.w).item(); });
   CHECK(std::filesystem::exists(folder.path() / "net.onnx"));
 }

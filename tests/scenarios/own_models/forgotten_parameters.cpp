@@ -145,6 +145,35 @@ TEST_CASE("a run resumes with a parameter outside its model, and one that it unf
   }
 }
 
+TEST_CASE("a checkpoint holds the buffers of a model that only the optimiser knows") {
+  const TemporaryFolder folder;
+  OneWeight net(1);
+  nn::BatchNorm head(1);
+  head.set_device(device());
+  train::Sgd sgd({{net.parameters()}, {head.parameters()}});
+  train::Trainer trainer(net, sgd);
+  const auto step = [&] { trainer.step([&] { return sum(head(cat({net(1), net(2)}))); }); };
+  step();
+  const TensorMap saved = snapshot(head.state_dict());
+  train::save_checkpoint(folder.path() / "checkpoint", trainer);
+  step();
+  train::load_checkpoint(folder.path() / "checkpoint", trainer);
+  CHECK(differing(saved, head.state_dict()) == "");
+}
+
+TEST_CASE("a trainer leaves a frozen weight in the 16 bits that its user chose, until it is trained") {
+  BodyAndHead net;
+  net.body.set_requires_grad(false);
+  net.body.set_dtype(DType::bf16);
+  train::Sgd sgd(net.parameters());
+  train::Trainer trainer(net, sgd, Policy::bf16());
+  for (const bool is_trained : {false, true}) {
+    net.body.set_requires_grad(is_trained);
+    trainer.step([&] { return net(); });
+    CHECK(net.body.w.dtype() == (is_trained ? DType::f32 : DType::bf16));
+  }
+}
+
 TEST_CASE("a frozen parameter costs its optimiser no memory") {
   nn::Linear layer(512, 512);
   layer.set_device(device());

@@ -71,6 +71,8 @@ TEST_CASE("a gradient penalty is an error, and a gradient that is meant as a con
   refuses([&] { return mean(input_gradient(critic) * critic(here(ones({2, 2})))); });
   const Tensor earlier = input_gradient(critic);
   refuses([&] { return critic.loss() + penalty_of(earlier); });
+  refuses([&] { return mean(critic(here(ones({2, 2}))) + penalty_of(earlier)) / 2; });
+  refuses([&] { return sum(stack({critic.loss(), penalty_of(earlier)})); });
 
   critic.zero_grad();
   Tape tape;
@@ -110,6 +112,29 @@ TEST_CASE("what another thread or a hook computes does not silently lose its gra
             return critic.loss();
           });
         }) == 1);
+}
+
+TEST_CASE("an adversarial example from an earlier gradient is data") {
+  Critic student, teacher;
+  teacher.set_requires_grad(false);
+  const Tensor step = 0.1 * input_gradient(student);
+  const Tensor target = teacher(step);
+  student.zero_grad();
+  Tape tape;
+  tape.backward(sum(target - student(student(step).detach() + step)));
+  CHECK(student.bias.grad().item() == -2);
+}
+
+TEST_CASE("a teacher that no optimiser holds may run on another thread, and a model that one holds may not") {
+  OneWeight student(1), teacher(4);
+  train::Sgd sgd(student.parameters(), {.lr = 0.125});
+  train::Trainer trainer(student, sgd);
+  const auto step_with = [&](OneWeight& other) {
+    trainer.step([&] { return student(1) * std::async(std::launch::async, [&] { return other(1); }).get(); });
+  };
+  step_with(teacher);
+  CHECK(student.w.item() == 0.5);
+  check_error([&] { step_with(student); }, "compute it on the tape's thread");
 }
 
 TEST_CASE("a used tape that is still in scope does not hide ops from the one around it") {

@@ -80,15 +80,23 @@ TEST_CASE("a gradient that is edited by hand, or an exception, still undoes the 
   CHECK(differing(before, net.state_dict()) == "");
 }
 
-TEST_CASE("accumulating takes no more memory as it goes on") {
-  Normed net;
-  std::vector<int64_t> live_bytes;
-  for (int pass = 0; pass < 20; ++pass) {
-    Tape tape;
-    tape.backward(net(here(ones({4, 2}))));
-    live_bytes.push_back(memory_stats(device()).live_bytes);
+TEST_CASE("passes take no more memory as they go on, whichever optimisers step on them") {
+  for (const int optimizers : {0, 1, 2}) {
+    Normed net;
+    OneWeight other(1);
+    std::optional<train::Sgd> idle, busy;
+    if (optimizers > 0) idle.emplace(net.parameters());
+    if (optimizers > 1) busy.emplace(other.parameters());
+    std::vector<int64_t> live_bytes;
+    for (int pass = 0; pass < 20; ++pass) {
+      const Parameter input(here(ones({4, 2})));
+      Tape tape;
+      tape.backward(net(input) * other(1));
+      if (busy) busy->step();
+      live_bytes.push_back(memory_stats(device()).live_bytes);
+    }
+    CHECK(live_bytes.back() == live_bytes[4]);
   }
-  CHECK(live_bytes.back() == live_bytes[2]);
 }
 
 TEST_CASE("a step moves delayed scaling's history on once, whether or not the loop calls end_step()") {
@@ -110,25 +118,49 @@ TEST_CASE("a step moves delayed scaling's history on once, whether or not the lo
   CHECK(differing(states[0], states[1]) == "");
 }
 
-TEST_CASE("a generator's pass leaves nothing in its critic's step") {
+TEST_CASE("what a generator's pass leaves on its critic never joins the critic's step unasked") {
   TinyGan gan;
   gan.generator_pass();
   gan.for_generator.step();
-  SUBCASE("that follows one pass") {
+  SUBCASE("without a word") {
+    gan.critic_pass();
+    check_error([&] { gan.for_critic.step(); }, "zero_grad()");
+    CHECK(gan.critic.w.item() == 2);
+  }
+  SUBCASE("dropped") {
+    gan.for_critic.zero_grad();
     gan.critic_pass();
     gan.for_critic.step();
     CHECK(gan.critic.w.item() == 1.625);
   }
-  SUBCASE("that accumulates") {
+  SUBCASE("kept") {
     gan.critic_pass();
-    gan.critic_pass();
+    gan.for_critic.keep_grad();
     gan.for_critic.step();
-    CHECK(gan.critic.w.item() == 1.25);
+    CHECK(gan.critic.w.item() == 1.75);
   }
-  SUBCASE("whose own pass does not reach it") {
+  SUBCASE("by a trainer") {
+    train::Trainer(gan.critic, gan.for_critic).step([&] { return gan.critic(3); });
+    CHECK(gan.critic.w.item() == 1.625);
+  }
+}
+
+TEST_CASE("a leftover gradient is an error in other orders too") {
+  TinyGan gan;
+  SUBCASE("between two of the critic's own passes") {
+    gan.critic_pass();
+    gan.generator_pass();
+    gan.for_generator.step();
+    gan.critic_pass();
+    check_error([&] { gan.for_critic.step(); }, "zero_grad()");
+  }
+  SUBCASE("on a parameter that the optimiser's own pass does not reach") {
     OneWeight other(1);
+    train::Sgd for_both({gan.critic.w, other.w});
+    gan.generator_pass();
+    gan.for_generator.step();
     gan.pass([&] { return other(1); });
-    check_error([&] { gan.for_critic.step(); }, "no parameter has a new gradient");
+    check_error([&] { for_both.step(); }, "zero_grad()");
   }
 }
 
@@ -142,34 +174,43 @@ TEST_CASE("two optimisers may step in turn on one pass") {
   CHECK(gan.critic.w.item() == 2.25);
 }
 
-TEST_CASE("where two optimisers' passes could mean either of two things, the loop must say which") {
+TEST_CASE("an optimiser that steps less often, and a parameter without one, accumulate every pass") {
   TinyGan gan;
-  SUBCASE("one steps half as often") {
-    gan.generator_pass();
+  OneWeight gate(1);
+  for (int step = 0; step < 4; ++step) {
+    gan.pass([&] { return -gan.generator(1) * gan.critic(1) * gate(1); });
     gan.for_generator.step();
-    const auto second_step = [&] {
-      gan.generator_pass();
-      gan.for_generator.step();
-      gan.for_critic.step();
-      return gan.critic.w.item();
+  }
+  gan.for_critic.step();
+  CHECK(gan.critic.w.item() == 2.5);
+  CHECK(gate.w.grad().item() == -8);
+}
+
+TEST_CASE("a skipped step does not undo what was loaded after an earlier pass") {
+  for (const bool training : {true, false}) {
+    Normed net, other;
+    other(here(randn({4, 2})));
+    train::Sgd sgd(net.parameters());
+    const auto pass = [&](float factor) {
+      Tape tape;
+      tape.backward(net(here(randn({4, 2}))) * factor);
     };
-    SUBCASE("without a word") { check_error(second_step, "keep_grad()"); }
-    SUBCASE("and accumulates") {
-      gan.for_critic.keep_grad();
-      CHECK(second_step() == 2.25);
-    }
-    SUBCASE("and drops") {
-      gan.for_critic.zero_grad();
-      CHECK(second_step() == 2.125);
-    }
+    pass(1);
+    net.load_state_dict(other.state_dict());
+    net.train(training);
+    pass(INFINITY);
+    REQUIRE(sgd.step().skipped());
+    CHECK(differing(other.state_dict(), net.state_dict()) == "");
   }
-  SUBCASE("the other's pass comes between two of its own") {
-    gan.critic_pass();
-    gan.generator_pass();
-    gan.for_generator.step();
-    gan.critic_pass();
-    check_error([&] { gan.for_critic.step(); }, "freeze these parameters");
-  }
+}
+
+TEST_CASE("measuring a step adds nothing to the gradients of other models") {
+  TinyGan gan;
+  gan.critic_pass();
+  train::Trainer trainer(gan.generator, gan.for_generator, Policy::bf16());
+  trainer.measure_next_step();
+  trainer.step([&] { return -gan.generator(1) * gan.critic(1); });
+  CHECK(gan.critic.w.grad().item() == 2);
 }
 
 TEST_CASE("a true gradient that the update cannot hold skips the step") {

@@ -40,6 +40,27 @@ TEST_CASE("no later token reaches an earlier one through attention, unless the r
   }
 }
 
+TEST_CASE("a recipe tells attention written by hand from a product with a derived weight") {
+  manual_seed(0);
+  const Parameter w(here(randn({16, 16}))), low_rank(here(randn({16, 16})));
+  const Tensor x = here(randn({16, 16})), hidden = linear(x, w);
+  const auto is_rounded = [](const Tensor& a, const Tensor& b) {
+    const auto product_under = [&](const Policy& policy) {
+      const amp::Autocast autocast(policy);
+      return matmul(a, b);
+    };
+    return !identical(product_under(Policy::named("mxfp4")), product_under(Policy::bf16()));
+  };
+  CHECK(is_rounded(x, x));
+  for (const Tensor& weight :
+       {w * (x > 0), w.detach(), cast(w, DType::bf16), w + matmul(low_rank, low_rank)}) {
+    CHECK(is_rounded(hidden, weight));
+    CHECK(is_rounded(hidden, stack({weight, weight})));
+  }
+  CHECK_FALSE(is_rounded(hidden, transpose(hidden, 0, 1)));
+  CHECK_FALSE(is_rounded(softmax(hidden, -1), matmul(x, w) * select(w, 0, 0)));
+}
+
 TEST_CASE("mxfp4's gradients are unbiased") {
   manual_seed(0);
   constexpr int64_t rows = 4096;

@@ -19,8 +19,8 @@ struct Recipe {
   DType master_dtype = DType::f32;
   /// Whether an update of a 16-bit weight is rounded stochastically, or to nearest.
   bool stochastic_master = false;
-  /// Whether it also rounds attention's own two products: the op `attention`, and any batched matmul without
-  /// a parameter. Their scales then carry later tokens into earlier ones, through a causal mask.
+  /// Whether it also rounds attention's own two products: the op `attention`, and the same written with
+  /// matmul. Their scales then carry later tokens into earlier ones, through a causal mask.
   bool attention = false;
 
   /// The same with another format wherever it rounds inputs, weights and outputs.

@@ -59,6 +59,7 @@ class RoundingState : public std::enable_shared_from_this<RoundingState> {
  private:
   class OpenStep;
   using WeakStorage = std::weak_ptr<detail::Storage>;
+  using WeightView = std::pair<WeakStorage, int64_t>;  ///< With its offset.
   struct Row {
     int64_t index;
     size_t model = 0;
@@ -92,7 +93,7 @@ class RoundingState : public std::enable_shared_from_this<RoundingState> {
 
   std::vector<uint64_t> models_;
   std::map<WeakStorage, Watched, std::owner_less<>> watched_;
-  std::map<std::string, std::vector<WeakStorage>> weights_by_product_;
+  std::map<std::string, std::vector<WeightView>> weights_by_product_;
 };
 
 }  // namespace mantissa::amp

@@ -13,7 +13,7 @@ namespace mantissa {
 
 /// What a forward and backward pass did besides finding gradients. It starts with a Tape and then stays with
 /// the gradients, so that whichever step uses them can commit or undo it all. It is for the library's layers.
-class Journal : public std::enable_shared_from_this<Journal> {
+class Journal {
  public:
   /// State that moves on only if a step counts, as delayed scaling's history does.
   class Participant {
@@ -53,6 +53,9 @@ class Journal : public std::enable_shared_from_this<Journal> {
   /// For a finished backward pass. It forgets the tensors that did not change, unless told to keep them.
   void close();
   void keep_unchanged() { keeps_unchanged_ = true; }
+  /// Has discard_step() also put back the gradients that the passes inside its own tape replace.
+  void keep_gradients() { keeps_gradients_ = true; }
+  void before_gradient(const std::shared_ptr<detail::ParameterState>& parameter);
   /// Takes over from a later pass of the same step, so that accumulating needs no more memory.
   void absorb(Journal& later);
 
@@ -67,33 +70,40 @@ class Journal : public std::enable_shared_from_this<Journal> {
   /// Optimisers go by the moment of their making.
   void note_step(uint64_t optimizer);
   const std::set<uint64_t>& stepped_by() const { return stepped_by_; }
-  /// Whether the thread that stepped on it has since run another backward pass.
-  bool is_superseded() const { return is_superseded_; }
+  /// Whether an optimiser stepped on this pass before `later` was done, and not on both.
+  bool was_stepped_apart_from(const Journal& later) const;
 
   Masters masters;
   ParameterAudit audit;
-  /// The optimisers that took earlier steps whose gradients were dropped from a step on this pass.
-  std::set<uint64_t> rivals;
 
  private:
+  /// A tensor as it was at one time.
+  struct Mark {
+    Tensor tensor;
+    uint64_t version = tensor.defined() ? tensor.version() : 0;
+
+    bool operator==(const Mark& other) const { return tensor.is(other.tensor) && version == other.version; }
+  };
+
   struct Kept {
     std::shared_ptr<Tensor> place;
-    Tensor original, values;
-    uint64_t version;
-    std::optional<uint64_t> version_after_step;
+    Tensor values;
+    Mark original, after_pass;
+    std::optional<Mark> after_step;
 
-    bool has_changed() const { return !place->is(original) || original.version() != version; }
+    Mark now() const { return {*place}; }
     void restore() const;
     void restore_unless(const Tensor& counted) const;
   };
 
   uint64_t moment_ = next_moment();
+  uint64_t closed_at_ = 0, first_stepped_at_ = 0;
   std::vector<Kept> kept_;
   std::unordered_set<const void*> seen_;
   std::set<uint64_t> models_, stepped_by_;
   std::vector<std::shared_ptr<Participant>> participants_;
-  bool keeps_unchanged_ = false;
-  std::atomic<bool> is_superseded_ = false;
+  std::map<const void*, std::function<void()>> gradient_restorers_;
+  bool keeps_unchanged_ = false, keeps_gradients_ = false;
 };
 
 }  // namespace mantissa

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <set>
-
 #include "mantissa/core/tensor.h"
 
 namespace mantissa {
@@ -46,15 +44,9 @@ class Parameter : public Tensor {
 
   // The rest is for modules and optimisers.
 
-  /// Where an unspent gradient came from.
-  struct GradientHistory {
-    std::vector<std::shared_ptr<Journal>> passes;
-    /// The optimisers whose steps left this parameter with gradients that it has dropped since its own step.
-    std::set<uint64_t> dropped_after;
-    bool is_mixed = false;  ///< Whether such a gradient could not be dropped, as it had joined another.
-  };
-
-  void mark_in_module();
+  /// The module that first listed it, if that is still alive.
+  std::weak_ptr<const void> owner() const;
+  void set_owner(std::weak_ptr<const void> module);
   /// It counts as held by an optimiser while the result lives.
   [[nodiscard]] std::shared_ptr<void> hold() const;
   bool is_held() const;
@@ -62,10 +54,10 @@ class Parameter : public Tensor {
   void mark_stored_for_policy();
   bool is_stored_for_policy() const;
 
-  /// Undefined if there is none, if a step has spent it, or if it is left over from another optimiser's step
-  /// and a backward pass has run since.
+  /// Undefined if there is none, or if a step has spent it.
   ScaledGradient unspent_grad() const;
-  GradientHistory grad_history() const;
+  /// The passes that it came from.
+  std::vector<std::shared_ptr<Journal>> grad_passes() const;
   /// Takes `gradient` as it is, without a copy.
   void adopt_grad(ScaledGradient gradient);
   /// The gradient stays readable, but the next backward pass replaces it instead of adding to it.

@@ -27,7 +27,15 @@ struct Storage {
 };
 
 /// Why a tensor depends on parameters along a path that no tape holds.
-enum class Gap : uint8_t { none, unrecorded, gradient };
+enum class Gap : uint8_t {
+  none,
+  untrained,  ///< No tape recorded it, but no optimiser holds those parameters either.
+  gradient,
+  unrecorded,
+};
+
+/// What a tensor was computed from, which tells a masked or stacked weight from an activation.
+enum class Origin : uint8_t { constants, weights, layer };
 
 /// What autograd knows about a tensor. The core stores it and never reads it.
 struct Lineage {
@@ -37,6 +45,7 @@ struct Lineage {
   uint64_t recorded_version = 0;
   bool is_literal = false;       ///< A C++ number in an expression, which takes no part in promotion.
   bool shows_parameter = false;  ///< A view of a parameter, or its elements in another order.
+  Origin origin = Origin::constants;
   Gap gap = Gap::none;
   uint64_t gap_moment = 0;  ///< When the gap arose.
 };
@@ -112,7 +121,7 @@ class Tensor {
   bool is_sole_owner() const { return state_.use_count() == 1 && state_->storage.use_count() == 1; }
 
   /// The same elements with no history: no gradient flows through the result.
-  Tensor detach() const { return as_strided(shape(), strides(), 0); }
+  Tensor detach() const;
   /// This tensor if it is on `target`; otherwise a copy there, with the same strides and no history.
   Tensor on(Device target) const;
   /// Any view of the storage, with no history. `offset` counts from this tensor's first element.

@@ -67,6 +67,8 @@ class ModuleBase {
   /// Visits the tree, parents first, with paths that start from `path`.
   void visit(const std::string& path,
              const std::function<void(const std::string&, const ModuleBase&)>& visitor) const;
+  /// The root of the tree that first listed it, or null.
+  static const ModuleBase* model_of(const Parameter& parameter);
   /// Has a pass remember the buffers of the whole tree.
   void keep_buffers(Journal& pass) const;
   /// Throws if a layer with trainable parameters is a member that was not made with add(), and so is not

@@ -20,9 +20,10 @@ struct ParameterGroup {
 /// Updates parameters from their gradients, with all its state in f32. A parameter without a gradient is left
 /// alone: no decay, no momentum, no step count, and no memory for any of them while it is frozen.
 ///
-/// After a step, the next backward pass starts afresh. That holds too for what the same passes left on
-/// another optimiser's parameters, as a generator's does on its critic's: that optimiser may use it until
-/// then. Call zero_grad() to drop gradients that no step is going to use.
+/// After a step, the next backward pass starts afresh. Call zero_grad() to drop gradients that no step is
+/// going to use, as those that a generator's pass leaves on its critic. A step throws if its gradients add up
+/// passes from before and after another optimiser's step, unless that one stepped on them all or keep_grad()
+/// was called.
 class Optimizer {
  public:
   virtual ~Optimizer() = default;
@@ -37,7 +38,8 @@ class Optimizer {
     return train::step({this}, scaler, options);
   }
   void zero_grad();
-  /// Carries its gradients over another optimiser's step, to accumulate over several of those.
+  /// Says that its gradients are meant to add up, although another optimiser has stepped on some of their
+  /// passes.
   void keep_grad();
 
   /// The rate of a group's next update, with the schedule's factor.
@@ -59,7 +61,8 @@ class Optimizer {
   int64_t updates() const { return updates_.item<int64_t>(); }
 
   /// The optimiser's own tensors, to save or to load into, under the names that `model` gives its parameters.
-  /// The Nth parameter that the model lacks is "(outside).N", and its value is among them.
+  /// The Nth parameter that the model lacks is "(outside).N", and its value and its own model's buffers are
+  /// among them.
   TensorMap state(const nn::ModuleBase& model) const;
   /// The parameters that have no part in that yet, as they are frozen and have never been updated.
   std::vector<std::string> without_state(const nn::ModuleBase& model) const;
