@@ -33,9 +33,10 @@ void Journal::enlist(const std::shared_ptr<Participant>& participant) {
   if (std::ranges::count(participants_, participant) == 0) participants_.push_back(participant);
 }
 
-void Journal::before_gradient(const std::shared_ptr<detail::ParameterState>& parameter) {
+bool Journal::keep_gradient(const std::shared_ptr<detail::ParameterState>& parameter) {
   if (keeps_gradients_ && !gradient_restorers_.contains(parameter.get()))
-    gradient_restorers_[parameter.get()] = detail::set_gradient_aside(parameter);
+    gradient_restorers_[parameter.get()] = detail::gradient_restorer(parameter);
+  return keeps_gradients_;
 }
 
 void Journal::close() {

@@ -46,10 +46,10 @@ Tensor detail::ParameterState::working_copy(const Tensor& master, DType dtype) {
   return copy.values;
 }
 
-std::function<void()> detail::set_gradient_aside(const std::shared_ptr<ParameterState>& parameter) {
+std::function<void()> detail::gradient_restorer(const std::shared_ptr<ParameterState>& parameter) {
   const std::lock_guard lock(parameter->mutex);
-  return [parameter, grad = std::exchange(parameter->grad, {}), passes = std::exchange(parameter->passes, {}),
-          moment = parameter->grad_moment, is_spent = parameter->grad_is_spent] {
+  return [parameter, grad = parameter->grad, passes = parameter->passes, moment = parameter->grad_moment,
+          is_spent = parameter->grad_is_spent] {
     const std::lock_guard relock(parameter->mutex);
     parameter->grad = grad;
     parameter->passes = passes;

@@ -40,7 +40,7 @@ struct ParameterState {
   DType last_copied = DType::f16;
 };
 
-/// Takes its gradient away, and returns the function that gives it back.
-std::function<void()> set_gradient_aside(const std::shared_ptr<ParameterState>& parameter);
+/// A function that makes its gradient what it is now.
+std::function<void()> gradient_restorer(const std::shared_ptr<ParameterState>& parameter);
 
 }  // namespace mantissa::detail

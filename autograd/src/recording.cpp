@@ -84,15 +84,15 @@ class GradientAnnouncer {
 void hand_over(Totals& totals, const Tensor& scale, std::shared_ptr<Journal> journal) {
   journal->close();
   std::shared_ptr<Journal> earlier;
-  bool has_one_earlier = true;
+  bool may_join = true;
   for (const auto& total : totals) {
-    Journal::for_each_open([&](Journal& outer) { outer.before_gradient(total.first); });
+    Journal::for_each_open([&](Journal& outer) { may_join &= !outer.keep_gradient(total.first); });
     const std::shared_ptr<Journal> open = total.first->holders > 0 ? total.first->open_pass() : nullptr;
     if (!open) continue;
-    has_one_earlier &= !earlier || earlier == open;
+    may_join &= !earlier || earlier == open;
     earlier = open;
   }
-  if (earlier && has_one_earlier) {
+  if (earlier && may_join) {
     earlier->absorb(*journal);
     journal = earlier;
   }

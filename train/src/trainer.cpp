@@ -94,13 +94,8 @@ StepResult Trainer::take_step(Losses losses) {
   const RandomRecorder recording(last_draws_);
   const double rate_share = next_measure_ ? optimizer_.share_of_peak_lr() : 1;
   std::optional<amp::StatisticsCollector> collector;
-  StepResult result = attempt(losses, collector);
-  while (retries_overflow_ && result.skipped() && std::isfinite(result.loss()) &&
-         scaler_.scale() < result.loss_scale()) {
-    scaler_.count_as_retry();
-    const RandomReplay same_draws(last_draws_);
-    result = attempt(losses, collector);
-  }
+  StepResult result =
+      retries_overflow_ ? attempt_until_in_range(losses, collector) : attempt(losses, collector);
   if (std::exchange(next_measure_, {})) {
     statistics_ = collector->finish(policy(), result.loss_scale(), result.skipped());
     statistics_.share_of_peak_lr = rate_share;
@@ -112,6 +107,23 @@ StepResult Trainer::take_step(Losses losses) {
     diagnosis_.reset();
   }
   return result;
+}
+
+StepResult Trainer::attempt_until_in_range(Losses losses,
+                                           std::optional<amp::StatisticsCollector>& collector) {
+  std::optional<RandomReplay> same_draws;
+  while (true) {
+    // As an outer tape, it can take back what a failed attempt adds to other models' gradients.
+    const Tape witness;
+    const NoGrad paused;
+    witness.journal().keep_gradients();
+    StepResult result = attempt(losses, collector);
+    if (!result.skipped() || !std::isfinite(result.loss()) || scaler_.scale() >= result.loss_scale())
+      return result;
+    witness.journal().discard_step();
+    scaler_.count_as_retry();
+    same_draws.emplace(last_draws_);
+  }
 }
 
 StepResult Trainer::attempt(Losses losses, std::optional<amp::StatisticsCollector>& collector) try {

@@ -204,13 +204,17 @@ TEST_CASE("a skipped step does not undo what was loaded after an earlier pass") 
   }
 }
 
-TEST_CASE("measuring a step adds nothing to the gradients of other models") {
-  TinyGan gan;
-  gan.critic_pass();
-  train::Trainer trainer(gan.generator, gan.for_generator, Policy::bf16());
-  trainer.measure_next_step();
-  trainer.step([&] { return -gan.generator(1) * gan.critic(1); });
-  CHECK(gan.critic.w.grad().item() == 2);
+TEST_CASE("measuring or retrying a step adds nothing to the gradients of other models") {
+  for (const bool retries : {false, true}) {
+    TinyGan gan;
+    gan.critic_pass();
+    train::Trainer trainer(gan.generator, gan.for_generator, retries ? Policy::fp16() : Policy::bf16(),
+                           {.retry_overflow = retries});
+    if (!retries) trainer.measure_next_step();
+    const train::StepResult step = trainer.step([&] { return -gan.generator(1) * gan.critic(1); });
+    CHECK((step.loss_scale() == 0x1p14) == retries);
+    CHECK(gan.critic.w.grad().item() == 2);
+  }
 }
 
 TEST_CASE("a true gradient that the update cannot hold skips the step") {

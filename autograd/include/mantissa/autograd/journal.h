@@ -53,9 +53,10 @@ class Journal {
   /// For a finished backward pass. It forgets the tensors that did not change, unless told to keep them.
   void close();
   void keep_unchanged() { keeps_unchanged_ = true; }
-  /// Has discard_step() also put back the gradients that the passes inside its own tape replace.
+  /// Has discard_step() also put back the gradients that the passes inside its own tape change.
   void keep_gradients() { keeps_gradients_ = true; }
-  void before_gradient(const std::shared_ptr<detail::ParameterState>& parameter);
+  /// Whether it may put this one back.
+  bool keep_gradient(const std::shared_ptr<detail::ParameterState>& parameter);
   /// Takes over from a later pass of the same step, so that accumulating needs no more memory.
   void absorb(Journal& later);
 

@@ -93,6 +93,7 @@ class Trainer {
   using Losses = std::span<const WeightedLoss>;
 
   StepResult take_step(Losses losses);
+  StepResult attempt_until_in_range(Losses losses, std::optional<amp::StatisticsCollector>& collector);
   StepResult attempt(Losses losses, std::optional<amp::StatisticsCollector>& collector);
   StepResult transact(Losses losses);
   void run_passes(Losses losses);
