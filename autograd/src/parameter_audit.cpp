@@ -31,23 +31,27 @@ void ParameterAudit::absorb(const ParameterAudit& later) {
 void ParameterAudit::check(uint64_t chosen) const {
   for (const auto& [identity, sighting] : sightings_) {
     const auto parameter = identity.lock();
-    if (!parameter || parameter->holders > 0 || !parameter->has_unspent_grad()) continue;
-    const bool is_new = parameter->frozen_since < chosen && parameter->trainable_since > chosen;
-    if (sighting.name.empty()) {
-      if (!sighting.shape_in_use || sighting.is_argument || (is_new && parameter->owner.expired())) continue;
-      throw Error("step: the model uses a parameter of shape ", *sighting.shape_in_use,
-                  sighting.layer.empty() ? "" : concat(" in ", sighting.layer),
-                  " that it does not list, so it is neither trained nor saved; make its layer with add() or "
-                  "itself with add_parameter(), or else freeze it");
-    }
-    const auto predecessor = sighting.predecessor.lock();
-    const bool was_replaced = predecessor && predecessor->holders > 0;
-    if (was_replaced || (is_new && sighting.is_model_trained)) {
-      throw Error("step: no optimiser holds ", sighting.name, ", which was ",
-                  was_replaced ? "replaced" : (parameter->frozen_since > 0 ? "unfrozen" : "added"),
-                  " after the optimiser was made, so it is not trained; make the optimiser again, or else "
-                  "freeze it");
-    }
+    if (parameter && parameter->holders == 0 && parameter->has_unspent_grad())
+      sighting.check(*parameter, chosen);
+  }
+}
+
+void ParameterAudit::Sighting::check(const detail::ParameterState& parameter, uint64_t chosen) const {
+  const bool is_new = parameter.frozen_since < chosen && parameter.trainable_since > chosen;
+  if (name.empty()) {
+    if (!shape_in_use || is_argument || (is_new && parameter.owner.expired())) return;
+    throw Error("step: the model uses a parameter of shape ", *shape_in_use,
+                layer.empty() ? "" : concat(" in ", layer),
+                " that it does not list, so it is neither trained nor saved; make its layer with add() or "
+                "itself with add_parameter(), or else freeze it");
+  }
+  const auto earlier = predecessor.lock();
+  const bool was_replaced = earlier && earlier->holders > 0;
+  if (was_replaced || (is_new && is_model_trained)) {
+    throw Error(
+        "step: no optimiser holds ", name, ", which was ",
+        was_replaced ? "replaced" : (parameter.frozen_since > 0 ? "unfrozen" : "added"),
+        " after the optimiser was made, so it is not trained; make the optimiser again, or else freeze it");
   }
 }
 

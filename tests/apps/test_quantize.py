@@ -40,7 +40,11 @@ class Quantize(ProgramTest):
         """Takes and gives fp32 tensors, as (shape, values) by name."""
         header, data = {"__metadata__": metadata or {}}, b""
         for name, (shape, values) in tensors.items():
-            header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [len(data), len(data) + 4 * len(values)]}
+            header[name] = {
+                "dtype": "F32",
+                "shape": shape,
+                "data_offsets": [len(data), len(data) + 4 * len(values)],
+            }
             data += struct.pack(f"<{len(values)}f", *values)
         text = json.dumps(header).encode()
         (self.folder / "in").write_bytes(struct.pack("<Q", len(text)) + text + data)
@@ -49,7 +53,10 @@ class Quantize(ProgramTest):
         start = 8 + struct.unpack("<Q", file[:8])[0]
         header = json.loads(file[8:start])
         return {
-            name: (shape, list(struct.unpack_from(f"<{len(values)}f", file, start + header[name]["data_offsets"][0])))
+            name: (
+                shape,
+                list(struct.unpack_from(f"<{len(values)}f", file, start + header[name]["data_offsets"][0])),
+            )
             for name, (shape, values) in tensors.items()
         }
 
@@ -74,7 +81,7 @@ class Quantize(ProgramTest):
         self.assertEqual(result, tensors | {"to_tokens.weight": ([1, 2], [6, 1])})
 
     def test_blocks_follow_the_inputs(self):
-        # Each input's values share a scale only if the blocks run the wrong way, and the small ones then vanish.
+        # If the blocks ran the wrong way, the small values would share a scale with large ones and vanish.
         tensors = {
             "conv.weight": ([1, 2, 1, 2], [96, 0.75, 48, 0.375]),
             "c_fc.weight": ([2, 3], [96, 0.75, 96, 48, 0.375, 48]),
@@ -84,7 +91,9 @@ class Quantize(ProgramTest):
 
     def test_tied_weights_stay_tied_under_stochastic_rounding(self):
         weight = ([1, 64], [1.25] * 64)
-        result = self.quantized({"a.weight": weight, "b.weight": weight}, "--format e2m1 --rounding stochastic")
+        result = self.quantized(
+            {"a.weight": weight, "b.weight": weight}, "--format e2m1 --rounding stochastic"
+        )
         self.assertEqual(result["a.weight"], result["b.weight"])
         self.assertEqual(set(result["a.weight"][1]), {1, 1.5})
 

@@ -140,7 +140,8 @@ TEST_CASE("on random graphs, O1 to O3 stay within rounding of fp32") {
   constexpr double most_roundoffs = 8;
   for (unsigned seed = 0; seed < 30; ++seed) {
     const Tensor exact = loss_and_gradients(seed, Policy::fp32());
-    for (const auto& [dtype, roundoff] : {std::pair(DType::bf16, 0x1p-8), std::pair(DType::f16, 0x1p-11)}) {
+    for (const DType dtype : {DType::bf16, DType::f16}) {
+      const double roundoff = dtype == DType::bf16 ? 0x1p-8 : 0x1p-11;
       for (const OptLevel level : {OptLevel::O1, OptLevel::O2, OptLevel::O3}) {
         INFO("seed ", seed, " in ", to_string(dtype), " at ", to_string(level));
         const Tensor narrow = loss_and_gradients(seed, Policy(dtype, level));

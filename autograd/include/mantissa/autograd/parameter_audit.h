@@ -39,6 +39,8 @@ class ParameterAudit {
     bool is_argument = false;
     std::optional<Shape> shape_in_use;  ///< Set once an op inside a model has used it.
     std::string layer;
+
+    void check(const detail::ParameterState& parameter, uint64_t chosen) const;
   };
 
   std::set<uint64_t> models_;
