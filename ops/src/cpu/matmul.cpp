@@ -12,7 +12,9 @@ Tensor plain_matrices(const Tensor& stack, DType dtype) {
   const Axes by_columns{0, 2, 1};
   const Axes& order =
       stack.is_packed(by_rows) || stack.strides()[2] <= stack.strides()[1] ? by_rows : by_columns;
-  return packed(stack, order, dtype).as_strided(stack.shape(), packed_strides(stack.shape(), order), 0);
+  const Strides strides = packed_strides(stack.shape(), order);
+  if (stack.dtype() == dtype && stack.strides() == strides) return stack;
+  return packed(stack, order, dtype).as_strided(stack.shape(), strides, 0);
 }
 
 /// False if oneDNN has no fast kernel for operands of `dtype`. `bias` may be undefined.
