@@ -19,8 +19,7 @@ std::string value_of(const nn::Safetensors& file, const char* key) {
 std::string last_word(std::string_view name) {
   while (true) {
     const size_t dot = name.rfind('.');
-    std::string word(name.substr(dot + 1));
-    std::ranges::transform(word, word.begin(), [](unsigned char letter) { return std::tolower(letter); });
+    std::string word = lower_case(std::string(name.substr(dot + 1)));
     if (dot == std::string_view::npos ||
         (word != "weight" && word.find_first_not_of("0123456789") != word.npos))
       return word;

@@ -124,7 +124,9 @@ Tensor RoundingState::delayed_amax(const Product& product, size_t place, const T
   if (found == rows_.end() && !remember) return amax;
   const Row row = found != rows_.end() ? found->second : add_row(key, product.model, amax.device());
   table_ = table_.on(amax.device());
-  const auto value_at = [&](int64_t column) { return values_of(row).as_strided({}, {}, column); };
+  const auto value_at = [&](int64_t column) {
+    return table_.as_strided({}, {}, row.index * table_.size(1) + column);
+  };
   if (remember) {
     const Tensor seen = value_at(pending);
     ops::map_into(Formula::finite_maximum, seen, seen, amax);

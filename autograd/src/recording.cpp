@@ -1,6 +1,5 @@
 #include "recording.h"
 
-#include <algorithm>
 #include <unordered_map>
 
 #include "context.h"

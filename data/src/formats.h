@@ -15,11 +15,6 @@ inline bool is_present(const std::filesystem::path& path) {
   return std::filesystem::exists(path, ignored);
 }
 
-inline std::string lower_case(std::string text) {
-  std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return text;
-}
-
 /// A failed download often leaves the server's answer under the file's name.
 inline void refuse_web_page(const std::filesystem::path& path, std::string_view contents) {
   const std::string start = lower_case(std::string(

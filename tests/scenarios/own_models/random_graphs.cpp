@@ -123,13 +123,11 @@ TensorMap state_after_a_loop(unsigned seed, const Policy& policy, const amp::Los
     adamw.step(scaler, {.max_grad_norm = 1});
   }
   TensorMap state;
-  const auto add = [&](const char* prefix, const TensorMap& part) {
-    for (const auto& [name, tensor] : part) state[child_path(prefix, name)] = tensor;
-  };
-  add("model", net.state_dict());
-  add("optimizer", adamw.state(net));
-  add("scaler", scaler.state());
-  if (resolved.rounding_state() != nullptr) add("rounding", resolved.rounding_state()->state());
+  add_prefixed(state, "model", net.state_dict());
+  add_prefixed(state, "optimizer", adamw.state(net));
+  add_prefixed(state, "scaler", scaler.state());
+  if (resolved.rounding_state() != nullptr)
+    add_prefixed(state, "rounding", resolved.rounding_state()->state());
   return state;
 }
 

@@ -44,6 +44,12 @@ void copy_from_first_rank(const Tensor& tensor) {
   if (!ranks().is_first()) ops::copy(values, tensor);
 }
 
+/// The ranks must have met for it.
+void sum_increases(const Tensor& count, const Tensor& earlier) {
+  const Tensor added = reduced(ops::map(Formula::sub, DType::i64, count, earlier), Combine::sum);
+  ops::map_into(Formula::add, count, earlier, added);
+}
+
 }  // namespace
 
 void copy_first_rank(const nn::ModuleBase& model, const std::vector<Parameter>& parameters, Device device) {
@@ -195,13 +201,12 @@ void SharedStep::merge_rounding_state() {
   const Tensor amax = rounding_->pending_amax(device_), saturations = rounding_->saturation_counter(device_);
   meet(Occasion::summing, amax.defined() ? amax.numel() : 0);
   if (amax.defined()) ops::copy(reduced(amax, Combine::max), amax);
-  add_others_saturations(saturations, earlier_saturations_);
+  sum_increases(saturations, earlier_saturations_);
 }
 
 void add_others_saturations(const Tensor& count, const Tensor& earlier) {
   meet(Occasion::summing, 1);
-  const Tensor added = reduced(ops::map(Formula::sub, DType::i64, count, earlier), Combine::sum);
-  ops::map_into(Formula::add, count, earlier, added);
+  sum_increases(count, earlier);
 }
 
 }  // namespace mantissa::train

@@ -44,6 +44,8 @@ std::string concat(const Parts&... parts) {
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 
+std::string lower_case(std::string text);
+
 /// A user's text as a message shows it: in quotes, shortened if long, and with control characters escaped.
 std::string in_quotes(std::string_view text);
 
