@@ -183,6 +183,11 @@ bool ResolvedPolicy::is_rounded(const OpDef& op, Inputs inputs) const {
   return carrier == DType::f32 || is_allowed(op) || dtype_in_narrow_model(op, inputs, carrier) != DType::f32;
 }
 
+bool ResolvedPolicy::has_untracked_weight(const OpDef& op, Inputs inputs) {
+  return (op.role(1) == Role::weight || origin_of(inputs[1]) == detail::Origin::weights) &&
+         !shows_parameter(inputs[1]);
+}
+
 RoundingPlan ResolvedPolicy::plan_rounding(const OpDef& op, Inputs inputs, Journal* journal) const {
   if (journal != nullptr) journal->masters.add(masters());
   const Recipe* recipe = policy_.recipe();
@@ -203,11 +208,8 @@ RoundingPlan ResolvedPolicy::plan_rounding(const OpDef& op, Inputs inputs, Journ
                     .may_use_fp8_units = has_weight && !policy_.forces_emulation(),
                     .saturations = state_->saturation_counter(inputs[0].device())};
   if (has_history) {
-    // Only a parameter shows when it is replaced, so a history cannot be trusted to describe any other
-    // weight.
-    const bool is_untracked =
-        (has_weight || origin_of(inputs[1]) == detail::Origin::weights) && !shows_parameter(inputs[1]);
-    plan.delay = [state = state_, remembers = journal != nullptr, is_untracked,
+    plan.delay = [state = state_, remembers = journal != nullptr,
+                  is_untracked = has_untracked_weight(op, inputs),
                   product = state_->product(*layer, concat(op.name(), ordinal), inputs)](size_t place,
                                                                                          const Tensor& amax) {
       return is_untracked && is_weight_site(place) ? amax

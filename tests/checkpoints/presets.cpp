@@ -42,3 +42,22 @@ TEST_CASE("version 1 names the corrections to attention, sigmoid and frozen laye
     CHECK(notes.find(correction) != std::string::npos);
   CHECK(notes_on_resuming("fp8-hybrid", /*with_attention=*/true) == "");
 }
+
+TEST_CASE("version 1 names the correction to a derived weight's scale") {
+  const TemporaryFolder folder;
+  const auto path = folder.path() / "checkpoint.safetensors";
+  Lambda net;
+  const Parameter weight(ones({1, 1}));
+  train::Sgd sgd({weight});
+  train::Trainer trainer(net, sgd, amp::Policy::named("fp8-delayed"));
+  const auto step = [&] {
+    trainer.step([&] { return net([&] { return linear(ones({1, 1}), weight * 2); }); });
+  };
+  step();
+  train::save_checkpoint(path, trainer);
+  nn::Safetensors file = nn::load_safetensors(path);
+  file.metadata[nn::checkpoint_key] = "1";
+  nn::save_safetensors(path, file);
+  train::load_checkpoint(path, trainer);
+  CHECK(standard_error_of(step).find("a weight that is no parameter") != std::string::npos);
+}

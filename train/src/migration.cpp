@@ -53,6 +53,8 @@ class CorrectionNotes final : public Observer {
                              event.scope != nullptr && event.scope->root().id() == model_;
     if (recipe()->history() > 0 && !had_history)
       say("delayed scaling now also scales frozen layers, other models and the first step");
+    if (recipe()->history() > 0 && amp::ResolvedPolicy::has_untracked_weight(event.op, event.given_inputs))
+      say("delayed scaling now scales a weight that is no parameter by its own amax");
   }
 
   amp::ResolvedPolicy resolved_;

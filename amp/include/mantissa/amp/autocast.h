@@ -30,6 +30,9 @@ class ResolvedPolicy final : public CastPolicy {
   /// The dtype that a layer rule gives the layer, if one does.
   std::optional<DType> ruled_dtype(const Scope* layer) const;
   bool has_rule_for(const Scope* layer) const { return rule_for(layer) != nullptr; }
+  /// Whether a product's weight is no parameter. Only a parameter shows when it is replaced, so delayed
+  /// scaling trusts no history for any other.
+  static bool has_untracked_weight(const OpDef& op, Inputs inputs);
   /// Null without a recipe.
   RoundingState* rounding_state() const { return state_.get(); }
 
