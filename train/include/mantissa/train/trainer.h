@@ -46,7 +46,7 @@ class Trainer {
  public:
   /// The model and the optimiser must outlive the trainer. The model's parameters are stored as the policy
   /// says, from now and again at each step: in 16 bits at O3 or under a recipe with such masters, and
-  /// otherwise in fp32. A frozen one that set_dtype() made narrow is never widened.
+  /// otherwise in fp32, but for a frozen one that set_dtype() made narrow.
   Trainer(nn::ModuleBase& model, Optimizer& optimizer, const amp::Policy& policy = amp::Policy::fp32(),
           const TrainerOptions& options = {});
 
