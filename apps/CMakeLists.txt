@@ -8,8 +8,8 @@ target_link_libraries(mantissa_app_support PUBLIC mantissa::mantissa fmt::fmt CL
 target_compile_definitions(mantissa_app_support PUBLIC MANTISSA_VERSION="${PROJECT_VERSION}")
 
 add_library(mantissa_trainers STATIC
-  config_file.cpp progress_display.cpp recipe_optimizer.cpp starting_point.cpp train_flags.cpp train_images.cpp
-  train_text.cpp training.cpp)
+  config_file.cpp image_source.cpp progress_display.cpp recipe_optimizer.cpp starting_point.cpp text_source.cpp
+  train_flags.cpp train_images.cpp train_text.cpp training.cpp)
 target_link_libraries(mantissa_trainers PUBLIC mantissa_app_support PRIVATE tomlplusplus::tomlplusplus)
 
 foreach(program train_cifar train_mnist train_bart)

@@ -1,5 +1,8 @@
 #include "exit_status.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <iostream>
 
 #include "terminal.h"
@@ -15,13 +18,15 @@ int exit_status_of(std::string_view program, const std::function<void()>& body) 
     std::cout << std::flush;
     if (departure.is_first_fault) {
       std::cerr << concat(program, ": ", departure.all_failed ? "" : concat("rank ", ranks().index, ": "),
-                          printable(error.what()), "\n");
+                          printable(without_passwords(error.what())), "\n");
     }
     return departure.status;
   };
   rename_options({{OptionName::data_path, "--data"},
                   {OptionName::download, "--download"},
                   {OptionName::image_size, "--image-size"},
+                  {OptionName::skip_bad_images, "--skip-bad-images"},
+                  {OptionName::label_column, "--label-column"},
                   {OptionName::languages, "--source-lang and --target-lang"},
                   {OptionName::text_files, "--train"},
                   {OptionName::vocabulary_size, "--vocab-size"},
@@ -30,11 +35,16 @@ int exit_status_of(std::string_view program, const std::function<void()>& body) 
                   {OptionName::overwrite, "--overwrite"},
                   {OptionName::statistics, "--stats-every"},
                   {OptionName::no_graph, "--no-graph"}});
+  // The first file to be opened would take the place of a closed stream, and receive what is printed.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
   try {
     train::join_ranks();
     // The first rank speaks for all.
     if (!ranks().is_first()) std::cout.setstate(std::ios::failbit);
     body();
+    require_output_written();
     return 0;
   } catch (const train::RankLost& lost) {
     return lost.status;
@@ -42,6 +52,8 @@ int exit_status_of(std::string_view program, const std::function<void()>& body) 
     return fail(error, 2);
   } catch (const DivergenceError& error) {
     return fail(error, 3);
+  } catch (const std::bad_alloc&) {
+    return fail(Error("out of memory"), 1);
   } catch (const std::exception& error) {
     return fail(error, 1);
   }

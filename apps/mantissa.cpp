@@ -73,11 +73,8 @@ CLI::App* add_export_command(CLI::App& app, ExportFlags& flags) {
   return command;
 }
 
-/// It replaces an earlier report, but no other file.
 void report(const std::vector<std::string>& runs, const std::filesystem::path& page) {
-  if (std::filesystem::exists(page) &&
-      read_text_file(page, int64_t{1} << 30).find("<title>mantissa: ") == std::string::npos)
-    throw InputError(page, " is there already, and is no report of mantissa's; choose another --out");
+  require_replaceable(page, read_start(page, 256).find("<title>mantissa: ") != std::string::npos, {});
   std::vector<std::filesystem::path> folders;
   for (const std::filesystem::path folder : runs) {
     const auto first = std::ssize(folders);

@@ -36,12 +36,11 @@ std::vector<std::string> expanded(const std::vector<std::string>& arguments) {
 void classify(const SavedRun& run, const std::vector<std::string>& files, Device device, bool as_json) {
   const ClassifierConfig& config = run.config;
   // All are read first, so that a bad one leaves no half-printed answer.
-  std::vector<Tensor> images(files.size());
-  std::ranges::transform(files, images.begin(), [&](const std::string& file) {
-    return data::read_image(file, config.channels, config.size);
-  });
-  data::ImageLoader loader({stack(images), zeros({std::ssize(files)}, {DType::i64})},
-                           {.batch_size = 128,
+  const Tensor images = data::read_images({files.begin(), files.end()}, config.channels, config.size);
+  // So that large images take no more memory than training on them did.
+  constexpr int64_t pixels_in_a_batch = int64_t{128} * 32 * 32;
+  data::ImageLoader loader({images, zeros({std::ssize(files)}, {DType::i64})},
+                           {.batch_size = std::max<int64_t>(1, pixels_in_a_batch / config.size.area()),
                             .shuffle = false,
                             .mean = config.pixel_mean,
                             .deviation = config.pixel_deviation,
@@ -83,9 +82,12 @@ void translate(SavedRun& run, const std::vector<std::string>& sentences, bool as
   if (translations.cut > 0)
     std::cerr << "mantissa: cut " << translations.cut << " of the sentences to "
               << translator.model->config().max_position_embeddings << " tokens\n";
-  for (size_t i = 0; i < sentences.size(); ++i)
-    as_json ? print_json({{"input", sentences[i]}, {"translation", translations.sentences[i]}})
-            : print_line(printable(translations.sentences[i]));
+  if (const auto note = translations.describe_unfinished()) std::cerr << "mantissa: " << *note << '\n';
+  for (size_t i = 0; i < sentences.size(); ++i) {
+    Json json{{"input", sentences[i]}, {"translation", translations.sentences[i]}};
+    if (translations.is_unfinished[i]) json["cut"] = true;
+    as_json ? print_json(json) : print_line(printable(translations.sentences[i], /*keeps_tabs=*/true));
+  }
 }
 
 }  // namespace

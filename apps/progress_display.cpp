@@ -40,6 +40,9 @@ void ProgressDisplay::on_step(const train::Progress& progress) {
 void ProgressDisplay::on_evaluation(const train::Progress& progress, const train::Metrics& metrics) {
   bar_.clear();
   if (progress.steps == 0) return;
+  if (std::isnan(metrics.at("test_loss")))
+    return print_line(fmt::format("epoch {}/{}, step {}: the output on the test set is not finite",
+                                  progress.epoch, epochs_, progress.steps));
   const bool counts_tokens = !metrics.contains("test_accuracy");
   print_line(fmt::format("epoch {}/{}, step {}: test loss {:.4f}, {}accuracy {:.2f}%", progress.epoch,
                          epochs_, progress.steps, metrics.at("test_loss"), counts_tokens ? "token " : "",

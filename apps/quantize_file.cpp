@@ -8,14 +8,25 @@
 #include "terminal.h"
 #include "weight_roles.h"
 
+#include "mantissa/core/file.h"
 #include "mantissa/core/random.h"
 #include "mantissa/data/checksum.h"
-#include "mantissa/nn/safetensors.h"
+#include "mantissa/nn/state.h"
 #include "mantissa/ops/elementwise.h"
 #include "mantissa/ops/quantize.h"
 
 namespace mantissa::apps {
 namespace {
+
+/// The metadata key that marks a file as this command's, and holds the format.
+constexpr const char* quantized_key = "mantissa_quantized";
+
+bool is_quantized_file(const std::filesystem::path& path) try {
+  // No tensor's name starts with a line end, so this reads only the header.
+  return nn::load_safetensors(path, "\n").metadata.contains(quantized_key);
+} catch (const InputError&) {
+  return false;
+}
 
 void read_block(std::string_view text, Quantizer& quantizer) {
   const auto side = [&](std::string_view digits) {
@@ -69,15 +80,21 @@ struct Errors {
 
 void quantize_file(const QuantizeFlags& flags) {
   const Quantizer quantizer = quantizer_of(flags);
-  if (std::error_code absent; std::filesystem::equivalent(flags.input, flags.out, absent))
-    throw InputError("--out names the input file, whose values would be lost; choose another");
-  nn::Safetensors file = nn::load_safetensors(flags.input);
+  require_replaceable(flags.out, is_quantized_file(flags.out),
+                      std::array{std::filesystem::path(flags.input)});
+  const nn::Safetensors file = nn::load_safetensors(flags.input);
+  nn::Safetensors changes{.metadata = file.metadata};
+  changes.metadata[quantized_key] = flags.format;
+  if (file.metadata.contains(nn::checkpoint_key)) {
+    nn::require_intact(file, flags.input);
+    changes.metadata.erase(nn::checksum_key);
+  }
 
   std::vector<std::vector<std::string>> rows{
       {"tensor", "shape", "relative error", "largest error", "saturated", "zeroed", "not finite"}};
   std::vector<std::vector<std::string>> left{{"left as it was", "shape", "as it is"}};
   const std::map<std::string, WeightRole> roles = weight_roles(file);
-  for (auto& [name, tensor] : file.tensors) {
+  for (const auto& [name, tensor] : file.tensors) {
     const WeightRole& role = roles.at(name);
     if (!role.why_left.empty() && !(flags.all && is_floating(tensor.dtype()))) {
       left.push_back({in_quotes(name), to_string(tensor.shape()), role.why_left});
@@ -95,9 +112,9 @@ void quantize_file(const QuantizeFlags& flags) {
         rows.back().end(),
         {fmt::format("{:.3g}", errors.relative()), fmt::format("{:.3g}", errors.largest),
          concat(saturations.item<int64_t>()), concat(errors.zeroed), concat(errors.not_finite)});
-    tensor = rounded;
+    changes.tensors[name] = rounded;
   }
-  nn::save_safetensors(flags.out, file);
+  nn::copy_safetensors(flags.input, flags.out, changes);
   if (rows.size() > 1) print_line(aligned_table(rows));
   if (left.size() > 1) print_line(concat(rows.size() > 1 ? "\n" : "", aligned_table(left)));
 }

@@ -2,10 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cmath>
+
 #include "mantissa/core/file.h"
 #include "mantissa/data/image_file.h"
 #include "mantissa/models/catalog.h"
 #include "mantissa/nn/state.h"
+#include "mantissa/ops/reduce.h"
 
 namespace mantissa::apps {
 namespace {
@@ -68,25 +71,39 @@ std::string to_json(const ClassifierConfig& config) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+bool is_finite(const Tensor& tensor) {
+  if (!is_floating(tensor.dtype()) || tensor.numel() == 0) return true;
+  return std::isfinite(
+      ops::reduce(ops::Reducer::absolute_max, tensor, Axes::iota(tensor.rank()), DType::f32).item());
+}
+
+void require_finite_weights(const nn::ModuleBase& model, const fs::path& source) {
+  for (const auto& [name, tensor] : model.state_dict()) {
+    if (!is_finite(tensor))
+      throw InputError("cannot use the weights in ", source, ": ", name, " is not finite");
+  }
+}
+
 SavedRun::SavedRun(const fs::path& path)
     : folder(fs::is_regular_file(path) && path.filename() == weights_file ? path.parent_path() : path) {
-  for (const char* name : {config_file, weights_file}) {
-    if (!fs::exists(folder / name))
-      throw InputError(path, " is not the folder of a finished run: it has no ", name);
+  for (const fs::path& file : {folder / config_file, nn::weight_files(folder)[0]}) {
+    if (!fs::exists(file))
+      throw InputError(path, " is not the folder of a finished run: it has no ", file.filename());
   }
   if (const auto found = parse_classifier_config(folder / config_file,
                                                  read_text_file(folder / config_file, most_json_bytes))) {
     config = *found;
     classifier = config.make_model();
-    nn::load_weights(*classifier, folder / weights_file);
+    nn::load_weights(*classifier, folder);
   } else {
     bart = models::load_bart(folder);
   }
+  require_finite_weights(model(), folder);
   model().eval();
 }
 
 amp::Policy SavedRun::policy() const {
-  const fs::path summary = folder / "summary.json";
+  const fs::path summary = folder / summary_file;
   if (!fs::exists(summary)) return amp::Policy::fp32();
   return read_json(summary, read_text_file(summary, most_json_bytes),
                    [](const Json& json) { return amp::parse_policy(json.at("policy").dump()); });

@@ -12,6 +12,7 @@ namespace mantissa::apps {
 
 inline constexpr const char* config_file = "config.json";
 inline constexpr const char* weights_file = "model.safetensors";
+inline constexpr const char* summary_file = "summary.json";
 
 struct ClassifierConfig {
   std::string model;
@@ -29,6 +30,11 @@ std::optional<std::string> model_named_in(const std::string& text);
 std::optional<ClassifierConfig> parse_classifier_config(const std::filesystem::path& path,
                                                         const std::string& text);
 std::string to_json(const ClassifierConfig& config);
+
+bool is_finite(const Tensor& tensor);
+/// Throws an InputError that names a tensor with an infinity or a NaN, and the `source` that it was loaded
+/// from.
+void require_finite_weights(const nn::ModuleBase& model, const std::filesystem::path& source);
 
 /// A trained model in eval(): either `bart`, or `classifier` with its config.
 struct SavedRun {

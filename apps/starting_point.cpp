@@ -1,9 +1,10 @@
 #include "starting_point.h"
 
+#include <nlohmann/json.hpp>
+
 #include "saved_run.h"
 
-#include "mantissa/core/file.h"
-#include "mantissa/nn/safetensors.h"
+#include "mantissa/data/tokenizer.h"
 #include "mantissa/nn/state.h"
 #include "mantissa/train/run.h"
 
@@ -15,46 +16,82 @@ namespace fs = std::filesystem;
 /// A run that was cut short has its latest weights in its checkpoint. PyTorch's file is found so that its
 /// message can be given.
 fs::path weights_in(const fs::path& folder) {
-  if (!fs::exists(folder / "summary.json") && fs::exists(folder / train::checkpoint_file))
+  const fs::path usual = nn::weight_files(folder)[0];
+  if (!fs::exists(folder / summary_file) && fs::exists(folder / train::checkpoint_file))
     return folder / train::checkpoint_file;
-  for (const char* name : {weights_file, train::checkpoint_file, "pytorch_model.bin"}) {
-    if (fs::exists(folder / name)) return folder / name;
+  for (const fs::path& file : {usual, folder / train::checkpoint_file, folder / "pytorch_model.bin"}) {
+    if (fs::exists(file)) return file;
   }
-  return folder / weights_file;
+  return usual;
+}
+
+/// A summary.json from elsewhere has none.
+train::Settings settings_in(const fs::path& summary) try {
+  const auto shallow = [](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) {
+    return depth < 4;
+  };
+  return nlohmann::json::parse(read_start(summary, 16 << 20), shallow).at("settings");
+} catch (const nlohmann::json::exception&) {
+  return {};
 }
 
 }  // namespace
 
+std::string name_of(data::Split split) {
+  return split == data::Split::by_content ? "by content" : "by position";
+}
+
 StartingPoint::StartingPoint(const TrainFlags& flags) {
-  const fs::path out = flags.out.value_or("");
-  is_resumed_ = flags.resume && fs::exists(out / train::checkpoint_file);
+  const fs::path own_checkpoint = fs::path(flags.out.value_or("")) / train::checkpoint_file;
+  is_resumed_ = flags.resume && fs::exists(own_checkpoint);
   if (is_resumed_) {
-    checkpoint_ = out / train::checkpoint_file;
+    checkpoint_ = own_checkpoint;
   } else if (flags.init) {
     weights_ = fs::is_directory(*flags.init) ? weights_in(*flags.init) : fs::path(*flags.init);
-    const nn::Safetensors header = nn::load_safetensors(*weights_, "files.");
-    if (header.metadata.contains(nn::checkpoint_key)) checkpoint_ = weights_;
-    for (const char* name : {weights_file, train::checkpoint_file}) {
-      std::error_code ignored;
-      if (flags.out && !flags.plan && fs::equivalent(*weights_, out / name, ignored))
-        throw InputError("this run would replace ", *weights_,
-                         ", which it starts from; choose another --out");
-    }
+    if (nn::load_safetensors(nn::weight_files(*weights_).back(), "files.")
+            .metadata.contains(nn::checkpoint_key))
+      checkpoint_ = weights_;
+    earlier_.settings = settings_in(weights_->parent_path() / summary_file);
   }
-  if (checkpoint_) checkpoint_files_ = train::inspect_checkpoint(*checkpoint_).files;
+  if (checkpoint_) earlier_ = train::inspect_checkpoint(*checkpoint_);
+}
+
+FileSource StartingPoint::files() const {
+  if (weights_ && !checkpoint_) return files_in(weights_->parent_path());
+  return [this](const std::string& name) -> std::optional<NamedFile> {
+    if (!earlier_.files.contains(name)) return {};
+    return NamedFile{checkpoint_.value() / name, earlier_.files.at(name)};
+  };
+}
+
+std::vector<fs::path> StartingPoint::inputs() const {
+  if (!weights_) return {};
+  std::vector<fs::path> paths = nn::weight_files(*weights_);
+  for (const char* name : {config_file, models::generation_config_file, data::sentencepiece_file,
+                           data::byte_pair_file, data::tokenizer_config_file})
+    paths.push_back(weights_->parent_path() / name);
+  return paths;
 }
 
 std::optional<std::string> StartingPoint::model() const {
-  const std::optional<File> config = file(config_file);
+  const std::optional<NamedFile> config = files()(config_file);
   return config ? model_named_in(config->contents) : std::nullopt;
 }
 
-std::optional<StartingPoint::File> StartingPoint::file(const std::string& name) const {
-  if (checkpoint_files_.contains(name)) return File{*checkpoint_ / name, checkpoint_files_.at(name)};
-  if (checkpoint_ || !weights_) return {};
-  const fs::path path = weights_->parent_path() / name;
-  if (!fs::exists(path)) return {};
-  return File{path, read_text_file(path, int64_t{64} << 20)};
+std::string StartingPoint::setting(const std::string& name) const {
+  return earlier_.settings.contains(name) ? earlier_.settings.at(name) : "";
+}
+
+data::Split StartingPoint::split() const {
+  const bool is_by_position =
+      !setting("model").empty() && setting(split_setting) != name_of(data::Split::by_content);
+  return is_by_position ? data::Split::by_position : data::Split::by_content;
+}
+
+std::string StartingPoint::describe_other_split() const {
+  return concat(
+      "the test figures may be too high: ", weights_.value(),
+      " is from a run that split other data by position, and so may have been trained on these test samples");
 }
 
 }  // namespace mantissa::apps

@@ -77,7 +77,8 @@ TrainFlags flags_for(const TrainFlags& flags, const train::Trial& trial) {
 
 std::string flags_to_compare_again(std::vector<ConfigEntry> entries) {
   std::erase_if(entries, [](const ConfigEntry& entry) {
-    return entry.flag == "out" || entry.flag == "resume" || entry.flag == "overwrite";
+    return entry.flag == "out" || entry.flag == "resume" || entry.flag == "overwrite" ||
+           entry.flag == "download-url";
   });
   for (ConfigEntry& entry : entries) {
     for (std::string& name : entry.values) {
@@ -87,11 +88,24 @@ std::string flags_to_compare_again(std::vector<ConfigEntry> entries) {
   return concat(comparison_heading, flags_file, "\n", to_toml(entries));
 }
 
-void check_flags_file(const fs::path& file, const TrainFlags& flags) {
+/// Whether to write it. A resumed comparison leaves alone the file that it was given.
+bool check_flags_file(const fs::path& file, const TrainFlags& flags) {
   if (flags.resume && !fs::exists(file)) throw InputError("cannot resume: there is no ", file);
-  if (!flags.overwrite && fs::exists(file) &&
-      !read_text_file(file, max_config_bytes).starts_with(comparison_heading))
-    throw InputError(file, " is not a comparison's, and would be replaced; choose another --out");
+  // train::compare() refuses the folder of a single run.
+  if (fs::exists(file.parent_path() / "metrics.jsonl")) return false;
+  if (has_contents(file, flags_to_compare_again(flags.entries)) ||
+      (flags.resume && is_among(file, flags.input_files())))
+    return false;
+  require_replaceable(file, read_start(file, 256).starts_with(comparison_heading), flags.input_files());
+  return true;
+}
+
+/// As this command or `mantissa policy` writes one. An edit by hand keeps that form only by chance.
+bool is_written_policy(const fs::path& file) try {
+  const std::string text = read_start(file, max_config_bytes);
+  return text == amp::to_json(amp::parse_policy(text), 2) + "\n";
+} catch (const InputError&) {
+  return false;
 }
 
 class TrialDisplay final : public train::RunListener {
@@ -132,29 +146,30 @@ void compare(const TrainFlags& flags) {
     training.check(job);
   });
   options.folder = flags.out ? fs::path(*flags.out) : new_run_folder("compare-" + flags.model);
-  check_flags_file(options.folder / flags_file, flags);
+  const bool writes_flags = check_flags_file(options.folder / flags_file, flags);
 
-  std::ostream& log = flags.json ? std::cerr : std::cout;
+  const auto log = [&](const std::string& line) {
+    flags.json ? static_cast<void>(std::cerr << line << '\n') : print_line(line);
+  };
   const auto train = [&](const train::Trial& trial) {
     const std::string label = concat(printable(trial.candidate.name), ", seed ", trial.seed);
     train::RunSummary summary;
     try {
       // The flags are kept once a run has accepted them.
       TrialDisplay display(label, [&] {
-        write_text_file(options.folder / flags_file, flags_to_compare_again(flags.entries));
+        if (writes_flags) write_text_file(options.folder / flags_file, flags_to_compare_again(flags.entries));
       });
       with_job(flags_for(flags, trial), [&](const Training& training, const Job& job) {
         summary = training.run_quietly(job, display);
       });
     } catch (const DivergenceError& error) {
-      log << label << ": " << printable(error.what()) << '\n' << std::flush;
+      log(concat(label, ": ", printable(error.what())));
       throw;
     } catch (const train::Interrupted& error) {
       throw train::Interrupted(label, ": ", error.what(), resume_advice(flags.program_name, options.folder));
     }
-    log << fmt::format("{}: {:.2f}% in {:.1f} s\n", label, 100 * summary.metrics.at(options.metric),
-                       summary.progress.seconds)
-        << std::flush;
+    log(fmt::format("{}: {:.2f}% in {:.1f} s", label, 100 * summary.metrics.at(options.metric),
+                    summary.progress.seconds));
     return summary;
   };
   const std::vector<train::CandidateResult> results = train::compare(options, train);
@@ -167,6 +182,7 @@ void compare(const TrainFlags& flags) {
 
 void tune(const TrainFlags& flags) {
   const fs::path file = flags.out.value_or("tuned.json");
+  require_replaceable(file, is_written_policy(file), flags.input_files());
   if (fs::exists(file) && !flags.overwrite)
     throw InputError(file, " would be replaced; allow that with --overwrite, or choose another --out");
   if (flags.precision.precision == "auto" && !flags.precision.policy_file)

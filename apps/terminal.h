@@ -10,13 +10,15 @@ namespace mantissa::apps {
 std::string aligned_table(const Table& rows);
 
 /// With a question mark for each control character, which a terminal would obey.
-std::string printable(std::string text);
+std::string printable(std::string text, bool keeps_tabs = false);
 
 /// As a shell must be given it to see one word.
 std::string shell_word(const std::string& text);
 
 /// Writes a line to standard output at once, even into a pipe.
 void print_line(std::string_view text);
+/// Throws if some output could not be written, unless that is because its reader has gone.
+void require_output_written();
 
 /// A progress bar on the last line of a terminal. When standard output is no terminal, it draws nothing.
 class ProgressBar {

@@ -63,6 +63,9 @@ void add_data_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags) {
 
 void add_image_flags(CLI::App& app, TrainFlags& flags) {
   add_value(app, "--image-size", flags.image_size, "N|HxW", "Resize all images to this");
+  add_value(app, "--label-column", flags.label_column, "NAME",
+            "The column of a CSV file that has the labels");
+  app.add_flag("--skip-bad-images", flags.skip_bad_images, "Leave out the image files that cannot be read");
   app.add_flag_function(
          "--flip,!--no-flip", [&](int64_t count) { flags.flip = count > 0; },
          "Mirror a random half of the training images, or none")
@@ -77,9 +80,9 @@ void add_image_flags(CLI::App& app, TrainFlags& flags) {
 
 void add_text_flags(CLI::App& app, TrainFlags& flags) {
   add_value(app, "--source-lang", flags.source_language, "CODE",
-            "The ending of the files to translate from; by default de");
+            "The ending of the files to translate from; by default de, or en into de");
   add_value(app, "--target-lang", flags.target_language, "CODE",
-            "The ending of the files to translate to; by default en");
+            "The ending of the files to translate to; by default en, or de from en");
   add_value(app, "--train", flags.train_files, "FILE",
             "Train on this source and target file instead, gzipped or not")
       ->expected(2)
@@ -153,7 +156,8 @@ void inherit_flags(CLI::App& app, const TrainFlags& flags, const std::filesystem
 
 /// The commands that take any model have the flags of both kinds.
 void refuse_other_kinds_flags(const CLI::App& app, const TrainFlags& flags) {
-  const std::vector<const char*> image_flags{"--image-size", "--flip", "--crop", "--test-views"};
+  const std::vector<const char*> image_flags{"--image-size", "--label-column", "--skip-bad-images",
+                                             "--flip",       "--crop",         "--test-views"};
   const std::vector<const char*> text_flags{"--source-lang", "--target-lang",  "--train",  "--test",
                                             "--vocab-size",  "--model-config", "--dropout"};
   for (const char* flag : flags.usual_data() == Program::bart ? image_flags : text_flags) {
@@ -215,7 +219,7 @@ void add_tune_flags(CLI::App& app, TrainFlags& flags) {
   add_value(app, "--batches", flags.batches, "N", concat("Batches to measure on; by default ", flags.batches))
       ->transform(whole_number(1, 1000));
   add_value(app, "--out", flags.out, "FILE", "The policy file to write; by default tuned.json");
-  app.add_flag("--overwrite", flags.overwrite, "Replace that file");
+  app.add_flag("--overwrite", flags.overwrite, "Replace an earlier policy there");
 }
 
 void add_output_flags(CLI::App& app, TrainFlags& flags) {
@@ -232,6 +236,15 @@ void add_output_flags(CLI::App& app, TrainFlags& flags) {
 }
 
 }  // namespace
+
+std::vector<std::filesystem::path> TrainFlags::input_files() const {
+  std::vector<std::filesystem::path> files(candidates.begin(), candidates.end());
+  for (const auto& list : {train_files, test_files}) files.insert(files.end(), list.begin(), list.end());
+  for (const auto& file : {config, data, model_config, precision.policy_file}) {
+    if (file) files.emplace_back(*file);
+  }
+  return files;
+}
 
 int run_trainer(Program program, int argc, char** argv, void (*train)(const TrainFlags& flags)) {
   const ProgramText& text = programs.at(static_cast<size_t>(program));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,10 +29,12 @@ struct TrainFlags {
   bool no_shuffle = false;
 
   std::optional<std::string> image_size;
+  std::string label_column;
+  bool skip_bad_images = false;
   std::optional<bool> flip, test_views;
   std::optional<int64_t> crop;
 
-  std::string source_language = "de", target_language = "en";
+  std::optional<std::string> source_language, target_language;
   std::vector<std::string> train_files, test_files;
   std::optional<int64_t> vocab_size;
   std::optional<std::string> model_config;
@@ -62,6 +65,8 @@ struct TrainFlags {
   int64_t batches = train::TuningOptions().batches;
   bool json = false;
 
+  /// The files that the flags name for reading, other than those of --init.
+  std::vector<std::filesystem::path> input_files() const;
   bool takes_any_model() const { return program == Program::compare || program == Program::tune; }
   /// The data set that it takes by default.
   Program usual_data() const {

@@ -2,53 +2,27 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
 #include <numeric>
 
+#include "image_source.h"
 #include "recipe_optimizer.h"
 #include "saved_run.h"
 #include "terminal.h"
 #include "training.h"
 
-#include "mantissa/data/checksum.h"
 #include "mantissa/models/catalog.h"
 #include "mantissa/nn/state.h"
+#include "mantissa/ops/elementwise.h"
 #include "mantissa/train/classification.h"
 
 namespace mantissa::apps {
 namespace {
 
-Size2d parse_image_size(const std::string& text) {
-  Size2d size;
-  const char* const end = text.data() + text.size();
-  const char* rest = std::from_chars(text.data(), end, size.height).ptr;
-  size.width = size.height;
-  if (end - rest > 1 && (*rest == 'x' || *rest == 'X')) rest = std::from_chars(rest + 1, end, size.width).ptr;
-  if (rest != end)
-    throw InputError("--image-size takes a side or HEIGHTxWIDTH, such as 32 or 48x64, but got ",
-                     in_quotes(text));
-  return size;
-}
-
 /// That of the run that --init names. Any other config.json that lies beside the weights is not ours to
 /// judge.
 std::optional<ClassifierConfig> initial_config(const StartingPoint& start) {
-  const auto file = start.file(config_file);
+  const auto file = start.files()(config_file);
   return file && start.model() ? parse_classifier_config(file->path, file->contents) : std::nullopt;
-}
-
-data::ImageData load_data(const TrainFlags& flags, const std::filesystem::path& folder,
-                          const std::optional<ClassifierConfig>& initial) {
-  const bool is_mnist = flags.usual_data() == Program::mnist;
-  data::ImageDataOptions options{.preferred_format = is_mnist ? "IDX" : "CIFAR-10",
-                                 .only_preferred = !flags.data};
-  if (flags.image_size) options.size = parse_image_size(*flags.image_size);
-  if (initial) {
-    options.file_size = initial->size;
-    options.file_channels = initial->channels;
-  }
-  download_if_asked(flags, folder);
-  return data::load_images(folder, options);
 }
 
 std::string list_classes(const std::vector<std::string>& names) {
@@ -56,10 +30,6 @@ std::string list_classes(const std::vector<std::string>& names) {
   const std::vector<std::string> shown(names.begin(),
                                        names.begin() + static_cast<int>(std::min(names.size(), most_shown)));
   return concat(names.size(), " classes (", join(shown), names.size() > most_shown ? ", ...)" : ")");
-}
-
-std::string fingerprint(const data::ImageSet& set) {
-  return concat(set.images.shape(), ", checksum ", data::Checksum().add(set.images).add(set.labels).text());
 }
 
 /// Values for another number of channels give way to their mean.
@@ -93,6 +63,29 @@ void calibrate(models::Classifier& model, const data::ImageSet& set, int64_t ima
   model.calibrate(data::ImageLoader(set, loading).batch(0, 0).inputs);
 }
 
+/// For other classes, the last layer keeps the values that it was made with. Gives that layer's name if so.
+std::optional<std::string> load_for_classes(models::Classifier& model, const std::filesystem::path& weights,
+                                            bool has_other_classes) {
+  const std::string last = model.named_parameters().back().name;
+  const std::string layer = last.substr(0, last.rfind('.'));
+  TensorMap fresh = model.state_dict();
+  std::erase_if(fresh, [&](const auto& entry) { return !entry.first.starts_with(layer + "."); });
+  for (auto& [name, tensor] : fresh) tensor = ops::clone(tensor);
+
+  const nn::LoadReport left = nn::load_weights(model, weights, {.strict = false});
+  const auto is_in_last_layer = [&](const std::string& name) { return fresh.contains(name); };
+  // A strict load names all that does not fit.
+  if (!left.missing.empty() || !left.unexpected.empty() ||
+      !std::ranges::all_of(left.mismatched, is_in_last_layer))
+    nn::load_weights(model, weights);
+  const bool is_new = has_other_classes || !left.mismatched.empty();
+  for (const auto& [name, tensor] : model.state_dict()) {
+    if (is_new && is_in_last_layer(name)) ops::copy(fresh.at(name), tensor);
+  }
+  require_finite_weights(model, weights);
+  return is_new ? std::optional(layer) : std::nullopt;
+}
+
 void print_accuracy(const std::filesystem::path& /*folder*/, const train::Metrics& metrics) {
   const auto one_view = metrics.find("test_accuracy_one_view");
   print_line(fmt::format("test accuracy {:.2f}%{}", 100 * metrics.at("test_accuracy"),
@@ -108,8 +101,8 @@ void with_image_job(const TrainFlags& flags, const JobUse& use) {
   const Training training(flags, entry.recipe, entry.gains_from_cpu_bf16);
   const models::Recipe& recipe = training.recipe();
   const std::optional<ClassifierConfig> initial = initial_config(training.start());
-  data::ImageData data =
-      load_data(flags, data_folder(flags, flags.usual_data() == Program::mnist ? "mnist" : ""), initial);
+  ImageSource source = load_image_source(flags, training.start(), initial);
+  data::ImageData& data = source.data;
   const ClassifierConfig config = config_for(flags, recipe, data);
   const auto model = config.make_model();
   const data::ImageLoaderOptions loading{.batch_size = recipe.batch_size,
@@ -123,9 +116,17 @@ void with_image_job(const TrainFlags& flags, const JobUse& use) {
                                          .reflect_edges = recipe.reflect_edges,
                                          .device = training.device()};
   if (const auto& weights = training.start().weights()) {
-    nn::load_weights(*model, *weights);
-    if (initial && initial->classes != config.classes)
-      data.notes.push_back(concat(*weights, " was trained on classes of other names"));
+    const bool has_other_names = initial && initial->classes != config.classes;
+    if (const auto layer = load_for_classes(*model, *weights, has_other_names && !data.class_names.empty())) {
+      data.notes.push_back(concat(*weights,
+                                  " is for other classes or another image size, so this run keeps its body "
+                                  "and starts with a new last layer, ",
+                                  *layer));
+    } else if (has_other_names) {
+      data.notes.push_back(concat(
+          *weights,
+          " was trained on named classes, and these are only numbered; they are taken to be the same"));
+    }
   } else if (recipe.calibration_images > 0) {
     calibrate(*model, data.train, recipe.calibration_images, loading);
   }
@@ -135,6 +136,9 @@ void with_image_job(const TrainFlags& flags, const JobUse& use) {
       {.label_smoothing = recipe.label_smoothing,
        .test_views = recipe.test_views,
        .before_batch = [&](int64_t epoch) { freeze_finished_groups(recipe, *model, epoch); }});
+  source.settings.insert({{"classes", join(config.classes)},
+                          {"flip", recipe.flip ? "yes" : "no"},
+                          {"crop", concat(recipe.crop_padding)}});
   const Job job{.model = *model,
                 .task = task,
                 .training_samples = data.train.size(),
@@ -142,11 +146,7 @@ void with_image_job(const TrainFlags& flags, const JobUse& use) {
                 .data = concat(data.format, " in ", data.folder, ", ", data.train.size(), " training and ",
                                data.test.size(), " test images of ", list_classes(config.classes)),
                 .samples = "images",
-                .settings = {{"training_data", fingerprint(data.train)},
-                             {"test_data", fingerprint(data.test)},
-                             {"classes", join(config.classes)},
-                             {"flip", recipe.flip ? "yes" : "no"},
-                             {"crop", concat(recipe.crop_padding)}},
+                .settings = source.settings,
                 .files = {{config_file, to_json(config)}},
                 .notes = data.notes,
                 .finish = print_accuracy};

@@ -52,13 +52,17 @@ models::Recipe with_overrides(models::Recipe recipe, const TrainFlags& flags) {
 void download(const TrainFlags& flags, const fs::path& folder) {
   const std::string url = flags.download_url.value_or(usual_data_of(flags).url);
   ProgressBar bar;
-  bool announced = false;
-  usual_data_of(flags).download(folder, url, [&](int64_t received, int64_t total) {
-    if (!std::exchange(announced, true)) print_line(concat("downloading ", url));
-    if (bar.is_due())
-      bar.draw(static_cast<double>(received) / static_cast<double>(total),
-               concat(received / 1'000'000, " MB"));
-  });
+  std::string announced;
+  usual_data_of(flags).download(folder, url,
+                                [&](const std::string& address, int64_t received, int64_t total) {
+                                  if (std::exchange(announced, address) != address) {
+                                    bar.clear();
+                                    print_line("downloading " + printable(address));
+                                  }
+                                  if (bar.is_due())
+                                    bar.draw(static_cast<double>(received) / static_cast<double>(total),
+                                             concat(received / 1'000'000, " MB"));
+                                });
 }
 
 void print_plan(const train::Trainer& trainer, train::Task& task) {
@@ -190,6 +194,13 @@ void Training::print_banner(const Job& job, const train::Trainer& trainer) const
   for (const std::string& note : job.notes) print_line("note: " + printable(note));
 }
 
+std::vector<fs::path> Training::inputs(const Job& job) const {
+  std::vector<fs::path> files = job.data_files;
+  for (const std::vector<fs::path>& more : {flags_.input_files(), start_.inputs()})
+    files.insert(files.end(), more.begin(), more.end());
+  return files;
+}
+
 void Training::with_trainer(const Job& job, const Use& use) const {
   job.model.set_device(device_);
   const int64_t steps = recipe_.epochs * job.task.batches_per_epoch();
@@ -211,7 +222,9 @@ void Training::with_trainer(const Job& job, const Use& use) const {
                             .earlier_run = earlier_run(flags_),
                             .settings = settings_of(job, trainer, warmup),
                             .files = job.files,
-                            .reserved_files = job.reserved_files};
+                            .results = job.results,
+                            .reserved_files = job.reserved_files,
+                            .inputs = inputs(job)};
   options.files[flags_file] = flags_to_repeat(job);
   use(trainer, options);
 }
@@ -222,16 +235,12 @@ void Training::run(const Job& job) const {
     if (flags_.plan) return print_plan(trainer, job.task);
     if (!flags_.out)
       options.folder = train::broadcast(ranks().is_first() ? new_run_folder(flags_.model) : "");
-    ProgressDisplay display(recipe_.epochs, job.samples, options.folder, [&](const train::Metrics& metrics) {
-      const amp::Autocast autocast = trainer.autocast();
-      job.finish(options.folder, metrics);
-    });
+    ProgressDisplay display(recipe_.epochs, job.samples, options.folder,
+                            [&](const train::Metrics& metrics) { job.finish(options.folder, metrics); });
     try {
       train::run(trainer, job.task, options, &display);
     } catch (const train::Interrupted& error) {
       throw train::Interrupted(error.what(), resume_advice(flags_.program_name, options.folder));
-    } catch (const DivergenceError& error) {
-      throw DivergenceError(error.what(), " See ", options.folder / "report.html");
     }
   });
 }
@@ -239,6 +248,7 @@ void Training::run(const Job& job) const {
 train::RunSummary Training::run_quietly(const Job& job, train::RunListener& listener) const {
   train::RunSummary summary;
   with_trainer(job, [&](train::Trainer& trainer, train::RunOptions& options) {
+    options.results = nullptr;
     summary = train::run(trainer, job.task, options, &listener);
   });
   return summary;

@@ -34,9 +34,11 @@ struct Job {
   std::string samples;              ///< What the speed is counted in, as "images".
   train::Settings settings;         ///< Those of its own that a resumed run must repeat.
   train::Files files;
+  std::function<train::Files()> results;
   std::vector<std::string> reserved_files;
-  std::vector<std::string> notes;  ///< Printed after the banner.
-  /// Follows a run of a trainer, in its precision.
+  std::vector<std::filesystem::path> data_files;  ///< Those that a run could mistake for its own.
+  std::vector<std::string> notes;                 ///< Printed after the banner.
+  /// Prints the last lines of a trainer's run.
   std::function<void(const std::filesystem::path& folder, const train::Metrics& metrics)> finish;
 };
 
@@ -51,6 +53,8 @@ class Training {
   const StartingPoint& start() const { return start_; }
 
   const amp::Policy& policy() const { return policy_; }
+  /// The files that nothing may replace.
+  std::vector<std::filesystem::path> inputs(const Job& job) const;
 
   /// Prints the banner, and then the plan or else trains, showing its progress and its results.
   void run(const Job& job) const;

@@ -4,11 +4,24 @@
 
 #include "mantissa/autograd/functions/comparison.h"
 #include "mantissa/data/text_loader.h"
+#include "mantissa/train/interruption.h"
 
 namespace mantissa::apps {
 
+std::optional<std::string> Translations::describe_unfinished() const {
+  std::vector<std::string> lines;
+  for (size_t i = 0; i < is_unfinished.size(); ++i) {
+    if (is_unfinished[i]) lines.push_back(concat(i + 1));
+  }
+  if (lines.empty()) return {};
+  return concat(lines.size(), " of the translations met the length limit and were cut (", join_some(lines, 5),
+                "); max_new_tokens in ", models::generation_config_file,
+                " sets the limit, up to the model's positions");
+}
+
 void Translator::check() const {
   const models::BartConfig& config = model->config();
+  config.generation.check(config.vocab_size);
   if (tokenizer->size() > config.vocab_size)
     throw InputError("the tokeniser has ", tokenizer->size(), " tokens, but the model only ",
                      config.vocab_size);
@@ -18,8 +31,10 @@ void Translator::check() const {
 }
 
 Translations Translator::translate(const std::vector<std::string>& sources) const {
-  constexpr size_t tokens_in_a_batch = 2048;
-  Translations result{std::vector<std::string>(sources.size())};
+  const models::GenerationConfig& generation = model->config().generation;
+  const size_t tokens_in_a_batch = 2048 / generation.num_beams;
+  Translations result{.sentences = std::vector<std::string>(sources.size()),
+                      .is_unfinished = std::vector<bool>(sources.size())};
   std::vector<data::Tokens> encoded(sources.size());
   std::vector<size_t> waiting;
   for (size_t i = 0; i < sources.size(); ++i) {
@@ -30,18 +45,21 @@ Translations Translator::translate(const std::vector<std::string>& sources) cons
   }
   std::ranges::stable_sort(waiting, std::greater(), [&](size_t i) { return encoded[i].size(); });
 
-  const auto limit_for = [](const data::Tokens& source) { return 2 * source.size() + 10; };
   for (size_t first = 0; first < waiting.size();) {
+    train::throw_if_interrupted();
     const size_t count =
         std::clamp<size_t>(tokens_in_a_batch / encoded[waiting[first]].size(), 1, waiting.size() - first);
     std::vector<data::Tokens> rows(count);
-    for (size_t i = 0; i < count; ++i) rows[i] = encoded[waiting[first + i]];
+    std::vector<int64_t> limits;
+    for (size_t i = 0; i < count; ++i) {
+      rows[i] = encoded[waiting[first + i]];
+      limits.push_back(
+          generation.max_new_tokens.value_or(generation.min_new_tokens + 2 * std::ssize(rows[i]) + 10));
+    }
     const Tensor ids = data::pad_rows(rows, data::padding_token, model->parameters().front().device());
-    std::vector<data::Tokens> outputs =
-        model->generate(ids, ids != data::padding_token, static_cast<int64_t>(limit_for(rows[0])));
-    for (size_t i = 0; i < count; ++i, ++first) {
-      outputs[i].resize(std::min(outputs[i].size(), limit_for(rows[i])));
-      result.sentences[waiting[first]] = tokenizer->decode(outputs[i]);
+    for (const auto& [tokens, is_cut] : model->decode(ids, ids != data::padding_token, limits)) {
+      result.sentences[waiting[first]] = tokenizer->decode(tokens);
+      result.is_unfinished[waiting[first++]] = is_cut;
     }
   }
   return result;

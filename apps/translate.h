@@ -7,7 +7,10 @@ namespace mantissa::apps {
 
 struct Translations {
   std::vector<std::string> sentences;
-  int64_t cut = 0;  ///< How many sources were longer than the model's positions.
+  int64_t cut = 0;                  ///< How many sources were longer than the model's positions.
+  std::vector<bool> is_unfinished;  ///< Whether each met the length limit.
+
+  std::optional<std::string> describe_unfinished() const;
 };
 
 struct Translator {
@@ -16,8 +19,8 @@ struct Translator {
 
   /// Throws an InputError unless the two agree on their tokens.
   void check() const;
-  /// Greedily, and to at most twice a source's tokens and ten more. A blank source gives an empty
-  /// translation.
+  /// As the model's generation_config.json says. Without a limit there, it gives at most twice a source's
+  /// tokens and ten more. A blank source gives an empty translation.
   Translations translate(const std::vector<std::string>& sources) const;
 };
 

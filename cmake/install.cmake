@@ -34,9 +34,10 @@ install(FILES
 if(NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()
-# dpkg-shlibdeps finds what the programs load. These are what linking the static libraries takes.
+# dpkg-shlibdeps finds what the programs load. These are what linking the static libraries takes, and what is loaded later.
 set(packages libdnnl-dev)
-foreach(pair APPS:zlib1g-dev APPS:libfmt-dev APPS:libstb-dev TOKENIZERS:libsentencepiece-dev TOKENIZERS:libpcre2-dev
+foreach(pair APPS:zlib1g-dev APPS:libfmt-dev APPS:libcsv-dev APPS:libutf8proc-dev APPS:libgraphicsmagick-q16-3
+    TOKENIZERS:libsentencepiece-dev TOKENIZERS:libpcre2-dev
     ARCHIVES:libarchive-dev "DOWNLOADS:libcurl4-openssl-dev | libcurl-dev" DOWNLOADS:libmd-dev HAS_MPI:libopenmpi-dev)
   string(REGEX MATCH "(.*):(.*)" pair "${pair}")
   if(MANTISSA_APPS AND MANTISSA_${CMAKE_MATCH_1})

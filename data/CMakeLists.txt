@@ -1,12 +1,13 @@
 mantissa_layer(data
   SOURCES
-    checksum.cpp cifar.cpp class_folders.cpp class_layout.cpp dataset.cpp file_tree.cpp idx.cpp image_data.cpp
-    image_file.cpp image_loader.cpp loader.cpp published_files.cpp text_data.cpp text_loader.cpp
+    checksum.cpp cifar.cpp class_folders.cpp class_layout.cpp corpus.cpp csv_file.cpp dataset.cpp decoding.cpp
+    file_tree.cpp held_out.cpp idx.cpp image_data.cpp image_loader.cpp label_table.cpp labelled_files.cpp loader.cpp
+    picture.cpp published_files.cpp table_images.cpp text_lines.cpp text_loader.cpp unicode.cpp
   ABOVE ops
-  USES ZLIB::ZLIB third_party::stb)
+  USES ZLIB::ZLIB third_party::csv third_party::utf8proc)
 
 if(MANTISSA_TOKENIZERS)
-  mantissa_unit(data tokenizers byte_pairs.cpp tokenizer.cpp)
+  mantissa_unit(data tokenizers byte_pairs.cpp sentence_pieces.cpp tokenizer.cpp word_splitter.cpp)
   target_link_libraries(mantissa_data PRIVATE
     third_party::sentencepiece third_party::sentencepiece_train third_party::pcre2
     $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -1,6 +1,6 @@
 mantissa_layer(models
   SOURCES
-    airbench/model.cpp airbench/whitening.cpp bart/config.cpp bart/model.cpp catalog.cpp lenet.cpp
-    mnist_cnn.cpp resnet9.cpp
+    airbench/model.cpp airbench/whitening.cpp bart/config.cpp bart/model.cpp catalog.cpp generation.cpp
+    generation_config.cpp lenet.cpp mnist_cnn.cpp resnet9.cpp
   ABOVE nn
   USES $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -1,7 +1,9 @@
 mantissa_layer(nn
-  SOURCES attention.cpp init.cpp layers.cpp module.cpp module_call.cpp plain_members.cpp norms.cpp safetensors.cpp state.cpp
+  SOURCES
+    attention.cpp init.cpp layers.cpp module.cpp module_call.cpp plain_members.cpp norms.cpp safetensors.cpp
+    safetensors_header.cpp state.cpp weight_files.cpp weight_loading.cpp
   ABOVE autograd
-  USES $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  USES $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB)
 
 if(MANTISSA_ONNX)
   mantissa_unit(nn onnx onnx/export.cpp onnx/graph.cpp onnx/mappings.cpp onnx/trace.cpp)

@@ -7,8 +7,9 @@ mantissa_layer(train
 
 # What reads and writes JSON.
 mantissa_unit(train files
-  checkpoint.cpp comparison.cpp log_file.cpp migration.cpp profile.cpp profile_text.cpp report/curves.cpp
-  report/histograms.cpp report/page.cpp report/run_record.cpp run.cpp run_files.cpp run_folder.cpp watched_steps.cpp)
+  checkpoint.cpp comparison.cpp migration.cpp profile.cpp profile_text.cpp report/curves.cpp
+  report/histograms.cpp report/page.cpp report/run_record.cpp run.cpp run_files.cpp run_folder.cpp watched_steps.cpp
+  written_files.cpp)
 
 if(MANTISSA_HAS_MPI)
   mantissa_unit(train transport ranks/mpi.cpp)

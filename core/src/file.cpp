@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -43,10 +44,11 @@ void InputFile::skip(int64_t bytes) {
     throw InputError("cannot read ", path_, ": ", last_system_error());
 }
 
-// A loop of one's own may have every rank save the same file.
+// The temporary name is none that a user's file has. A loop of one's own may have every rank save the same
+// file.
 AtomicFile::AtomicFile(std::filesystem::path path)
     : path_(std::move(path)),
-      temporary_(concat(path_, ".partial", ranks().is_first() ? "" : concat(ranks().index))),
+      temporary_(concat(path_, ".mantissa-partial", ranks().is_first() ? "" : concat(ranks().index))),
       file_(std::fopen(temporary_.c_str(), "wb")) {
   if (!file_) fail();
 }
@@ -86,6 +88,47 @@ void write_text_file(const std::filesystem::path& path, std::string_view text) {
   AtomicFile file(path);
   file.write(text.data(), std::ssize(text));
   file.commit();
+}
+
+bool is_taken(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
+}
+
+std::string read_start(const std::filesystem::path& path, int64_t bytes) try {
+  InputFile file(path);
+  return file.read_text(std::min(bytes, file.size()));
+} catch (const InputError&) {
+  return {};
+}
+
+bool has_contents(const std::filesystem::path& path, std::string_view contents) {
+  std::error_code ignored;
+  return std::filesystem::file_size(path, ignored) == contents.size() &&
+         read_start(path, std::ssize(contents)) == contents;
+}
+
+bool is_among(const std::filesystem::path& file, std::span<const std::filesystem::path> others) {
+  std::error_code ignored;
+  return std::ranges::any_of(
+      others, [&](const auto& other) { return std::filesystem::equivalent(file, other, ignored); });
+}
+
+void require_replaceable(const std::filesystem::path& file, bool is_ours,
+                         std::span<const std::filesystem::path> inputs) {
+  if (is_among(file, inputs))
+    throw InputError(file, " would be replaced, but it is an input; write somewhere else");
+  if (!is_ours && is_taken(file))
+    throw InputError(file,
+                     " would be replaced, but mantissa did not write it, or it has been changed since; move "
+                     "it away, or write somewhere else");
+}
+
+FileSource files_in(const std::filesystem::path& folder) {
+  return [folder](const std::string& name) -> std::optional<NamedFile> {
+    if (!is_taken(folder / name)) return {};
+    return NamedFile{folder / name, read_text_file(folder / name, int64_t{64} << 20)};
+  };
 }
 
 void create_folder(const std::filesystem::path& path) {

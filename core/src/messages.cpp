@@ -12,6 +12,8 @@ std::map<OptionName, std::string>& option_names() {
       {OptionName::data_path, "the path argument"},
       {OptionName::download, "a function of mantissa/data/download.h"},
       {OptionName::image_size, "ImageDataOptions::size"},
+      {OptionName::skip_bad_images, "ImageDataOptions::skip_bad_images"},
+      {OptionName::label_column, "ImageDataOptions::label_column"},
       {OptionName::languages, "the two languages"},
       {OptionName::text_files, "data::load_parallel_text()"},
       {OptionName::vocabulary_size, "its size"},

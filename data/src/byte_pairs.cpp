@@ -1,12 +1,8 @@
-#include "byte_pairs.h"
-
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <nlohmann/json.hpp>
-#include <pcre2.h>
-
 #include <algorithm>
 #include <array>
 #include <map>
+
+#include "word_splitter.h"
 
 #include "mantissa/core/error.h"
 
@@ -18,8 +14,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::string_view word_pattern =
-    R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 constexpr size_t longest_word = 1024;  // Merging is quadratic, so a longer one is taken in parts.
 
 /// The file spells each byte as one visible character: its own in Latin-1, or else the next from U+0100.
@@ -35,16 +29,41 @@ std::array<std::string, 256> byte_spellings() {
   return spellings;
 }
 
+bool adds_barts_ends(const Json& processor) {
+  const std::string type = processor.is_null() ? "ByteLevel" : processor.at("type");
+  if (type == "Sequence") return std::ranges::all_of(processor.at("processors"), adds_barts_ends);
+  // Hugging Face's class for BART supplies them where the file has none.
+  if (type == "ByteLevel") return true;
+  if (type != "TemplateProcessing")
+    return processor.at("cls").at(1) == begin_token && processor.at("sep").at(1) == end_token;
+  std::string parts;
+  for (const Json& part : processor.at("single")) parts += part.front().at("id").get<std::string>();
+  return parts == "<s>A</s>";
+}
+
+const Json& checked(const Json& file) {
+  const Json& model = file.at("model");
+  if (file.at("pre_tokenizer").at("type") != "ByteLevel" || model.at("vocab").at("<pad>") != padding_token ||
+      model.at("vocab").at("</s>") != end_token)
+    throw Error("it is not BART's byte-level BPE");
+  for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix", "ignore_merges"}) {
+    if (const Json value = model.value(key, Json());
+        !value.is_null() && value != "" && value != 0 && value != false)
+      throw Error("this version cannot follow its ", key, ", ", value.dump());
+  }
+  if (!adds_barts_ends(file.value("post_processor", Json())))
+    throw Error("its post_processor must put <s> before the text and </s> after it");
+  if (const Json decoder = file.value("decoder", Json());
+      !decoder.is_null() && decoder.at("type") != "ByteLevel")
+    throw Error("its decoder must be ByteLevel");
+  return file;
+}
+
 class BytePairs final : public Tokenizer {
  public:
-  explicit BytePairs(std::string text) : file_(std::move(text)) {
-    const Json json =
-        Json::parse(file_, [](int depth, Json::parse_event_t, const Json&) { return depth < 8; });
+  BytePairs(const Json& json, std::string text, const TokenizerConfig& options)
+      : file_(std::move(text)), options_(options), splitter_(checked(json), options) {
     const Json& vocabulary = json.at("model").at("vocab");
-    if (json.at("pre_tokenizer").at("type") != "ByteLevel" || vocabulary.at("<pad>") != padding_token ||
-        vocabulary.at("</s>") != end_token)
-      throw Error("it is not BART's byte-level BPE");
-    adds_space_ = json.at("pre_tokenizer").value("add_prefix_space", false);
     texts_.resize(vocabulary.size());
     const auto id_of = [&](const std::string& spelling) {
       const auto id = vocabulary.at(spelling).get<int64_t>();
@@ -65,24 +84,26 @@ class BytePairs final : public Tokenizer {
       merges_.try_emplace({id_of(left), id_of(right)}, Merge{merges_.size(), id_of(left + right)});
       texts_[id_of(left + right)] = texts_[id_of(left)] + texts_[id_of(right)];
     }
-    // No text gives these, and bart-large-cnn's table has no row for the last, <mask>.
+    const int64_t room = std::ssize(texts_) + std::ssize(splitter_.added_tokens());
+    texts_.resize(room);
+    for (const auto& [content, id, is_special] : splitter_.added_tokens()) {
+      if (id < 0 || id >= room) throw Error("the id of ", in_quotes(content), " is out of range");
+      texts_[id] = is_special ? "" : content;
+    }
+    // A model need have no row for these. bart-large-cnn has none for <mask>.
     while (texts_.back().empty()) texts_.pop_back();
   }
 
   int64_t size() const override { return std::ssize(texts_); }
 
   Tokens encode(std::string_view sentence) const override {
-    const std::string text = concat(adds_space_ && !sentence.starts_with(' ') ? " " : "", sentence);
-    if (!is_utf8(text)) throw InputError(in_quotes(sentence), " is not UTF-8");
-    const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(
-        pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+    const std::string text(sentence);
+    if (!is_utf8(text)) throw InputError(in_quotes(text), " is not UTF-8");
     Tokens tokens{begin_token};
-    for (size_t start = 0; start < text.size();) {
-      const int found = pcre2_match(words_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
-                                    start, PCRE2_NO_UTF_CHECK, match.get(), nullptr);
-      const size_t end = found > 0 ? pcre2_get_ovector_pointer(match.get())[1] : text.size();
-      for (; start < end; start = std::min(end, start + longest_word))
-        add_word(text.substr(start, std::min(longest_word, end - start)), tokens);
+    for (const auto& [word, added_token] : splitter_.split(text)) {
+      if (added_token) tokens.push_back(*added_token);
+      for (size_t start = 0; start < word.size(); start += longest_word)
+        add_word(word.substr(start, longest_word), tokens);
     }
     tokens.push_back(end_token);
     return tokens;
@@ -91,27 +112,19 @@ class BytePairs final : public Tokenizer {
   std::string decode(const Tokens& tokens) const override {
     std::string text;
     for (const int64_t token : tokens) text += token >= 0 && token < size() ? texts_[token] : "";
-    std::ranges::replace_if(
-        text, [](unsigned char byte) { return byte < ' '; }, ' ');
-    // A model may stop inside a character, which this replaces.
-    return Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace));
+    return one_line(std::move(text));
   }
 
-  std::string file_name() const override { return byte_pair_file; }
-  std::string file_contents() const override { return file_; }
+  std::map<std::string, std::string> files() const override {
+    return {{byte_pair_file, file_},
+            {tokenizer_config_file, to_json({splitter_.adds_space(), options_.split_special_tokens})}};
+  }
 
  private:
   struct Merge {
     size_t rank;
     int64_t token;
   };
-
-  static pcre2_code* compile_words() {
-    int error = 0;
-    size_t place = 0;
-    return pcre2_compile(reinterpret_cast<PCRE2_SPTR>(word_pattern.data()), word_pattern.size(),
-                         PCRE2_UTF | PCRE2_UCP | PCRE2_ANCHORED, &error, &place, nullptr);
-  }
 
   void add_word(const std::string& word, Tokens& tokens) const {
     Tokens parts;
@@ -133,17 +146,18 @@ class BytePairs final : public Tokenizer {
   }
 
   std::string file_;
-  bool adds_space_ = false;
+  TokenizerConfig options_;
+  WordSplitter splitter_;
   std::vector<std::string> texts_;  ///< Empty for a special token.
   std::array<int64_t, 256> byte_tokens_{};
   std::map<std::pair<int64_t, int64_t>, Merge> merges_;
-  std::unique_ptr<pcre2_code, void (*)(pcre2_code*)> words_{compile_words(), pcre2_code_free};
 };
 
 }  // namespace
 
-std::unique_ptr<Tokenizer> make_byte_pair_tokenizer(std::string json) {
-  return std::make_unique<BytePairs>(std::move(json));
+std::unique_ptr<Tokenizer> make_byte_pair_tokenizer(std::string json, const TokenizerConfig& options) {
+  const Json file = Json::parse(json, [](int depth, Json::parse_event_t, const Json&) { return depth < 8; });
+  return std::make_unique<BytePairs>(file, std::move(json), options);
 }
 
 }  // namespace mantissa::data

@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include "mantissa/core/text.h"
 #include "mantissa/ops/elementwise.h"
 
 namespace mantissa::data {
@@ -23,10 +24,6 @@ Checksum& Checksum::add(const std::vector<std::string>& lines) {
   return *this;
 }
 
-std::string Checksum::text() const {
-  std::string digits;
-  for (int shift = 28; shift >= 0; shift -= 4) digits += "0123456789abcdef"[sum_ >> shift & 15];
-  return digits;
-}
+std::string Checksum::text() const { return in_hexadecimal(value()); }
 
 }  // namespace mantissa::data

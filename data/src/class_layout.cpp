@@ -12,9 +12,6 @@ namespace {
 using Folders = std::vector<fs::path>;
 
 constexpr int most_class_levels = 3;
-constexpr std::array<std::string_view, 2> train_words{"train", "training"};
-constexpr std::array<std::string_view, 8> test_words{"test",       "testing", "val",  "valid",
-                                                     "validation", "dev",     "eval", "evaluation"};
 
 /// Those that can be read.
 Folders subfolders(const FileTree& tree, const fs::path& folder) {
@@ -27,7 +24,8 @@ Folders subfolders(const FileTree& tree, const fs::path& folder) {
 
 /// In the folder itself, or up to `levels` below it.
 bool has_images(const FileTree& tree, const fs::path& folder, int levels) {
-  return std::ranges::any_of(tree.list(folder), is_image) ||
+  return std::ranges::any_of(tree.list(folder),
+                             [](const auto& entry) { return !entry.is_folder && is_image(entry.path); }) ||
          (levels > 0 && std::ranges::any_of(subfolders(tree, folder), [&](const fs::path& inner) {
             return has_images(tree, inner, levels - 1);
           }));
@@ -39,15 +37,13 @@ Folders image_folders(const FileTree& tree, const fs::path& folder) {
   return folders;
 }
 
-/// Those whose names have one of the words, as seg_train and Test2017 do, in the words' order.
-Folders named_with(const Folders& folders, std::span<const std::string_view> words) {
+/// Those whose names have one of the words, in the words' order.
+Folders named_with(const Folders& folders, Words words) {
   Folders named;
-  for (const std::string_view word : words) {
+  for (size_t i = 0; i < words.size(); ++i) {
     std::ranges::copy_if(folders, std::back_inserter(named), [&](const fs::path& folder) {
-      std::string name = lower_case(concat(" ", folder.filename(), " "));
-      std::ranges::replace_if(
-          name, [](unsigned char letter) { return std::isalpha(letter) == 0; }, ' ');
-      return name.find(concat(" ", word, " ")) != std::string::npos && std::ranges::count(named, folder) == 0;
+      return has_word(folder.filename().native(), words.subspan(i, 1)) &&
+             std::ranges::count(named, folder) == 0;
     });
   }
   return named;
@@ -76,9 +72,38 @@ Folders training_folders(const FileTree& tree, const Folders& folders) {
 
 }  // namespace
 
-bool is_image(const FileTree::Entry& entry) {
-  constexpr std::array endings{".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp"};
-  return !entry.is_folder && std::ranges::count(endings, lower_case(entry.path.extension())) > 0;
+bool has_word(std::string_view name, Words words) {
+  std::string spaced = " ";
+  for (size_t i = 0; i < name.size(); ++i) {
+    const auto letter = static_cast<unsigned char>(name[i]);
+    if (i > 0 && std::isupper(letter) != 0 && std::islower(static_cast<unsigned char>(name[i - 1])) != 0)
+      spaced += ' ';
+    spaced += std::isalpha(letter) != 0 ? static_cast<char>(std::tolower(letter)) : ' ';
+  }
+  spaced += ' ';
+  return std::ranges::any_of(words, [&](std::string_view word) {
+    return std::ranges::any_of(std::array{"", "set", "data", "images"}, [&](const char* tail) {
+      return spaced.find(concat(" ", word, tail, " ")) != std::string::npos;
+    });
+  });
+}
+
+bool is_image(const fs::path& file, Split split) {
+  constexpr std::array first_endings{".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp"};
+  constexpr std::array later_endings{".webp", ".tif", ".tiff", ".gif", ".pgm", ".ppm"};
+  const std::string ending = lower_case(file.extension());
+  return std::ranges::count(first_endings, ending) > 0 ||
+         (split != Split::by_position && std::ranges::count(later_endings, ending) > 0);
+}
+
+bool has_unsorted_images(const FileTree& tree, const fs::path& folder) {
+  constexpr std::array<std::string_view, 4> image_words{"images", "image", "imgs", "img"};
+  const Folders folders = image_folders(tree, folder);
+  if (folders.empty()) return has_images(tree, folder, 0);
+  if (folders.size() == 1) return !has_classes_below(tree, folders[0], most_class_levels);
+  const bool is_split = !named_with(folders, train_words).empty() && !named_with(folders, test_words).empty();
+  return training_folders(tree, folders).empty() &&
+         (is_split || named_with(folders, image_words).size() == folders.size());
 }
 
 bool holds_class_folders(const FileTree& tree, const fs::path& folder) {
@@ -105,7 +130,9 @@ ClassLayout::ClassLayout(const FileTree& tree, const fs::path& folder) : trainin
   }
   if (const Folders loose = named_with(folders, train_words);
       !loose.empty() && folders.size() <= 4 && !named_with(folders, test_words).empty())
-    throw InputError(loose[0], " has its images loose; put each in a folder named for its class");
+    throw InputError(
+        loose[0],
+        " has its images loose; put each in a folder named for its class, or add a CSV file of their labels");
   for (const fs::path& inner : folders) {
     if (!has_classes_below(tree, inner, most_class_levels)) continue;
     throw InputError(folder, " holds several data sets, or classes with folders of their own, such as ",

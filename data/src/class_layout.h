@@ -1,10 +1,26 @@
 #pragma once
 
+#include <array>
+#include <span>
+
 #include "file_tree.h"
+
+#include "mantissa/data/split.h"
 
 namespace mantissa::data {
 
-bool is_image(const FileTree::Entry& entry);
+using Words = std::span<const std::string_view>;
+
+inline constexpr std::array<std::string_view, 2> train_words{"train", "training"};
+inline constexpr std::array<std::string_view, 8> test_words{"test",       "testing", "val",  "valid",
+                                                            "validation", "dev",     "eval", "evaluation"};
+
+/// As seg_train, TrainImages, trainset and Train2017 have the word train.
+bool has_word(std::string_view name, Words words);
+/// By its ending.
+bool is_image(const fs::path& file, Split split = Split::by_content);
+/// Whether it has images, but no folders that stand for classes.
+bool has_unsorted_images(const FileTree& tree, const fs::path& folder);
 
 /// Which folders of a set of images hold its class folders.
 struct ClassLayout {

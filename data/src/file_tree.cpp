@@ -1,6 +1,7 @@
 #include "file_tree.h"
 
 #include <algorithm>
+#include <set>
 
 #include "archives.h"
 #include "formats.h"
@@ -74,6 +75,22 @@ std::vector<FileTree::Entry> FileTree::list(const fs::path& folder) const {
     if (!is_hidden(name)) entries.push_back({folder / name, has_entries});
   }
   return entries;
+}
+
+std::vector<fs::path> FileTree::files_below(const fs::path& folder,
+                                            const std::vector<fs::path>& above) const {
+  std::set<fs::path> visited;
+  const auto is_new = [&](const fs::path& path) {
+    return archive_ || visited.insert(fs::canonical(path)).second;
+  };
+  std::ranges::for_each(above, is_new);
+  std::vector<fs::path> files;
+  const std::function<void(const fs::path&)> gather = [&](const fs::path& inner) {
+    if (!is_new(inner)) return;
+    for (const Entry& entry : list(inner)) entry.is_folder ? gather(entry.path) : files.push_back(entry.path);
+  };
+  gather(folder);
+  return files;
 }
 
 const std::string& FileTree::member(const fs::path& file) const {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <sys/mman.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -8,6 +7,7 @@
 #include <memory>
 
 #include "formats.h"
+#include "memory_file.h"
 
 #include "mantissa/core/file.h"
 
@@ -21,17 +21,12 @@ class GzipFile {
     if (!file_) fail("cannot be opened");
   }
 
-  /// One that is already in memory. zlib's reader takes only descriptors, so this gives it one.
+  /// One that is already in memory.
   GzipFile(std::filesystem::path path, std::string_view contents)
-      : path_(std::move(path)), stored_bytes_(std::ssize(contents)), file_(nullptr, gzclose) {
-    const int descriptor = memfd_create("mantissa", MFD_CLOEXEC);
-    file_.reset(gzdopen(descriptor, "rb"));
-    for (int64_t done = 0, count = 0; done < stored_bytes_; done += count) {
-      count = pwrite(descriptor, contents.data() + done, stored_bytes_ - done, done);
-      if (count <= 0) file_.reset();
-      if (!file_) break;
-    }
-    if (!file_) throw Error("out of memory for ", path_);
+      : path_(std::move(path)),
+        stored_bytes_(std::ssize(contents)),
+        file_(gzdopen(dup(MemoryFile(contents).descriptor()), "rb"), gzclose) {
+    if (!file_) fail("cannot be opened");
   }
 
   /// Standard input.

@@ -1,10 +1,15 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <set>
+#include <sstream>
 
 #include "image_formats.h"
 
+#include "mantissa/core/messages.h"
+#include "mantissa/core/view.h"
 #include "mantissa/data/limits.h"
+#include "mantissa/ops/elementwise.h"
 
 // An IDX file is two zero bytes, an element type, a rank, one big-endian 32-bit size for each axis, and the
 // elements.
@@ -79,8 +84,36 @@ fs::path require_file(const FileTree& tree, const fs::path& folder, std::string_
   return *path;
 }
 
-struct Split {
-  Split(const FileTree& tree, const fs::path& folder, std::string_view name)
+/// What the names of a set's files start with: nothing for MNIST, and such as "emnist-letters-" for EMNIST.
+std::optional<std::string> prefix_of(const std::string& name) {
+  for (const char* stem :
+       {"train-images", "train-labels", "t10k-images", "t10k-labels", "test-images", "test-labels"}) {
+    const size_t start = name.find(stem);
+    if (start != std::string::npos && (name.ends_with("-ubyte") || name.ends_with("-ubyte.gz")))
+      return name.substr(0, start);
+  }
+  return {};
+}
+
+std::set<std::string> prefixes_in(const FileTree& tree, const fs::path& folder) {
+  std::set<std::string> prefixes;
+  for (const FileTree::Entry& entry : tree.list(folder)) {
+    if (const auto prefix = prefix_of(entry.path.filename())) prefixes.insert(*prefix);
+  }
+  return prefixes;
+}
+
+std::string choose_prefix(const FileTree& tree, const fs::path& path) {
+  if (!tree.is_folder(path)) return prefix_of(path.filename()).value_or("");
+  const std::set<std::string> prefixes = prefixes_in(tree, path);
+  if (prefixes.size() > 1 && !prefixes.contains(""))
+    throw InputError(path, " holds several data sets: ", join({prefixes.begin(), prefixes.end()}),
+                     "; name a file of one with ", OptionName::data_path);
+  return prefixes.empty() ? "" : *prefixes.begin();
+}
+
+struct IdxPart {
+  IdxPart(const FileTree& tree, const fs::path& folder, std::string_view name)
       : image_path(require_file(tree, folder, concat(name, "-images"), 3)),
         label_path(require_file(tree, folder, concat(name, "-labels"), 1)),
         labels(read_idx_file(tree.open(label_path), 1).to_vector<int64_t>()) {
@@ -100,13 +133,13 @@ struct Split {
 
 /// The format does not state the classes. Past the usual ten, a label that follows an unused one is taken for
 /// damage.
-int64_t count_classes(const Split& train, const Split& test) {
+int64_t count_classes(const IdxPart& train, const IdxPart& test) {
   std::array<bool, 256> used{};
-  for (const Split* split : {&train, &test}) {
+  for (const IdxPart* split : {&train, &test}) {
     for (const int64_t label : split->labels) used.at(label) = true;
   }
   int64_t classes = 0;
-  for (const Split* split : {&train, &test}) {
+  for (const IdxPart* split : {&train, &test}) {
     for (size_t record = 0; record < split->labels.size(); ++record) {
       const int64_t label = split->labels[record];
       if (label >= 10 && !used.at(label - 1)) {
@@ -120,23 +153,61 @@ int64_t count_classes(const Split& train, const Split& test) {
   return classes;
 }
 
+/// EMNIST stores each image transposed, and numbers its letters from 1.
+void straighten_emnist(ImageData& data, int64_t first_label) {
+  for (ImageSet* set : {&data.train, &data.test}) {
+    set->images = ops::contiguous(view::transpose(set->images, 2, 3));
+    for (int64_t& label : std::span(set->labels.mutable_data<int64_t>(), set->size())) label -= first_label;
+  }
+  data.classes -= first_label;
+}
+
+/// Each line of EMNIST's mapping has a label and its character's code. Empty unless every class has one.
+std::vector<std::string> emnist_names(const std::vector<std::string>& lines, int64_t first_label,
+                                      int64_t classes) {
+  std::vector<std::string> names;
+  for (const std::string& line : lines) {
+    int64_t label = 0, code = 0;
+    if (std::istringstream(line) >> label >> code && label == first_label + std::ssize(names) && code > ' ' &&
+        code < 127)
+      names.emplace_back(1, static_cast<char>(code));
+  }
+  if (std::ssize(names) != classes) names.clear();
+  return names;
+}
+
 }  // namespace
 
 bool holds_idx(const FileTree& tree, const fs::path& folder) {
-  return find_file(tree, folder, "train-images", 3) || find_file(tree, folder, "train-labels", 1) ||
-         find_file(tree, folder, "t10k-images", 3);
+  const auto has_images = [&](const std::string& prefix) {
+    return find_file(tree, folder, prefix + "train-images", 3) ||
+           find_file(tree, folder, prefix + "train-labels", 1) ||
+           find_file(tree, folder, prefix + "t10k-images", 3);
+  };
+  return std::ranges::any_of(prefixes_in(tree, folder), has_images);
 }
 
-ImageData read_idx(const FileTree& tree, const fs::path& folder, const ImageDataOptions& /*options*/) {
-  const Split train(tree, folder, "train");
-  const Split test(tree, folder, "t10k");
+ImageData read_idx(const FileTree& tree, const fs::path& path, const ImageDataOptions& /*options*/) {
+  const fs::path folder = tree.is_folder(path) ? path : path.parent_path();
+  const std::string prefix = choose_prefix(tree, path);
+  const IdxPart train(tree, folder, prefix + "train");
+  const bool says_test = find_file(tree, folder, prefix + "test-images", 3) &&
+                         !find_file(tree, folder, prefix + "t10k-images", 3);
+  const IdxPart test(tree, folder, prefix + (says_test ? "test" : "t10k"));
   const Shape train_size = train.set.images.shape().slice(2, 4);
   const Shape test_size = test.set.images.shape().slice(2, 4);
   if (train_size != test_size) {
     throw InputError(train.image_path, " has images of size ", train_size, ", but ", test.image_path, " has ",
                      test_size, "; use files from one data set");
   }
-  return {.train = train.set, .test = test.set, .classes = count_classes(train, test)};
+  ImageData data{.train = train.set, .test = test.set, .classes = count_classes(train, test)};
+  if (!prefix.starts_with("emnist-")) return data;
+  const int64_t first_label =
+      std::min({std::ranges::min(train.labels), std::ranges::min(test.labels), int64_t{1}});
+  straighten_emnist(data, first_label);
+  if (const fs::path mapping = folder / (prefix + "mapping.txt"); tree.is_file(mapping))
+    data.class_names = emnist_names(lines_of(tree.open(mapping)), first_label, data.classes);
+  return data;
 }
 
 }  // namespace mantissa::data

@@ -1,11 +1,13 @@
 #include "mantissa/data/image_data.h"
 
-#include <unistd.h>
-
 #include <array>
 #include <cstdlib>
+#include <set>
+#include <unordered_set>
 
+#include "class_index.h"
 #include "formats.h"
+#include "held_out.h"
 #include "image_formats.h"
 
 #include "mantissa/core/messages.h"
@@ -43,13 +45,14 @@ struct Layout {
 };
 
 /// Class folders come last, as a folder of anything may happen to have some with images.
-constexpr std::array<Layout, 8> layouts{{{"CIFAR-10", holds_cifar10, read_cifar10},
+constexpr std::array<Layout, 9> layouts{{{"CIFAR-10", holds_cifar10, read_cifar10},
                                          {"CIFAR-100", holds_cifar100, read_cifar100},
                                          {"IDX", holds_idx, read_idx},
                                          {"CIFAR-10", holds_pickled_cifar10, nullptr, "Python (pickle)"},
                                          {"CIFAR-100", holds_pickled_cifar100, nullptr, "Python (pickle)"},
                                          {"CIFAR-10", holds_matlab_cifar10, nullptr, "Matlab"},
                                          {"CIFAR-100", holds_matlab_cifar100, nullptr, "Matlab"},
+                                         {"a table of labels", holds_label_table, read_label_table},
                                          {"class folders", holds_class_folders, read_class_folders}}};
 
 const Layout* layout_of(const FileTree& tree, const fs::path& folder,
@@ -78,20 +81,34 @@ std::vector<fs::path> find_data_sets(const FileTree& tree, const fs::path& root,
   return found;
 }
 
-void resize_all(ImageSet& set, Size2d size, const fs::path& source) {
-  const int64_t planes = set.images.size(0) * set.images.size(1);
-  const Size2d own(set.images.size(2), set.images.size(3));
-  if (own == size) return;
-  Tensor resized = allocate_images({set.images.size(0), set.images.size(1), size.height, size.width}, source);
-  for (int64_t plane = 0; plane < planes; ++plane) {
-    resize_image(set.images.data<uint8_t>() + plane * own.area(), own, 1,
-                 resized.mutable_data<uint8_t>() + plane * size.area(), size);
+/// Gives the labels the order of `names`, if those are the same classes.
+void adopt_classes(ImageData& data, const std::vector<std::string>& names) {
+  if (names.empty() || names.size() != data.class_names.size()) return;
+  const ClassIndex index(names);
+  std::vector<int64_t> labels;
+  for (const std::string& name : data.class_names) labels.push_back(index.find(name).value_or(-1));
+  if (const std::set distinct(labels.begin(), labels.end());
+      distinct.contains(-1) || distinct.size() != names.size())
+    return;
+  for (ImageSet* set : {&data.train, &data.test}) {
+    for (int64_t& label : std::span(set->labels.mutable_data<int64_t>(), set->size())) label = labels[label];
   }
-  set.images = resized;
+  data.class_names = names;
 }
 
-ImageData read_data_set(const FileTree& tree, const fs::path& folder, const ImageDataOptions& options) {
-  const Layout& layout = *layout_of(tree, folder);
+int64_t count_test_images_in_training(const ImageData& data) {
+  const auto image = [](const ImageSet& set, int64_t index) {
+    const int64_t bytes = set.images.numel() / set.size();
+    return std::string_view(reinterpret_cast<const char*>(set.images.bytes()) + index * bytes, bytes);
+  };
+  std::unordered_multiset<std::string_view> unseen;
+  for (int64_t i = 0; i < data.test.size(); ++i) unseen.insert(image(data.test, i));
+  for (int64_t i = 0; i < data.train.size(); ++i) unseen.erase(image(data.train, i));
+  return data.test.size() - std::ssize(unseen);
+}
+
+ImageData read_data_set(const FileTree& tree, const Layout& layout, const fs::path& folder,
+                        const ImageDataOptions& options) {
   if (layout.read == nullptr) {
     throw InputError(folder, " holds the ", layout.edition, " edition of ", layout.format,
                      "; get the binary edition, ", lower_case(std::string(layout.format)), "-binary.tar.gz, ",
@@ -101,34 +118,26 @@ ImageData read_data_set(const FileTree& tree, const fs::path& folder, const Imag
   ImageData data = layout.read(tree, folder, options);
   data.format = layout.format;
   data.folder = folder;
-  if (options.size) {
-    for (ImageSet* set : {&data.train, &data.test}) resize_all(*set, *options.size, folder);
+  for (ImageSet* set : {&data.train, &data.test}) {
+    if (options.size) set->images = resize_images(set->images, *options.size, folder);
   }
+  adopt_classes(data, options.class_names);
+  if (const int64_t seen = count_test_images_in_training(data); seen > 0)
+    data.notes.push_back(describe_seen_samples(seen, data.test.size(), "images"));
   return data;
 }
 
-/// Such sets are downloaded file by file, so people name one of the files.
-bool is_part_of_set(const fs::path& file) {
-  const std::string name = file.filename();
-  return FileTree().is_file(file) &&
-         (name.ends_with("-ubyte") || name.ends_with("-ubyte.gz") || name.ends_with(".bin"));
+/// That of a file which names its data set. Some sets are downloaded file by file, and some share a folder.
+const Layout* layout_of_file(const fs::path& file) {
+  const std::string name = lower_case(file.filename());
+  const auto named = [](std::string_view format) {
+    return &*std::ranges::find(layouts, format, &Layout::format);
+  };
+  if (name.ends_with("-ubyte") || name.ends_with("-ubyte.gz")) return named("IDX");
+  return name.ends_with(".csv") ? named("a table of labels") : nullptr;
 }
 
 }  // namespace
-
-Tensor allocate_images(const Shape& shape, const fs::path& source) {
-  constexpr double gigabyte = 1e9;
-  double bytes = 1;
-  for (const int64_t size : shape) bytes *= static_cast<double>(size);
-  const auto memory = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  if (bytes > memory) {
-    throw InputError("the images of ", source, ", ", shape, ", need ",
-                     static_cast<int64_t>(bytes / gigabyte + 1), " GB of memory, and this machine has ",
-                     static_cast<int64_t>(memory / gigabyte), "; use fewer, or a lower ",
-                     OptionName::image_size);
-  }
-  return Tensor::empty(shape, {DType::u8});
-}
 
 std::filesystem::path default_data_folder() {
   const std::string chosen = environment("MANTISSA_DATA");
@@ -141,14 +150,20 @@ ImageData load_images(const fs::path& path, const ImageDataOptions& options) {
                                                 std::max(size->height, size->width) > max_image_side))
     throw InputError("an image's sides must be from 1 to ", max_image_side, ", but ", *size,
                      " was asked for");
-  const fs::path root = is_part_of_set(path) ? fs::absolute(path).parent_path() : path;
+  if (const Layout* layout = layout_of_file(path)) {
+    const fs::path file = path.has_parent_path() ? path : "." / path;
+    if (const FileTree tree(file.parent_path()); tree.is_file(file))
+      return read_data_set(tree, *layout, file, options);
+  }
+  const bool is_cifar_file = path.extension() == ".bin" && FileTree().is_file(path);
+  const fs::path root = is_cifar_file ? fs::absolute(path).parent_path() : path;
   const FileTree tree(root);
   if (!tree.is_folder(root))
     throw InputError("there is no data folder ", root, "; fetch the data with ", OptionName::download,
                      ", or name another with ", OptionName::data_path);
 
   const std::vector<fs::path> found = find_data_sets(tree, root, options);
-  if (found.size() == 1) return read_data_set(tree, found[0], options);
+  if (found.size() == 1) return read_data_set(tree, *layout_of(tree, found[0]), found[0], options);
   if (found.size() > 1)
     throw InputError(root, " holds several data sets, such as ", found[0], " and ", found[1],
                      "; name one with ", OptionName::data_path);
@@ -157,9 +172,9 @@ ImageData load_images(const fs::path& path, const ImageDataOptions& options) {
                   archive->filename().string().starts_with(lower_case(options.preferred_format) + "-")))
     return load_images(*archive, options);
   throw InputError("found no ",
-                   options.only_preferred
-                       ? options.preferred_format + " files"
-                       : "CIFAR batches, IDX files, or two or more class folders of PNG, JPEG or BMP images",
+                   options.only_preferred ? options.preferred_format + " files"
+                                          : "CIFAR batches, IDX files, two or more class folders of images, "
+                                            "or images with a CSV file of labels",
                    " in ", root, "; fetch the data with ", OptionName::download,
                    ", or name another folder with ", OptionName::data_path);
 }

@@ -8,12 +8,10 @@ std::unique_ptr<Tokenizer> load_tokenizer(const std::filesystem::path& /*folder*
       "this build has MANTISSA_TOKENIZERS off; configure it with -DMANTISSA_TOKENIZERS=ON for text");
 }
 
-std::unique_ptr<Tokenizer> parse_tokenizer(const std::filesystem::path& path, std::string /*contents*/) {
-  return load_tokenizer(path);
-}
+std::unique_ptr<Tokenizer> load_tokenizer(const FileSource& /*files*/) { return load_tokenizer("."); }
 
 std::unique_ptr<Tokenizer> train_tokenizer(const ParallelText& /*text*/, int64_t /*size*/) {
-  return load_tokenizer({});
+  return load_tokenizer(".");
 }
 
 }  // namespace mantissa::data

@@ -26,14 +26,6 @@ bool converts(const Tensor& value, DType dtype) {
   return dtype == DType::i64 && value.numel() == 1 && is_count(value.item());
 }
 
-std::string summarise(std::vector<std::string> problems) {
-  constexpr size_t most_listed = 100;
-  if (problems.size() <= most_listed) return join(problems, "; ");
-  const size_t unlisted = problems.size() - most_listed;
-  problems.resize(most_listed);
-  return concat(join(problems, "; "), "; and ", unlisted, " more");
-}
-
 }  // namespace
 
 void load_state(const TensorMap& destinations, const TensorMap& values,
@@ -64,7 +56,7 @@ void load_state(const TensorMap& destinations, const TensorMap& values,
   for (const auto& [name, destination] : destinations) {
     if (!loads.contains(&destination.state())) problems.push_back(concat(name, " is missing"));
   }
-  if (!problems.empty()) throw InputError(summarise(problems));
+  if (!problems.empty()) throw InputError(join_some(problems, 100, "; "));
   if (last_check) last_check();
   for (const auto& [identity, load] : loads) ops::copy(load.value, load.destination);
 }
@@ -82,26 +74,6 @@ void save_weights(const ModuleBase& model, const std::filesystem::path& path) {
       file.metadata[embeddings_key] += child_path(layer, "weight") + "\n";
   });
   save_safetensors(path, file);
-}
-
-TensorMap read_weights(const std::filesystem::path& path) {
-  constexpr std::string_view prefix = "model.";
-  Safetensors file = load_safetensors(path);
-  if (!file.metadata.contains(checkpoint_key)) return std::move(file.tensors);
-  TensorMap weights;
-  for (const auto& [name, tensor] : file.tensors) {
-    if (name.starts_with(prefix)) weights[name.substr(prefix.size())] = tensor;
-  }
-  return weights;
-}
-
-void load_weights(ModuleBase& model, const std::filesystem::path& path) {
-  const TensorMap weights = read_weights(path);
-  try {
-    model.load_state_dict(weights);
-  } catch (const InputError& error) {
-    throw InputError("the weights in ", path, " do not fit this model: ", error.what());
-  }
 }
 
 }  // namespace mantissa::nn

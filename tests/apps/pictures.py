@@ -7,12 +7,12 @@ import zlib
 GREY, RGB, PALETTE, RGBA = 0, 2, 3, 6
 
 
+def chunk(name, data):
+    return struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
+
+
 def png(values, width, kind=RGB):
     """The same grey picture, however it is stored."""
-
-    def chunk(name, data):
-        return struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
-
     pixel = {
         GREY: lambda v: [v],
         RGB: lambda v: [v] * 3,
@@ -24,6 +24,18 @@ def png(values, width, kind=RGB):
     palette = chunk(b"PLTE", bytes(255 - n // 3 for n in range(768))) if kind == PALETTE else b""
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, len(rows), 8, kind, 0, 0, 0))
     return b"\x89PNG\r\n\x1a\n" + header + palette + chunk(b"IDAT", zlib.compress(data)) + chunk(b"IEND", b"")
+
+
+def raw_png(rows, kind, depth=8):
+    """Each row is its bytes."""
+    width = len(rows[0]) * 8 // depth // {GREY: 1, RGB: 3, RGBA: 4}[kind]
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, len(rows), depth, kind, 0, 0, 0))
+    data = chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row for row in rows)))
+    return b"\x89PNG\r\n\x1a\n" + header + data + chunk(b"IEND", b"")
+
+
+def picture_files(**options):
+    return {f"{name}.png": png(values, 16) for name, values in pictures(**options).items()}
 
 
 def pictures(classes=("cat", "dog", "train"), count=12, side=16, seed=0):

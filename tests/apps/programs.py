@@ -7,6 +7,7 @@ import shutil
 import struct
 import subprocess
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
@@ -31,6 +32,29 @@ def tensors_in(contents):
     return {name: data[slice(*entry["data_offsets"])] for name, entry in header.items()}
 
 
+def split_safetensors(contents):
+    """Gives the metadata, and each tensor's dtype, shape and bytes."""
+    (length,) = struct.unpack_from("<Q", contents)
+    header = json.loads(contents[8 : 8 + length])
+    data = tensors_in(contents)
+    return header["__metadata__"], {
+        name: (header[name]["dtype"], header[name]["shape"], data[name]) for name in data
+    }
+
+
+def join_safetensors(metadata, tensors):
+    header, data = {"__metadata__": metadata}, b""
+    for name, (dtype, shape, contents) in tensors.items():
+        header[name] = {
+            "dtype": dtype,
+            "shape": shape,
+            "data_offsets": [len(data), len(data) + len(contents)],
+        }
+        data += contents
+    text = json.dumps(header, separators=(",", ":")).encode()
+    return struct.pack("<Q", len(text)) + text + data
+
+
 class ProgramTest(unittest.TestCase):
     trainer = "bin/train_cifar"
 
@@ -49,16 +73,16 @@ class ProgramTest(unittest.TestCase):
             "CUDA_VISIBLE_DEVICES": "",
         }
 
-    def run_program(self, program, *arguments, status=0, stdin="", timeout=300):
+    def run_program(self, program, *arguments, status=0, stdin="", timeout=300, **options):
         result = subprocess.run(
             [BUILD / program, *map(str, arguments)],
             cwd=self.folder,
             env=self.environment,
-            capture_output=True,
             input=stdin,
             encoding="utf-8",
             check=False,
             timeout=timeout,
+            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options,
         )
         self.assertEqual(result.returncode, status, result.stderr or result.stdout)
         return result
@@ -77,6 +101,29 @@ class ProgramTest(unittest.TestCase):
 
     def read(self, path):
         return (self.folder / path).read_bytes()
+
+    def write(self, path, contents):
+        (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / path).write_bytes(contents.encode() if isinstance(contents, str) else contents)
+
+    def contents_of(self, folder):
+        return {path.name: path.is_file() and path.read_bytes() for path in (self.folder / folder).iterdir()}
+
+    def mantissa(self, *arguments, **options):
+        return self.run_program("bin/mantissa", *arguments, **options)
+
+    def start(self, *flags, **options):
+        command = [BUILD / self.trainer, *map(str, flags)]
+        pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+        process = subprocess.Popen(command, cwd=self.folder, env=self.environment, **pipes | options)
+        self.addCleanup(process.__exit__, None, None, None)
+        self.addCleanup(process.kill)
+        return process
+
+    def wait_until(self, process, condition):
+        while not condition():
+            self.assertIsNone(process.poll())
+            time.sleep(0.001)
 
     def summary(self, run):
         return json.loads(self.read(f"{run}/summary.json"))

@@ -7,7 +7,7 @@ import struct
 import tarfile
 import zipfile
 
-from pictures import GREY, PALETTE, RGB, RGBA, pictures, png, write_files
+from pictures import GREY, PALETTE, RGB, RGBA, chunk, picture_files, pictures, png, write_files
 from programs import ProgramTest
 
 
@@ -22,9 +22,7 @@ class DataLayouts(ProgramTest):
         return json.loads(self.read("run/config.json"))["classes"]
 
     def write_pictures(self, folder, **options):
-        write_files(
-            self.folder / folder, {f"{name}.png": png(v, 16) for name, v in pictures(**options).items()}
-        )
+        write_files(self.folder / folder, picture_files(**options))
 
     def pack(self, folder, kind):
         return shutil.make_archive(self.folder / "packed" / "set", kind, self.folder, folder)
@@ -120,7 +118,7 @@ class DataLayouts(ProgramTest):
     def test_untidy_class_folders_train_as_tidy_ones(self):
         self.write_pictures("tidy")
         expected = self.weights("tidy")
-        self.assertIn("33 training and 3 test images", self.output)
+        self.assertIn("29 training and 7 test images", self.output)
         self.assertEqual(self.classes(), ["cat", "dog", "train"])
 
         files = {
@@ -180,12 +178,20 @@ class DataLayouts(ProgramTest):
     def test_every_image_is_checked_before_the_first_step(self):
         self.write_pictures("set")
         picture = png([1] * 256, 16)
-        claim = picture[:16] + struct.pack(">II", 16000, 16000) + picture[24:]
+
+        def claiming(width, height):
+            return (
+                picture[:8]
+                + chunk(b"IHDR", struct.pack(">II", width, height) + picture[24:29])
+                + picture[33:]
+            )
+
         for contents, message in (
             (b"", "is empty"),
             (picture[:50], "is cut short"),
             (b"<html>", "is not data: it looks like a web page"),
-            (claim, f"is cut short or damaged: its {len(claim)} bytes cannot hold 16000x16000"),
+            (claiming(16000, 16000), "is cut short or damaged"),
+            (claiming(16385, 1), "is too large"),
         ):
             write_files(self.folder, {"set/dog/z.png": contents})
             self.assert_refused(["--data", "set", "--out", "run"], "set/dog/z.png " + message)

@@ -128,7 +128,7 @@ class Explain(ProgramTest):
         (self.folder / "mine.html").write_text("mine")
         (self.folder / "other/plan.json").write_text('{"table": 1}')
         for arguments, message in (
-            ([name, "--out", "mine.html"], "is no report of mantissa's"),
+            ([name, "--out", "mine.html"], "mantissa did not write it"),
             (["data"], "data is not the folder of a run"),
             (["other"], "is not as a run writes it"),
         ):

@@ -1,6 +1,7 @@
 import array
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -15,7 +16,7 @@ LONG_RUN = "--model mnist-cnn --image-size 8 --precision fp8-delayed --batch-siz
 
 
 class UnderMpirun(ProgramTest):
-    def start(self, ranks, *flags, program=None):
+    def start_ranks(self, ranks, *flags, program=None):
         command = [os.environ["MPIRUN"], "--quiet", "-n", ranks, BUILD / (program or self.trainer), *flags]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(
@@ -26,7 +27,7 @@ class UnderMpirun(ProgramTest):
         return process
 
     def launch(self, ranks, *flags, status=0, program=None):
-        process = self.start(ranks, *flags, program=program)
+        process = self.start_ranks(ranks, *flags, program=program)
         output, errors = process.communicate(timeout=300)
         self.assertEqual(process.returncode, status, errors)
         return output if status == 0 else errors
@@ -42,6 +43,16 @@ class UnderMpirun(ProgramTest):
             for key, value in expected.items():
                 self.assertAlmostEqual(line[key], value, delta=10 * limit, msg=line)
         self.assertEqual(self.summary(run)["samples"], self.summary(other)["samples"])
+
+    def test_ranks_share_only_the_processors_that_they_have_in_common(self):
+        self.environment.pop("OMP_NUM_THREADS", None)
+        processors = sorted(os.sched_getaffinity(0))
+        if len(processors) < 2:
+            self.skipTest("it takes two processors")
+        both = ",".join(map(str, processors[:2]))
+        for ranks, threads in ((1, "2 threads"), (2, "1 thread")):
+            flags = ["-c", both, BUILD / self.trainer, "--plan"]
+            self.assertIn(threads, self.launch(ranks, *flags, program=shutil.which("taskset")))
 
     def test_two_and_three_ranks_match_one_process(self):
         # Each epoch ends with a batch of one image, and the test images make one batch for several ranks.
@@ -97,7 +108,7 @@ class UnderMpirun(ProgramTest):
         )
 
     def signal_last_rank(self, number, log_size, *flags):
-        process = self.start(2, *flags, "--out", "run")
+        process = self.start_ranks(2, *flags, "--out", "run")
         log = self.folder / "run/metrics.jsonl"
         while not log.exists() or log.stat().st_size < log_size:
             self.assertIsNone(process.poll())

@@ -1,7 +1,7 @@
 import json
 import struct
 
-from programs import ProgramTest
+from programs import ProgramTest, join_safetensors, split_safetensors
 
 
 class Quantize(ProgramTest):
@@ -97,6 +97,13 @@ class Quantize(ProgramTest):
         self.assertEqual(result["a.weight"], result["b.weight"])
         self.assertEqual(set(result["a.weight"][1]), {1, 1.5})
 
+    def test_what_is_left_keeps_its_dtype_and_its_bytes(self):
+        widths = {"I8": 1, "I16": 2, "U16": 2, "U32": 4, "U64": 8, "F64": 8}
+        tensors = {dtype: (dtype, [2], bytes(range(100, 100 + 2 * width))) for dtype, width in widths.items()}
+        self.write("in", join_safetensors({}, tensors))
+        self.train("quantize", "in", "--out", "out", "--format", "e4m3")
+        self.assertEqual(split_safetensors(self.read("out"))[1], tensors)
+
     def test_mistakes(self):
         for flags, message in {
             "--out out": "--format",
@@ -104,7 +111,7 @@ class Quantize(ProgramTest):
             "--out out --format e4m3 --rounding odd": "nearest-even",
             "--out out --format e4m3 --block 4y4": "as in 16x16",
             "--out out --format e4m3 --scale-format ocp": "needs a scale",
-            "--out ./in --format e4m3": "names the input file",
+            "--out ./in --format e4m3": "it is an input",
         }.items():
             with self.subTest(flags):
                 self.assert_refused(["quantize", "in", *flags.split()], message)

@@ -2,10 +2,9 @@ import random
 import shutil
 import signal
 import struct
-import subprocess
 import time
 
-from programs import BUILD, ProgramTest, tensors_in
+from programs import ProgramTest, tensors_in
 
 STEPS = 1200
 FLAGS = f"--model mnist-cnn --image-size 8 --precision fp8-delayed --loss-scale dynamic --flip --crop 1 \
@@ -14,20 +13,9 @@ FLAGS = f"--model mnist-cnn --image-size 8 --precision fp8-delayed --loss-scale 
 
 
 class Resume(ProgramTest):
-    def start(self, *flags, **options):
-        command = [BUILD / self.trainer, *map(str, flags)]
-        pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "encoding": "utf-8"}
-        process = subprocess.Popen(command, cwd=self.folder, env=self.environment, **pipes | options)
-        self.addCleanup(process.stderr.close)
-        self.addCleanup(process.wait)
-        self.addCleanup(process.kill)
-        return process
-
     def wait_for_log(self, process, size):
         log = self.folder / "run/metrics.jsonl"
-        while not log.exists() or log.stat().st_size < size:
-            self.assertIsNone(process.poll())
-            time.sleep(0.001)
+        self.wait_until(process, lambda: log.exists() and log.stat().st_size >= size)
 
     def assert_same_results(self):
         for name in ("model.safetensors", "metrics.jsonl", "statistics.jsonl", "run.toml"):
@@ -79,7 +67,7 @@ class Resume(ProgramTest):
         self.train("--out", "whole")
         self.train("--out", "run", "--max-steps", 7)
         before = self.read("run/checkpoint.safetensors")
-        (self.folder / "run/checkpoint.safetensors.partial").symlink_to("/dev/full")
+        (self.folder / "run/checkpoint.safetensors.mantissa-partial").symlink_to("/dev/full")
         self.assert_refused(
             ["--out", "run", "--resume"], "checkpoint.safetensors: No space left on device", status=1
         )

@@ -84,17 +84,46 @@ class TrainBart(ProgramTest):
 
     def test_without_test_files_pairs_are_held_out(self):
         files = ["--train", "data/multi30k/train.en", "data/multi30k/train.de"]
-        self.assertRegex(self.train(*FLAGS, *files, "--max-steps", 1), "95 pairs .* 5 more held out")
+        output = self.train(*FLAGS, *files, "--max-steps", 1)
+        self.assertRegex(output, "95 pairs .* 5 more held out")
+        self.assertNotIn("also occur", output)
+        self.assertIn("20 of the 20 test sentences also occur", self.train(*FLAGS, "--max-steps", 1))
 
-    def test_nothing_is_replaced_unasked(self):
-        (self.folder / "run").mkdir()
-        (self.folder / "run/references.txt").write_text("mine")
-        (self.folder / "run/tokenizer.json").write_text("stale")
-        self.assert_refused([*FLAGS, "--out", "run"], "references.txt would be replaced")
-        weights = self.weights_after("run", "--overwrite")
-        self.assertFalse((self.folder / "run/tokenizer.json").exists())
-        self.assert_refused(["--init", "run", "--out", "run", "--overwrite"], "which it starts from")
-        self.assertEqual(self.read("run/model.safetensors"), weights)
+    def test_one_language_alone_gives_the_other(self):
+        for flag in (["--source-lang", "en"], ["--target-lang", "de"]):
+            self.assertIn("train.en to train.de", self.train(*FLAGS, *flag, "--plan"))
+
+    def test_numbered_parts_are_joined(self):
+        for language in ("de", "en"):
+            lines = self.read(f"data/multi30k/train.{language}").splitlines(keepends=True)
+            for part in range(12):
+                self.write(f"parts/train-{part}.{language}", b"".join(lines[9 * part : 9 * part + 9]))
+            self.write(f"parts/test.{language}", self.read(f"data/multi30k/test.{language}"))
+        self.assertEqual(self.weights_after("joined", "--data", "parts"), self.weights_after("clean"))
+        self.write("parts/train-news.de", "rot")
+        self.write("parts/train-news.en", "red")
+        self.assert_refused(["--data", "parts"], "has both train-0.de and train-news.de")
+
+    def test_a_run_from_weights_saves_a_config_that_can_learn(self):
+        self.weights_after("first")
+        self.train("--init", "first", "--epochs", 0, "--out", "second")
+        self.assertEqual(json.loads(self.read("second/config.json"))["init_std"], TINY["init_std"])
+
+    def test_settings_for_generation_are_followed_or_refused(self):
+        self.train(*FLAGS, "--epochs", 25, "--dropout", 0, "--out", "run")
+
+        def predict(status=0, **settings):
+            self.write("run/generation_config.json", json.dumps(settings))
+            return self.mantissa("predict", "run", "grün Hund", status=status)
+
+        self.assertEqual(predict(num_beams=3).stdout, "green dog\n")
+        self.assertIn("sets do_sample", predict(do_sample=True, status=2).stderr)
+        cat = json.loads(self.read("run/tokenizer.json"))["model"]["vocab"]["\u2581cat"]
+        cut = predict(forced_bos_token_id=cat, max_length=2)
+        self.assertEqual(cut.stdout, "cat\n")
+        self.assertIn("1 of the translations met the length limit", cut.stderr)
+        self.assertIn("met the length limit", self.train("--init", "run", "--epochs", 0, "--out", "again"))
+        self.assertEqual(set(self.read("again/translations.txt").split()), {b"cat"})
 
     def test_resuming_needs_the_same_text_and_model(self):
         flags = [*FLAGS, "--schedule", "constant", "--out", "run"]
@@ -108,7 +137,9 @@ class TrainBart(ProgramTest):
     def test_mistakes(self):
         (self.folder / "blank").write_text("\n\n\n")
         (self.folder / "odd.json").write_text(json.dumps({"d_model": 30, "encoder_attention_heads": 4}))
+        self.write("slip.json", json.dumps({"d_modle": 32}))
         for flags, message in {
+            "--model-config slip.json": "unknown key 'd_modle'; the nearest are: d_model",
             "--train data/multi30k/train.de data/multi30k/test.en": "has 100 lines, but",
             "--source-lang fr": "has only one of train.fr and train.en",
             "--source-lang fr --target-lang cs": "found no train.fr and train.cs",

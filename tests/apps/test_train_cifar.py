@@ -21,6 +21,7 @@ class TrainCifar(ProgramTest):
         self.assertEqual(
             sorted(path.name for path in run.iterdir()),
             [
+                ".mantissa-files",
                 "checkpoint.safetensors",
                 "config.json",
                 "metrics.jsonl",

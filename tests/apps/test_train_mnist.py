@@ -80,7 +80,7 @@ class TrainMnist(ProgramTest):
         self.assertAlmostEqual(sum(answer["probabilities"]), 1, places=5)
         for flags, message in {
             "predict run absent.png": "absent.png",
-            "predict run run/config.json": "is not a PNG, JPEG or BMP image",
+            "predict run run/config.json": "is not a JPEG, PNG",
             "predict data 1.bmp": "is not the folder of a finished run",
         }.items():
             self.assert_refused(flags.split(), message, program="bin/mantissa")
@@ -92,4 +92,4 @@ class TrainMnist(ProgramTest):
         self.assertNotIn(b"Cast", self.read("plain.onnx"))
         self.assertIn(b"Cast", self.read("mixed.onnx"))
         flags = ["export", "run", "--onnx", "run/model.safetensors"]
-        self.assert_refused(flags, "exists and is no .onnx file", program="bin/mantissa")
+        self.assert_refused(flags, "mantissa did not write it", program="bin/mantissa")

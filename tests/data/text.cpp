@@ -61,37 +61,6 @@ TEST_CASE("text that cannot be paired is refused with the cause") {
   refused(std::string(data::max_line_bytes + 1, 'x'), "give each sentence a line");
 }
 
-TEST_CASE("a learnt vocabulary gives text back, also from its file") {
-  const auto learnt = data::train_tokenizer(numbered_pairs(50), 60);
-  const data::Tokens tokens = learnt->encode("17 größer larger");
-  CHECK(tokens.back() == data::end_token);
-  const TemporaryFolder folder;
-  folder.write(learnt->file_name(), learnt->file_contents());
-  CHECK(data::load_tokenizer(folder.path())->decode(tokens) == "17 größer larger");
-  check_error<InputError>([] { data::train_tokenizer(numbered_pairs(50), 8); }, "raise its size");
-}
-
-TEST_CASE("a published vocabulary merges bytes in the order of its rules") {
-  const TemporaryFolder folder;
-  // Byte b has the id 10 + b. Those that do not print are spelt with the characters from U+0100 on.
-  std::string bytes;
-  for (int byte = 0, spare = 256; byte < 256; ++byte) {
-    const bool prints = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
-    std::array<char, 32> entry{};
-    std::snprintf(entry.data(), entry.size(), R"(, "\u%04x": %d)", prints ? byte : spare++, 10 + byte);
-    bytes += entry.data();
-  }
-  folder.write(data::byte_pair_file, R"({"pre_tokenizer": {"type": "ByteLevel"},
-      "model": {"type": "BPE", "merges": ["b c", "a b", "Ġ a"], "vocab": {
-        "<s>": 0, "<pad>": 1, "</s>": 2, "<unk>": 3, "bc": 4, "ab": 5, "Ġa": 6, "x1": 7, "x2": 8, "x3": 9)" +
-                                         bytes + R"(, "<mask>": 266}}})");
-  const auto tokenizer = data::load_tokenizer(folder.path());
-  const data::Tokens tokens{0, 10 + 'a', 4, 10 + ' ', 5, 6, 10 + 0xC3, 10 + 0xB6, 2};
-  CHECK(tokenizer->size() == 266);
-  CHECK(tokenizer->encode("abc ab aö") == tokens);
-  CHECK(tokenizer->decode(tokens) == "abc ab aö");
-}
-
 TEST_CASE("an epoch has each pair once, with its own translation, in batches of like lengths") {
   const data::ParallelText text = numbered_pairs(90);
   const auto tokenizer = data::train_tokenizer(text, 200);

@@ -32,6 +32,30 @@ TEST_CASE_FIXTURE(TinyBart, "BART sees neither padding nor later targets") {
   CHECK(largest_difference(slice(whole, 0, 0, 2), squeeze(part, 0)) < 1e-4);
 }
 
+TEST_CASE_FIXTURE(TinyBart, "beam search with the cache picks what it picks without") {
+  models::BartConfig with_beams = config();
+  with_beams.generation.num_beams = 3;
+  models::Bart searcher(with_beams);
+  searcher.set_device(device());
+  const std::vector<models::Generated> cached = searcher.decode(source, mask, {6, 6, 6});
+  for (int64_t row = 0; row < 3; ++row) {
+    std::vector<std::vector<int64_t>> beams(3);
+    const auto next_logits = [&](const std::vector<int64_t>& tokens, const std::vector<int64_t>& parents) {
+      const auto earlier = beams;
+      std::vector<Tensor> logits;
+      for (size_t beam = 0; beam < 3; ++beam) {
+        (beams[beam] = earlier[parents[beam]]).push_back(tokens[beam]);
+        const Tensor inputs = unsqueeze(labels(beams[beam]), 0);
+        logits.push_back(
+            select(model(slice(source, 0, row, row + 1), slice(mask, 0, row, row + 1), inputs), 1, -1));
+      }
+      return cat(logits, 0);
+    };
+    CHECK(models::search(searcher.config().generation, std::vector<int64_t>{6}, next_logits)[0].tokens ==
+          cached[row].tokens);
+  }
+}
+
 TEST_CASE_FIXTURE(TinyBart, "decoding with the cache picks what a whole forward pass picks") {
   model.train();
   const std::vector<std::vector<int64_t>> rows = model.generate(source, mask, 9);

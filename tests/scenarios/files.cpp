@@ -78,10 +78,13 @@ TEST_CASE("grey, palette and RGBA files among RGB ones all become three channels
   };
   // Of one pixel, in a deflate block that is not compressed.
   const auto png = [&](char kind, const std::string& pixel, const std::string& palette = "") {
-    const auto length = static_cast<char>(pixel.size() + 1);
+    const std::string row = '\0' + pixel;
+    const auto length = static_cast<char>(row.size());
     const std::string block{'\x78', 1, 1, length, 0, static_cast<char>(~length), '\xFF', 0};
     return "\x89PNG\r\n\x1A\n" + chunk("IHDR" + word(1) + word(1) + std::string{8, kind, 0, 0, 0}) +
-           (palette.empty() ? "" : chunk("PLTE" + palette)) + chunk("IDAT" + block + pixel + word(0)) +
+           (palette.empty() ? "" : chunk("PLTE" + palette)) +
+           chunk("IDAT" + block + pixel +
+                 word(adler32_z(1, reinterpret_cast<const Bytef*>(row.data()), row.size()))) +
            chunk("IEND");
   };
   const TemporaryFolder folder;

@@ -15,7 +15,6 @@
 namespace mantissa::train {
 namespace {
 
-constexpr const char* checksum_key = "checksum";
 constexpr const char* rates_key = "learning_rates";
 constexpr const char* stateless_key = "without_optimizer_state";
 constexpr std::string_view trainer_prefix = "trainer.";
@@ -43,12 +42,6 @@ Map part_under(std::string_view prefix, const Map& all) {
        entry != all.end() && entry->first.starts_with(prefix); ++entry)
     part[entry->first.substr(prefix.size())] = entry->second;
   return part;
-}
-
-std::string checksum_of(const TensorMap& tensors) {
-  data::Checksum sum;
-  for (const auto& [name, tensor] : tensors) sum.add(tensor);
-  return sum.text();
 }
 
 Settings setup_of(const Trainer& trainer) {
@@ -155,11 +148,7 @@ void restore(const nn::Safetensors& file, Trainer& trainer, const TensorMap& ext
     rounding.emplace(recipe->history(), part_under(rounding_prefix, values));
     for (const auto& [name, tensor] : rounding->state()) destinations[concat(rounding_prefix, name)] = tensor;
   }
-  nn::load_state(destinations, values, [&] {
-    const auto expected = file.metadata.find(checksum_key);
-    if (expected != file.metadata.end() && expected->second != checksum_of(file.tensors))
-      throw InputError("it is damaged: its tensors do not match its checksum");
-  });
+  nn::load_state(destinations, values, [&] { nn::require_intact(file, "it"); });
 
   if (rounding) trainer.rounding_state()->take(*rounding, trainer.model().parameters());
   for (size_t group = 0; group < rates.size(); ++group) trainer.optimizer().set_lr(rates[group], group);
@@ -184,7 +173,7 @@ void save_checkpoint(const std::filesystem::path& path, const Trainer& trainer, 
         Tensor::from(std::vector<uint8_t>(contents.begin(), contents.end()));
   file.metadata = {
       {nn::checkpoint_key, concat(checkpoint_version)},
-      {checksum_key, checksum_of(file.tensors)},
+      {nn::checksum_key, nn::checksum_of(file.tensors)},
       {rates_key, nlohmann::json(trainer.optimizer().base_rates()).dump()},
       {stateless_key, nlohmann::json(trainer.optimizer().without_state(trainer.model())).dump()}};
   for (const auto& [name, value] : settings) file.metadata[concat(settings_prefix, name)] = value;

@@ -1,5 +1,7 @@
 #include "mantissa/train/classification.h"
 
+#include "test_figures.h"
+
 #include "mantissa/autograd/functions.h"
 #include "mantissa/autograd/tape.h"
 #include "mantissa/ops/elementwise.h"
@@ -9,8 +11,14 @@
 namespace mantissa::train {
 namespace {
 
-/// A GPU takes batches as large as those of training.
-constexpr int64_t cpu_test_batch = 200;
+/// No larger than a rank's share of a training batch, so that it fits where training does. But a few small
+/// images cost next to no memory, and on a CPU a large batch gains nothing.
+int64_t test_batch_size(const data::ImageSet& set, const data::ImageLoaderOptions& loading) {
+  constexpr int64_t values_of_a_few = 100'000, most_on_a_cpu = 200;
+  const int64_t few = values_of_a_few * set.size() / std::max<int64_t>(set.images.numel(), 1);
+  const int64_t size = std::max({loading.batch_size / launched_ranks().count, few, int64_t{1}});
+  return loading.device == Device::cpu ? std::min(size, most_on_a_cpu) : size;
+}
 
 data::ImageLoaderOptions split(data::ImageLoaderOptions options) {
   options.split_among_ranks = options.split_among_ranks.value_or(true);
@@ -23,14 +31,12 @@ ClassificationTask::ClassificationTask(Logits logits, const data::ImageData& dat
                                        const data::ImageLoaderOptions& loading, ClassificationOptions options)
     : logits_(std::move(logits)),
       train_(data.train, split(loading)),
-      test_(data.test,
-            {.batch_size = loading.device == Device::cpu ? cpu_test_batch
-                                                         : std::max(cpu_test_batch, loading.batch_size),
-             .shuffle = false,
-             .mean = loading.mean,
-             .deviation = loading.deviation,
-             .reflect_edges = true,
-             .device = loading.device}),
+      test_(data.test, {.batch_size = test_batch_size(data.test, loading),
+                        .shuffle = false,
+                        .mean = loading.mean,
+                        .deviation = loading.deviation,
+                        .reflect_edges = true,
+                        .device = loading.device}),
       options_(std::move(options)) {}
 
 int64_t ClassificationTask::select_batch(int64_t epoch, int64_t index) {
@@ -77,7 +83,9 @@ Metrics ClassificationTask::evaluate(bool with_views) {
   const std::vector<double> totals = sum_over_ranks({count, loss, right, right_in_one_view});
   Metrics metrics{{"test_loss", totals[1] / totals[0]}, {"test_accuracy", totals[2] / totals[0]}};
   if (with_views) metrics["test_accuracy_one_view"] = totals[3] / totals[0];
-  return metrics;
+  return without_false_figures(metrics);
 }
+
+Metrics ClassificationTask::evaluate_finally() { return required_finite(evaluate(options_.test_views)); }
 
 }  // namespace mantissa::train

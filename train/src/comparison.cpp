@@ -8,7 +8,7 @@
 #include <numeric>
 #include <set>
 
-#include "run_files.h"
+#include "written_files.h"
 
 #include "mantissa/core/file.h"
 #include "mantissa/core/messages.h"
@@ -17,7 +17,8 @@
 namespace mantissa::train {
 namespace {
 
-constexpr const char* comparison_file = "comparison.json";
+/// Marks a run of a comparison that is being overwritten. It goes with that run's other files.
+constexpr const char* superseded_file = "superseded.txt";
 
 /// With t = sqrt(degrees) tan(angle), Student's density is cos(angle)^(degrees - 1), which is summed up to
 /// 95%.
@@ -60,6 +61,7 @@ void check_comparison(const ComparisonOptions& options) {
     }
   }
   for (const char* name : {comparison_file, report_file}) {
+    WrittenFiles(options.folder).require_writable(name);
     if (is_new && fs::exists(options.folder / name))
       throw InputError(options.folder / name, " would be replaced; allow that with ", OptionName::overwrite,
                        ", or choose another ", OptionName::run_folder);
@@ -67,14 +69,21 @@ void check_comparison(const ComparisonOptions& options) {
 }
 
 /// All at once, so that a comparison that is then stopped does not resume into the old one's runs.
-void clear_trials(const ComparisonOptions& options) {
-  for (const char* name : {comparison_file, report_file}) fs::remove(options.folder / name);
+void supersede_trials(const ComparisonOptions& options) {
   for (const uint64_t seed : options.seeds) {
     for (const Candidate& candidate : options.candidates) {
-      for (const char* name : {checkpoint_file, summary_file, model_file, metrics_file})
-        fs::remove(trial_folder(options.folder, candidate.name, seed) / name);
+      const fs::path folder = trial_folder(options.folder, candidate.name, seed);
+      if (fs::exists(folder / checkpoint_file))
+        WrittenFiles(folder).write(superseded_file, "This run is of an earlier comparison.\n");
     }
   }
+}
+
+/// Earlier figures must not stand beside new runs.
+void set_results_aside(const fs::path& folder) {
+  if (!is_taken(folder / comparison_file)) return;
+  WrittenFiles aside(folder / replaced_run_folder);
+  WrittenFiles(folder).move_all_to(aside);
 }
 
 void summarise(CandidateResult& result, const CandidateResult& baseline) {
@@ -102,13 +111,15 @@ void write_results(const ComparisonOptions& options, const std::vector<Candidate
                                   {"difference", result.difference ? Json(result.difference->mean) : Json()},
                                   {"margin", result.difference ? or_null(result.difference->margin) : Json()},
                                   {"seconds", result.seconds}});
-    if (const fs::path run = trial_folder(options.folder, result.name, options.seeds[0]);
-        fs::exists(run / metrics_file))
-      first_runs.push_back(run);
+    fs::path run = trial_folder(options.folder, result.name, options.seeds[0]);
+    // One that diverged at once has not taken the earlier run's place.
+    if (fs::exists(run / superseded_file)) run /= new_run_folder;
+    if (fs::exists(run / metrics_file)) first_runs.push_back(run);
   }
   write_text_file(options.folder / comparison_file, to_text(json, 2));
   if (!first_runs.empty())
     write_report(first_runs, options.folder / report_file, comparison_table(results, options.metric));
+  WrittenFiles(options.folder / replaced_run_folder).remove_folder();
 }
 
 }  // namespace
@@ -127,7 +138,7 @@ std::vector<CandidateResult> compare(const ComparisonOptions& options,
                                      const std::function<RunSummary(const Trial&)>& train) {
   check_comparison(options);
   create_folder(options.folder);
-  if (options.earlier_run == EarlierRun::overwrite) clear_trials(options);
+  if (options.earlier_run == EarlierRun::overwrite) supersede_trials(options);
   std::vector<CandidateResult> results;
   for (const Candidate& candidate : options.candidates) results.push_back({candidate.name});
   // Seed by seed, so that a machine's changing speed falls on all candidates alike.
@@ -135,8 +146,9 @@ std::vector<CandidateResult> compare(const ComparisonOptions& options,
     for (size_t i = 0; i < results.size(); ++i) {
       Trial trial{options.candidates[i], seed, trial_folder(options.folder, results[i].name, seed),
                   options.earlier_run};
-      if (trial.earlier_run == EarlierRun::resume && !fs::exists(trial.folder / metrics_file))
-        trial.earlier_run = EarlierRun::overwrite;
+      const bool is_begun =
+          fs::exists(trial.folder / metrics_file) && !fs::exists(trial.folder / superseded_file);
+      if (trial.earlier_run == EarlierRun::resume && !is_begun) trial.earlier_run = EarlierRun::overwrite;
       manual_seed(seed);
       try {
         const RunSummary summary = train(trial);
@@ -146,6 +158,7 @@ std::vector<CandidateResult> compare(const ComparisonOptions& options,
           throw InputError(trial.folder, " has taken ", summary.progress.steps,
                            " steps, so a comparison that it is in cannot be cut to ",
                            summary.progress.total_steps);
+        if (trial.earlier_run == EarlierRun::overwrite) set_results_aside(options.folder);
         results[i].values.emplace_back(summary.metrics.at(options.metric));
         results[i].seconds += summary.progress.seconds;
       } catch (const DivergenceError&) {

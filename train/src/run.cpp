@@ -6,7 +6,6 @@
 
 #include "diagnoser.h"
 #include "ranks/shared_step.h"
-#include "replay.h"
 #include "watched_steps.h"
 
 #include "mantissa/ops/creation.h"
@@ -55,25 +54,29 @@ class RunLoop {
     if (options_.stops_on_signals) guard.emplace();
     require_first_ranks_settings(options_.settings, trainer_);
     trainer_.model().require_listed_layers();
-    on_any_rank(ranks().is_first() && folder_.has_checkpoint_to_resume()) ? resume() : begin();
+    on_any_rank(ranks().is_first() && folder_.has_checkpoint_to_resume())
+        ? resume()
+        : folder_.begin(0, 0, /*has_steps_to_take=*/true);
     refresh_progress();
     listener_.on_start(progress_);
     RunSummary summary;
     try {
       summary.metrics = train_and_evaluate();
+      refresh_progress();
+      summary.progress = progress_;
+      folder_.drop_previous_checkpoint();
+      steps_.finish(summary);
+      folder_.finish(trainer_, summary);
     } catch (const Interrupted& error) {
       folder_.drop_previous_checkpoint();
       folder_.write_report();
+      const std::string replaced = folder_.describe_replaced_run();
       throw Interrupted(error.what(), " after step ", progress_.steps,
-                        saved_step_ == progress_.steps ? ", which is saved" : "");
+                        saved_step_ == progress_.steps ? ", which is saved" : "",
+                        replaced.empty() ? "" : "; ", replaced);
     } catch (const DivergenceError& error) {
       report_divergence(error);
     }
-    refresh_progress();
-    summary.progress = progress_;
-    folder_.drop_previous_checkpoint();
-    steps_.finish(summary);
-    folder_.finish(trainer_, summary);
     wait_for_ranks();
     guard.reset();
     listener_.on_finish(summary);
@@ -155,6 +158,8 @@ class RunLoop {
 
   [[noreturn]] void report_divergence(const DivergenceError& error) {
     const amp::LossScaler& scaler = trainer_.scaler();
+    // An evaluation can fail before this process has taken a step.
+    if (progress_.steps == first_step_) task_.select_batch(0, 0);
     const Diagnosis diagnosis = trainer_.diagnosis() ? *trainer_.diagnosis() : trainer_.diagnose(loss_);
     const std::string text =
         concat(scaler.has_diverged() ? scaler.describe_skips() : error.what(), ". ", to_string(diagnosis));
@@ -166,8 +171,9 @@ class RunLoop {
     RunSummary summary{progress_};
     steps_.finish(summary);
     folder_.write_diagnosis(progress_.steps, diagnosis, text);
-    throw DivergenceError(text,
-                          saved_step_ ? concat(" The checkpoint is from step ", *saved_step_, ".") : "");
+    const std::string replaced = folder_.describe_replaced_run();
+    throw DivergenceError(text, saved_step_ ? concat(" The checkpoint is from step ", *saved_step_, ".") : "",
+                          " See ", folder_.path() / report_file, replaced.empty() ? "" : "; ", replaced);
   }
 
   /// The steps that have counted since the last line of metrics.
@@ -230,28 +236,19 @@ class RunLoop {
   /// The update just before a checkpoint may be the fatal one, so the previous one stays until a step
   /// succeeds.
   void write_checkpoint() {
+    const TensorMap saved = position();
+    // These lie past the saved position: a run that goes further drops them, and one that only finishes has
+    // them.
+    if (progress_.steps == progress_.total_steps) steps_.write_owed(progress_);
     folder_.sync_logs();
     if (!previous_saved_step_ && folder_.keep_previous_checkpoint()) previous_saved_step_ = saved_step_;
     try {
-      save_checkpoint(folder_.checkpoint_path(), trainer_, options_.settings, position(), options_.files);
+      save_checkpoint(folder_.checkpoint_path(), trainer_, options_.settings, saved, options_.files);
     } catch (const Error&) {
       folder_.drop_previous_checkpoint();
       throw;
     }
-    folder_.mark_unfinished();
-  }
-
-  void begin() {
-    // A model that cannot take its first batch must not cost the run that it was to replace.
-    if (folder_.replaces_results() && progress_.total_steps > 0) {
-      replay(trainer_.model(), [&] {
-        task_.select_batch(0, 0);
-        const amp::ResolvedPolicy without_traces(trainer_.policy(), trainer_.model());
-        const amp::Autocast autocast(without_traces);
-        task_.loss();
-      });
-    }
-    folder_.begin(0, 0, /*has_steps_to_take=*/true);
+    folder_.note_checkpoint();
   }
 
   void resume() {
@@ -261,7 +258,7 @@ class RunLoop {
     progress_.samples = saved.at("samples").item<int64_t>();
     earlier_seconds_ = saved.at("seconds").item();
     window_start_ = saved.at("window_start").item<int64_t>();
-    saved_step_ = progress_.steps;
+    saved_step_ = first_step_ = progress_.steps;
     folder_.begin(saved.at("metrics_bytes").item<int64_t>(), saved.at("statistics_bytes").item<int64_t>(),
                   progress_.steps < progress_.total_steps);
   }
@@ -278,7 +275,7 @@ class RunLoop {
   double earlier_seconds_ = 0;
   Tensor window_loss_ = zeros({}, {DType::f32, trainer_.optimizer().device()});
   int64_t window_start_ = trainer_.optimizer().updates();
-  int64_t logged_step_ = 0;
+  int64_t first_step_ = 0, logged_step_ = 0;
   std::optional<int64_t> saved_step_, previous_saved_step_;
   bool owes_checkpoint_ = false;
   int64_t incurable_streak_ = 0;  ///< Skips in a row that a lower loss scale would not have saved.

@@ -1,7 +1,5 @@
 #include "run_folder.h"
 
-#include <fstream>
-
 #include "mantissa/core/file.h"
 #include "mantissa/core/messages.h"
 #include "mantissa/nn/state.h"
@@ -10,123 +8,158 @@
 namespace mantissa::train {
 namespace {
 
-/// What a run writes about itself, other than its results and its logs.
-constexpr std::array record_files{report_file, plan_file, diagnosis_file, profile_file, trace_file};
-
-constexpr const char* previous_checkpoint_file = "checkpoint.previous.safetensors";
-
 enum class Holding : uint8_t {
   no_run,
   early_try,  ///< A run that ended before its first checkpoint, and so left nothing worth keeping.
   results,
 };
 
-Holding holding_of(const fs::path& folder) {
-  for (const char* name : {checkpoint_file, model_file, summary_file}) {
-    if (fs::exists(folder / name)) return Holding::results;
+Holding holding_of(const WrittenFiles& files) {
+  for (const char* name : {checkpoint_file, summary_file, model_file}) {
+    if (files.is_ours(name)) return Holding::results;
   }
-  // Other trainers write a metrics.jsonl too.
-  std::string first_line;
-  std::getline(std::ifstream(folder / metrics_file), first_line);
-  const bool is_ours = fs::exists(folder / metrics_file) && fs::exists(folder / statistics_file) &&
-                       (first_line.empty() || first_line.find(R"("skipped_steps":)") != std::string::npos);
-  return is_ours ? Holding::early_try : Holding::no_run;
+  return files.is_ours(metrics_file) && files.is_ours(statistics_file) ? Holding::early_try : Holding::no_run;
 }
 
-bool has_contents(const fs::path& file, const std::string& contents) {
-  return InputFile(file).size() == std::ssize(contents) &&
-         read_text_file(file, std::ssize(contents)) == contents;
+std::unique_ptr<GrowingFile> open_log(const fs::path& path) {
+  return std::make_unique<GrowingFile>(path, OptionName::run_folder);
 }
 
 }  // namespace
 
-RunFolder::RunFolder(const RunOptions& options) : options_(options), path_(options.folder) {
+RunFolder::RunFolder(const RunOptions& options) : options_(options) {
   if (!writes_) return;
-  if (options.earlier_run != EarlierRun::resume) create_folder(path_);
+  if (options.earlier_run != EarlierRun::resume) create_folder(options.folder);
   // The log is the lock, and is made only once the folder is accepted. A live run is named before anything
   // else.
-  if (!fs::exists(metrics_path())) check_earlier_run();
-  metrics_.emplace(metrics_path());
+  const fs::path log = options.folder / metrics_file;
+  if (fs::is_regular_file(log)) metrics_ = open_log(log);
+  files_ = std::make_unique<WrittenFiles>(options.folder, options.inputs);
   check_earlier_run();
+  check_names();
+  if (!metrics_) metrics_ = open_log(log);
+}
+
+RunFolder::~RunFolder() {
+  try {
+    if (earlier_files_ && !files_->is_ours(diagnosis_file) && !files_->is_ours(checkpoint_file))
+      files_->remove_folder();
+  } catch (const std::exception&) {
+    // The next run removes it.
+  }
 }
 
 void RunFolder::check_earlier_run() const {
-  const Holding holding = holding_of(path_);
-  if (options_.earlier_run == EarlierRun::overwrite || has_checkpoint_to_resume() ||
-      holding == Holding::early_try)
-    return;
+  if (options_.earlier_run == EarlierRun::overwrite || has_checkpoint_to_resume()) return;
+  const Holding holding = holding_of(*files_);
   if (options_.earlier_run == EarlierRun::resume && (holding == Holding::results || !metrics_)) {
     throw InputError("cannot resume: there is no ", checkpoint_path(), "; check the run's ",
                      OptionName::run_folder, ", or start without ", OptionName::resume);
   }
   if (holding == Holding::results) {
-    throw InputError(path_, " already holds a run; go on with ", OptionName::resume, ", replace it with ",
+    throw InputError(path(), " already holds a run; go on with ", OptionName::resume, ", replace it with ",
                      OptionName::overwrite, ", or choose another ", OptionName::run_folder);
   }
-  std::vector<std::string> names = options_.reserved_files;
-  names.insert(names.end(), record_files.begin(), record_files.end());
-  names.emplace_back(statistics_file);
-  if (metrics_ && metrics_->size() > 0) names.emplace_back(metrics_file);
-  for (const auto& entry : options_.files) names.push_back(entry.first);
+}
+
+/// So that a file that is in the way stops the run before its first step, and not after its last.
+void RunFolder::check_names() const {
+  std::vector<std::string> names{model_file, summary_file,   metrics_file, statistics_file,
+                                 plan_file,  diagnosis_file, report_file,  previous_checkpoint_file};
+  if (options_.profile) names.insert(names.end(), {profile_file, trace_file});
+  for (const std::string& name : options_.reserved_files) {
+    if (!options_.files.contains(name)) names.push_back(name);
+  }
+  if (!has_checkpoint_to_resume()) {
+    names.emplace_back(checkpoint_file);
+    for (const auto& [name, contents] : options_.files) {
+      if (!has_contents(path() / name, contents)) names.push_back(name);
+    }
+  }
+  if (files_->is_ours(comparison_file))
+    throw InputError(path(), " is the folder of a comparison; choose another ", OptionName::run_folder);
+  const bool may_replace =
+      options_.earlier_run != EarlierRun::refuse || holding_of(*files_) == Holding::early_try;
   for (const std::string& name : names) {
-    const fs::path file = path_ / name;
-    if (fs::exists(file) && !(options_.files.contains(name) && has_contents(file, options_.files.at(name))))
-      throw InputError(file, " would be replaced; allow that with ", OptionName::overwrite,
+    files_->require_writable(name);
+    if (!may_replace && is_taken(path() / name) && !has_contents(path() / name, ""))
+      throw InputError(path() / name, " would be replaced; allow that with ", OptionName::overwrite,
                        ", or choose another ", OptionName::run_folder);
   }
 }
 
-bool RunFolder::replaces_results() const {
-  return writes_ && options_.earlier_run == EarlierRun::overwrite && holding_of(path_) == Holding::results;
-}
-
 bool RunFolder::has_checkpoint_to_resume() const {
-  return options_.earlier_run == EarlierRun::resume && fs::exists(checkpoint_path());
+  return options_.earlier_run == EarlierRun::resume && fs::exists(options_.folder / checkpoint_file);
 }
 
 void RunFolder::begin(int64_t metrics_bytes, int64_t statistics_bytes, bool has_steps_to_take) {
   if (!writes_) return;
-  drop_previous_checkpoint();
-  if (!has_checkpoint_to_resume()) {
-    for (const char* name : {summary_file, model_file, checkpoint_file}) fs::remove(path_ / name);
-    for (const char* name : record_files) fs::remove(path_ / name);
-    for (const std::string& name : options_.reserved_files) fs::remove(path_ / name);
+  const bool resumes = has_checkpoint_to_resume();
+  if (resumes) {
+    drop_previous_checkpoint();
+    // What went wrong after the checkpoint may not happen again.
+    if (read_start(path() / diagnosis_file, 100).find(R"("diverged": true)") != std::string::npos)
+      files_->remove(diagnosis_file);
+    if (is_taken(path() / new_run_folder))
+      print_note(
+          "a run that was to replace this one ended before its first checkpoint, so this goes on with the "
+          "earlier one");
+  } else if (holding_of(*files_) == Holding::results) {
+    subfolder(new_run_folder).remove_folder();
+    create_folder(options_.folder / new_run_folder);
+    earlier_files_ = std::exchange(files_, std::make_unique<WrittenFiles>(subfolder(new_run_folder)));
+    earlier_lock_ = std::exchange(metrics_, open_log(path() / metrics_file));
+  } else {
+    files_->remove_all({metrics_file, statistics_file});
   }
-  // What went wrong after the checkpoint may not happen again.
-  const Json diagnosis =
-      Json::parse(std::ifstream(path_ / diagnosis_file), nullptr, /*allow_exceptions=*/false);
-  if (diagnosis.contains("diverged") && diagnosis["diverged"] == true) fs::remove(path_ / diagnosis_file);
   metrics_->keep_first(metrics_bytes);
   // With no step to take, the last step's statistics would not be made again, and the run's files still
   // describe it.
-  statistics_.emplace(path_ / statistics_file);
+  statistics_ = open_log(path() / statistics_file);
   if (has_steps_to_take) statistics_->keep_first(statistics_bytes);
   for (const auto& [name, contents] : options_.files) {
-    if (has_steps_to_take || !has_checkpoint_to_resume() || !fs::exists(path_ / name))
-      write_text_file(path_ / name, contents);
+    // The checkpoint has all that a resumed run needs, so it leaves the user's own edits alone.
+    if (!resumes || !is_taken(path() / name) ||
+        (has_steps_to_take && files_->is_ours(name) && !files_->is_input(name)))
+      files_->write(name, contents);
   }
+}
+
+void RunFolder::note_checkpoint() {
+  files_->remove(summary_file);
+  if (!earlier_files_) return;
+  // Of several runs in a row that did not finish, the one to keep is that which they all set out to replace.
+  WrittenFiles replaced = subfolder(replaced_run_folder);
+  if (holding_of(replaced) != Holding::results) earlier_files_->move_all_to(replaced);
+  earlier_files_->remove_all();
+  files_->move_all_to(*earlier_files_);
+  files_->remove_folder();
+  files_ = std::move(earlier_files_);
+  earlier_lock_.reset();
+}
+
+std::string RunFolder::describe_replaced_run() const {
+  const fs::path place = earlier_files_ ? options_.folder : options_.folder / replaced_run_folder;
+  return is_taken(place) ? concat("the earlier run is kept in ", place) : "";
 }
 
 bool RunFolder::keep_previous_checkpoint() const {
   std::error_code error;
-  fs::create_hard_link(checkpoint_path(), path_ / previous_checkpoint_file, error);
+  fs::create_hard_link(checkpoint_path(), path() / previous_checkpoint_file, error);
   return !error;
 }
 
 void RunFolder::drop_previous_checkpoint() const {
-  if (!writes_) return;
-  fs::remove(path_ / previous_checkpoint_file);
+  if (writes_) files_->remove(previous_checkpoint_file);
 }
 
 void RunFolder::restore_previous_checkpoint() const {
-  fs::rename(path_ / previous_checkpoint_file, checkpoint_path());
+  fs::rename(path() / previous_checkpoint_file, checkpoint_path());
 }
 
-void RunFolder::mark_unfinished() const { fs::remove(path_ / summary_file); }
-
 void RunFolder::write_report() const {
-  if (!writes_) return;
-  train::write_report({path_}, path_ / report_file);
+  if (writes_)
+    files_->write_with(report_file, [&](const fs::path& page) { train::write_report({path()}, page); });
 }
 
 void RunFolder::sync_logs() const {
@@ -146,13 +179,13 @@ void RunFolder::write_plan(const amp::Policy& policy, const std::vector<amp::Pla
                   {"settings", options_.settings},
                   {"table", amp::plan_table(plan)},
                   {"note", amp::fast_path_note(plan)}};
-  write_text_file(path_ / plan_file, to_text(json, -1));
+  files_->write(plan_file, to_text(json, -1));
 }
 
 void RunFolder::write_profile(const Profiler& profiler) const {
   if (!writes_) return;
-  write_text_file(path_ / profile_file, to_text(json_of(profiler.profile()), 2));
-  profiler.write_trace(path_ / trace_file);
+  files_->write(profile_file, to_text(json_of(profiler.profile()), 2));
+  files_->write_with(trace_file, [&](const fs::path& file) { profiler.write_trace(file); });
 }
 
 void RunFolder::write_diagnosis(int64_t step, const Diagnosis& diagnosis, const std::string& error) const {
@@ -160,7 +193,7 @@ void RunFolder::write_diagnosis(int64_t step, const Diagnosis& diagnosis, const 
   Json json{{"step", step}, {"diverged", !error.empty()}};
   json.update(json_of(diagnosis));
   if (!error.empty()) json["text"] = error;
-  write_text_file(path_ / diagnosis_file, to_text(json, 2));
+  files_->write(diagnosis_file, to_text(json, 2));
   if (!error.empty()) write_report();
 }
 
@@ -172,9 +205,8 @@ void RunFolder::log(const Progress& progress, const Metrics& metrics) {
   metrics_->append(to_text(record, -1));
 }
 
-void RunFolder::finish(const Trainer& trainer, const RunSummary& summary) const {
+void RunFolder::finish(Trainer& trainer, const RunSummary& summary) const {
   if (!writes_) return;
-  nn::save_weights(trainer.model(), path_ / model_file);
   Json json = summary.metrics;
   json["steps"] = summary.progress.steps;
   json["skipped_steps"] = summary.progress.skipped_steps;
@@ -186,8 +218,19 @@ void RunFolder::finish(const Trainer& trainer, const RunSummary& summary) const 
     json["saturated_values"] = rounding->saturations();
   json["policy"] = Json::parse(amp::to_json(trainer.policy()));
   json["settings"] = options_.settings;
-  write_text_file(path_ / summary_file, to_text(json, 2));
+  // Making the results may take long or be stopped, so nothing is replaced before. The summary comes last,
+  // and marks the run as finished.
+  Files results;
+  if (options_.results) {
+    const amp::Autocast autocast = trainer.autocast();
+    const nn::EvalMode evaluating(trainer.model());
+    results = options_.results();
+  }
+  files_->write_with(model_file, [&](const fs::path& file) { nn::save_weights(trainer.model(), file); });
+  for (const auto& [name, contents] : results) files_->write(name, contents);
+  files_->write(summary_file, to_text(json, 2));
   write_report();
+  for (const char* name : {replaced_run_folder, new_run_folder}) subfolder(name).remove_folder();
 }
 
 }  // namespace mantissa::train

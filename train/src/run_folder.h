@@ -1,9 +1,9 @@
 #pragma once
 
-#include "log_file.h"
-#include "run_files.h"
+#include "written_files.h"
 
 #include "mantissa/amp/plan.h"
+#include "mantissa/core/growing_file.h"
 #include "mantissa/core/ranks.h"
 #include "mantissa/train/run.h"
 
@@ -17,22 +17,31 @@ class RunFolder {
   /// do with it.
   explicit RunFolder(const RunOptions& options);
 
-  std::filesystem::path checkpoint_path() const { return path_ / checkpoint_file; }
+  /// Removes a replacement that never reached a checkpoint, unless it has a diagnosis.
+  ~RunFolder();
+  RunFolder(const RunFolder&) = delete;
+  RunFolder& operator=(const RunFolder&) = delete;
+
+  /// Where it writes now.
+  const fs::path& path() const { return files_ ? files_->folder() : options_.folder; }
+  fs::path checkpoint_path() const { return path() / checkpoint_file; }
   /// A run that was killed before its first checkpoint resumes from its start.
   bool has_checkpoint_to_resume() const;
 
-  /// Cuts the logs back to where they were at the checkpoint, removes the other files of a run that is being
-  /// overwritten, and writes those of the options.
+  /// Cuts the logs back to where they were at the checkpoint, and writes the files of the options. A run that
+  /// replaces another starts in a folder of its own.
   void begin(int64_t metrics_bytes, int64_t statistics_bytes, bool has_steps_to_take);
-  bool replaces_results() const;
+  /// For the end of a message: where the run that this is to replace is. Empty if there is none.
+  std::string describe_replaced_run() const;
 
   /// Gives the checkpoint a second name, under which it outlasts the next. False if there is none, or the
   /// file system cannot.
   bool keep_previous_checkpoint() const;
   void drop_previous_checkpoint() const;
   void restore_previous_checkpoint() const;
-  /// Once the checkpoint has moved on, the summary of an earlier finish is wrong.
-  void mark_unfinished() const;
+  /// Call after each checkpoint. The summary of an earlier finish is then wrong, and a replacement takes the
+  /// other run's place.
+  void note_checkpoint();
 
   /// Appends a line to metrics.jsonl.
   void log(const Progress& progress, const Metrics& metrics);
@@ -47,17 +56,24 @@ class RunFolder {
   /// With the `error` that ends the run, if one does, it also writes the report.
   void write_diagnosis(int64_t step, const Diagnosis& diagnosis, const std::string& error = "") const;
   void write_report() const;
-  /// Writes the weights, the summary and the report.
-  void finish(const Trainer& trainer, const RunSummary& summary) const;
+  /// Writes the weights, the options' results, the summary and the report, and deletes the run that this
+  /// replaces.
+  void finish(Trainer& trainer, const RunSummary& summary) const;
 
  private:
-  std::filesystem::path metrics_path() const { return path_ / metrics_file; }
   void check_earlier_run() const;
+  void check_names() const;
+  WrittenFiles subfolder(const char* name) const {
+    return WrittenFiles(options_.folder / name, options_.inputs);
+  }
 
   const RunOptions& options_;
-  std::filesystem::path path_;
   bool writes_ = ranks().is_first();
-  std::optional<LogFile> metrics_, statistics_;
+  std::unique_ptr<WrittenFiles> files_;
+  std::unique_ptr<GrowingFile> metrics_, statistics_;
+  /// Those of the run to replace, until this one has a checkpoint.
+  std::unique_ptr<WrittenFiles> earlier_files_;
+  std::unique_ptr<GrowingFile> earlier_lock_;
 };
 
 }  // namespace mantissa::train

@@ -1,5 +1,7 @@
 #include "mantissa/train/translation.h"
 
+#include "test_figures.h"
+
 #include "mantissa/autograd/functions.h"
 #include "mantissa/autograd/tape.h"
 #include "mantissa/train/data_parallel.h"
@@ -39,7 +41,10 @@ Metrics TranslationTask::evaluate() {
     tokens += static_cast<double>(batch.target_tokens);
   }
   const std::vector<double> totals = sum_over_ranks({tokens, loss, correct});
-  return {{"test_loss", totals[1] / totals[0]}, {"test_token_accuracy", totals[2] / totals[0]}};
+  return without_false_figures(
+      {{"test_loss", totals[1] / totals[0]}, {"test_token_accuracy", totals[2] / totals[0]}});
 }
+
+Metrics TranslationTask::evaluate_finally() { return required_finite(evaluate()); }
 
 }  // namespace mantissa::train

@@ -55,12 +55,15 @@ StepResult WatchedSteps::profiled_step(const std::function<Tensor()>& loss) {
   return result;
 }
 
+void WatchedSteps::write_owed(const Progress& progress) {
+  if (std::exchange(owes_statistics_, false)) folder_.log(progress, trainer_.statistics());
+  if (profiler_.steps() > 0) folder_.write_profile(profiler_);
+}
+
 void WatchedSteps::finish(RunSummary& summary) {
-  if (owes_statistics_) folder_.log(summary.progress, trainer_.statistics());
+  write_owed(summary.progress);
   if (!trainer_.statistics().was_skipped) summary.findings = amp::findings(trainer_.statistics());
-  if (profiler_.steps() == 0) return;
-  folder_.write_profile(profiler_);
-  summary.profile = profiler_.profile();
+  if (profiler_.steps() > 0) summary.profile = profiler_.profile();
 }
 
 }  // namespace mantissa::train

@@ -12,7 +12,9 @@ class WatchedSteps {
 
   /// `progress` already counts this step.
   StepResult step(const Progress& progress, const std::function<Tensor()>& loss);
-  /// Logs what is left, and adds the findings and the profile.
+  /// The last step's statistics, and the profile so far.
+  void write_owed(const Progress& progress);
+  /// Writes those, and adds the findings and the profile.
   void finish(RunSummary& summary);
 
  private:

@@ -1,4 +1,4 @@
-#include <nlohmann/json.hpp>
+#include "json_fields.h"
 
 #include "mantissa/core/error.h"
 #include "mantissa/core/file.h"
@@ -6,8 +6,6 @@
 
 namespace mantissa::models {
 namespace {
-
-using Json = nlohmann::json;
 
 constexpr int64_t most_width = 1 << 16;
 constexpr int64_t most_layers = 256;
@@ -35,20 +33,6 @@ void for_each_number(Config& config, Visit visit) {
   visit("decoder_start_token_id", config.decoder_start_token_id, 0, config.vocab_size - 1);
 }
 
-/// Leaves `field` as it is if the key is missing or null.
-template <class T>
-void read(const Json& json, const char* key, T& field) {
-  const Json value = json.value(key, Json());
-  if (value.is_null()) return;
-  const bool fits = std::is_floating_point_v<T>  ? value.is_number()
-                    : std::is_same_v<T, int64_t> ? value.is_number_integer()
-                                                 : value.type() == Json(field).type();
-  if (!fits)
-    throw InputError(key, " needs a value such as ", Json(field).dump(), ", but is ",
-                     in_quotes(value.dump()));
-  field = value.get<T>();
-}
-
 /// For a setting that this model has one way only.
 template <class T>
 void require(const Json& json, const char* key, const T& wanted) {
@@ -58,9 +42,40 @@ void require(const Json& json, const char* key, const T& wanted) {
     throw InputError(key, " must be ", Json(wanted).dump(), ", but is ", Json(given).dump());
 }
 
+/// Hugging Face writes keys of its own, and more with each release, but people's slips would leave a size at
+/// its default.
+void refuse_unknown_keys(const Json& json) {
+  std::vector<std::string> followed{"activation_function", "scale_embedding",   "tie_word_embeddings",
+                                    "encoder_layerdrop",   "decoder_layerdrop", "model_type"};
+  const BartConfig any;
+  for_each_number(any, [&](const char* key, auto, int64_t, int64_t) { followed.emplace_back(key); });
+  constexpr std::string_view inert =
+      " add_bias_logits add_final_layer_norm architectures classif_dropout classifier_dropout dtype "
+      "extra_pos_embeddings"
+      " force_bos_token_to_be_generated gradient_checkpointing id2label is_decoder is_encoder_decoder "
+      "label2id normalize_before"
+      " normalize_embedding num_labels output_attentions output_hidden_states output_past prefix"
+      " static_position_embeddings task_specific_params torch_dtype transformers_version use_cache ";
+  const bool has_sizes =
+      json.contains("d_model") && json.contains("encoder_layers") && json.contains("decoder_layers");
+  for (const auto& entry : json.items()) {
+    const std::string& key = entry.key();
+    if (key.starts_with('_') || std::ranges::count(followed, key) > 0 || is_generation_key(key) ||
+        inert.find(concat(" ", key, " ")) != std::string_view::npos)
+      continue;
+    // Older releases wrote this beside encoder_layers.
+    if (key == "num_hidden_layers" && has_sizes) continue;
+    const std::vector<std::string> nearest = near_misses(key, followed);
+    if (json.contains("transformers_version") && has_sizes &&
+        edit_distance(key.substr(0, 200), nearest[0]) > 2)
+      continue;
+    throw InputError("it has the unknown key ", in_quotes(key), "; the nearest are: ", join(nearest));
+  }
+}
+
 BartConfig parse(const Json& json) {
-  if (!json.is_object()) throw InputError("it is not a JSON object");
   require<std::string>(json, "model_type", "bart");
+  refuse_unknown_keys(json);
   require(json, "tie_word_embeddings", true);
   require(json, "encoder_layerdrop", 0.0);
   require(json, "decoder_layerdrop", 0.0);
@@ -76,8 +91,8 @@ BartConfig parse(const Json& json) {
   for_each_number(config, [&](const char* key, auto& field, int64_t, int64_t) { read(json, key, field); });
   read(json, "activation_function", config.activation_function);
   read(json, "scale_embedding", config.scale_embedding);
-  if (!json.value("forced_bos_token_id", Json()).is_null())
-    read(json, "forced_bos_token_id", config.forced_bos_token_id.emplace());
+  // The first release wrote 0 for a run that started from weights, and no model learns from that.
+  if (config.init_std == 0) config.init_std = BartConfig().init_std;
   config.check();
   return config;
 }
@@ -85,12 +100,9 @@ BartConfig parse(const Json& json) {
 }  // namespace
 
 void BartConfig::check() const {
-  const auto check_range = [](const char* key, auto value, int64_t least, int64_t most) {
-    if (!(value >= least && value <= most))
-      throw InputError(key, " must be from ", least, " to ", most, ", but is ", value);
-  };
-  for_each_number(*this, check_range);
-  check_range("forced_bos_token_id", forced_bos_token_id.value_or(0), 0, vocab_size - 1);
+  for_each_number(*this, [](const char* key, auto value, int64_t least, int64_t most) {
+    check_range(key, value, least, most);
+  });
   if (activation_function != "gelu" && activation_function != "relu")
     throw InputError("activation_function must be gelu or relu, but is ", in_quotes(activation_function));
 }
@@ -100,12 +112,7 @@ BartConfig load_bart_config(const std::filesystem::path& path) {
 }
 
 BartConfig parse_bart_config(const std::filesystem::path& path, const std::string& text) {
-  const auto shallow = [](int depth, Json::parse_event_t, const Json&) { return depth < 4; };
-  try {
-    return parse(Json::parse(text, shallow, /*allow_exceptions=*/true, /*ignore_comments=*/true));
-  } catch (const std::exception& error) {
-    throw InputError("cannot read ", path, " as BART's configuration: ", error.what());
-  }
+  return parse_object({path, text}, "BART's configuration", parse);
 }
 
 std::string to_json(const BartConfig& config) {
@@ -115,7 +122,8 @@ std::string to_json(const BartConfig& config) {
             {"activation_function", config.activation_function},
             {"scale_embedding", config.scale_embedding}};
   for_each_number(config, [&](const char* key, auto value, int64_t, int64_t) { json[key] = value; });
-  if (config.forced_bos_token_id) json["forced_bos_token_id"] = *config.forced_bos_token_id;
+  if (config.generation.forced_bos_token_id)
+    json["forced_bos_token_id"] = *config.generation.forced_bos_token_id;
   return json.dump(2) + "\n";
 }
 

@@ -3,6 +3,7 @@
 #include "bart/layers.h"
 
 #include "mantissa/autograd/tape.h"
+#include "mantissa/core/messages.h"
 #include "mantissa/core/view.h"
 #include "mantissa/nn/init.h"
 #include "mantissa/nn/state.h"
@@ -11,9 +12,21 @@
 namespace mantissa::models {
 namespace {
 
-const BartConfig& checked(const BartConfig& config) {
+BartConfig checked(BartConfig config) {
   config.check();
+  GenerationConfig& generation = config.generation;
+  generation.decoder_start_token_id =
+      generation.decoder_start_token_id.value_or(config.decoder_start_token_id);
+  generation.eos_token_id = generation.eos_token_id.value_or(config.eos_token_id);
   return config;
+}
+
+Tensor take_rows(const Tensor& tensor, const std::vector<int64_t>& rows) {
+  if (!tensor.defined()) return tensor;
+  std::vector<Tensor> parts(rows.size());
+  std::ranges::transform(rows, parts.begin(),
+                         [&](int64_t row) { return view::slice(tensor, 0, row, row + 1); });
+  return cat(parts, 0);
 }
 
 }  // namespace
@@ -41,11 +54,17 @@ struct Bart::Head : nn::Module<Head> {
   Parameter& weight;
 };
 
-Bart::Bart(const BartConfig& config)
+Bart::Bart(const BartConfig& config, Undrawn /*tag*/)
     : config_(checked(config)),
       body_(add<Body>("model", config_)),
       head_(add<Head>("lm_head", body_.shared.weight)),
-      final_logits_bias_(add_buffer("final_logits_bias", zeros({1, config.vocab_size}))) {
+      final_logits_bias_(add_buffer("final_logits_bias", zeros({1, config.vocab_size}))) {}
+
+Bart::Bart(const BartConfig& config, const std::filesystem::path& weights) : Bart(config, Undrawn()) {
+  load_weights(weights);
+}
+
+Bart::Bart(const BartConfig& config) : Bart(config, Undrawn()) {
   for (Parameter& parameter : parameters()) {
     if (parameter.rank() == 2)
       parameter.assign(config.init_std > 0 ? nn::init::normal(parameter.shape(), 0, config.init_std)
@@ -61,51 +80,70 @@ Tensor Bart::forward(const Tensor& source, const Tensor& source_mask, const Tens
   return head_(body_.decoder(decoder_inputs, body_.encode(source, source_mask)), final_logits_bias_);
 }
 
-std::vector<std::vector<int64_t>> Bart::generate(const Tensor& source, const Tensor& source_mask,
-                                                 int64_t max_tokens) {
+std::vector<Generated> Bart::decode(const Tensor& source, const Tensor& source_mask,
+                                    std::vector<int64_t> limits) {
+  config_.generation.check(config_.vocab_size);
+  if (source.rank() != 2 || source.size(0) != std::ssize(limits))
+    throw Error("bart: ", limits.size(), " limits need token ids [", limits.size(),
+                ", length], but their shape is ", source.shape());
   const nn::EvalMode evaluating(*this);
   const NoGrad no_grad;
   const Call entered(*this);
-  const bart::Source encoded = body_.encode(source, source_mask);
-  const auto column_of = [&](int64_t token) {
-    return full({source.size(0), 1}, static_cast<double>(token), {DType::i64, source.device()});
-  };
-
-  std::vector<std::vector<int64_t>> rows(source.size(0));
-  std::vector<bool> is_open(rows.size(), true);
+  for (int64_t& limit : limits) limit = std::min(limit, config_.max_position_embeddings);
+  const bool has_beams = config_.generation.num_beams > 1;
+  bart::Source encoded = body_.encode(source, source_mask);
   bart::Stack::Cache cache;
-  Tensor latest = column_of(config_.decoder_start_token_id);
-  while (cache.length < std::min(max_tokens, config_.max_position_embeddings) &&
-         std::ranges::count(is_open, true) > 0) {
-    latest = argmax(head_(body_.decoder(latest, encoded, &cache), final_logits_bias_), 2);
-    if (cache.length == 1 && config_.forced_bos_token_id) latest = column_of(*config_.forced_bos_token_id);
-    const std::vector<int64_t> tokens = latest.to_vector<int64_t>();
-    for (size_t row = 0; row < rows.size(); ++row) {
-      is_open[row] = is_open[row] && tokens[row] != config_.eos_token_id;
-      if (is_open[row]) rows[row].push_back(tokens[row]);
-    }
-  }
+  return search(config_.generation, limits,
+                [&](const std::vector<int64_t>& tokens, const std::vector<int64_t>& parents) {
+                  if (has_beams && cache.length == 0) {
+                    std::vector<int64_t> sources = parents;
+                    for (int64_t& row : sources) row /= config_.generation.num_beams;
+                    encoded = {take_rows(encoded.states, sources), take_rows(encoded.mask, sources)};
+                  }
+                  for (bart::LayerCache& layer : cache.layers) {
+                    if (has_beams)
+                      layer.own = {take_rows(layer.own.keys, parents), take_rows(layer.own.values, parents)};
+                  }
+                  const Tensor latest = Tensor::from(tokens, {std::ssize(tokens), 1}).on(source.device());
+                  return flatten(head_(body_.decoder(latest, encoded, &cache), final_logits_bias_), 1);
+                });
+}
+
+std::vector<std::vector<int64_t>> Bart::generate(const Tensor& source, const Tensor& source_mask,
+                                                 int64_t max_tokens) {
+  std::vector<std::vector<int64_t>> rows;
+  for (Generated& row : decode(source, source_mask, std::vector(source.size(0), max_tokens)))
+    rows.push_back(std::move(row.tokens));
   return rows;
 }
 
 void Bart::load_weights(const std::filesystem::path& path) {
   TensorMap values{{"final_logits_bias", zeros_like(final_logits_bias_)}};
-  const TensorMap own = state_dict();
-  for (const auto& [name, tensor] : nn::read_weights(path))
-    values[own.contains("model." + name) ? "model." + name : name] = tensor;
+  const TensorMap own = state_dict(), weights = nn::read_weights(path);
+  std::vector<std::string> unused;
   try {
+    for (const auto& [given, tensor] : nn::adapt_weights(*this, weights)) {
+      const bool lacks_prefix =
+          given.starts_with("encoder.") || given.starts_with("decoder.") || given.starts_with("shared.");
+      const std::string name = lacks_prefix ? "model." + given : given;
+      if (name.ends_with("coder.version")) continue;  // From fairseq, where BART was trained.
+      if (own.contains(name) || name.starts_with("model.")) {
+        values[name] = tensor;
+      } else {
+        unused.push_back(in_quotes(name));
+      }
+    }
     load_state_dict(values);
   } catch (const InputError& error) {
     throw InputError("the weights in ", path, " do not fit this BART: ", error.what());
   }
+  if (!unused.empty()) print_note(concat("did not use these tensors of ", path, ": ", join_some(unused, 8)));
 }
 
 std::unique_ptr<Bart> load_bart(const std::filesystem::path& folder) {
   BartConfig config = load_bart_config(folder / "config.json");
-  config.init_std = 0;  // Drawing a large model's weights takes longer than reading them.
-  auto model = std::make_unique<Bart>(config);
-  model->load_weights(folder / "model.safetensors");
-  return model;
+  config.generation = read_generation_config(files_in(folder));
+  return std::make_unique<Bart>(config, folder);
 }
 
 }  // namespace mantissa::models

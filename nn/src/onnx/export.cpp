@@ -37,8 +37,9 @@ class Exporter {
     for (const auto& [name, tensor] : model.state_dict()) state_names_.try_emplace(&tensor.state(), name);
   }
 
-  void write(const std::vector<OnnxInput>& inputs, const std::vector<std::string>& output_names,
+  void write(const std::vector<OnnxInput>& inputs, const OnnxOptions& options,
              const std::filesystem::path& path) {
+    const std::vector<std::string>& output_names = options.output_names;
     if (output_names.size() != first_.outputs.size())
       throw Error("export_onnx: there are ", first_.outputs.size(), " outputs, but ", output_names.size(),
                   " names for them");
@@ -50,7 +51,7 @@ class Exporter {
     for (size_t i = 0; i < output_names.size(); ++i)
       graph_.output(output_names[i], value(first_.outputs[i]),
                     dimensions(first_.outputs[i], output_names[i]));
-    graph_.save(path);
+    graph_.save(path, options.metadata);
   }
 
  private:
@@ -190,7 +191,7 @@ void export_onnx(ModuleBase& model, const std::vector<OnnxInput>& inputs, const 
   const EvalMode evaluating(model);
   const NoGrad no_grad;
   const exporting::Traces traces(inputs, forward);
-  exporting::Exporter(model, traces, options.mixed != nullptr).write(inputs, options.output_names, path);
+  exporting::Exporter(model, traces, options.mixed != nullptr).write(inputs, options, path);
 }
 
 }  // namespace mantissa::nn

@@ -160,7 +160,7 @@ Value Graph::cast(const Value& value, DType dtype) {
   return converted;
 }
 
-void Graph::save(const std::filesystem::path& path) {
+void Graph::save(const std::filesystem::path& path, const std::map<std::string, std::string>& metadata) {
   // Runtimes warn of a constant that nothing reads, as one that cast() has replaced is.
   std::erase_if(state_->constants, [&](const auto& entry) { return !state_->read.contains(entry.first); });
   constexpr int64_t entry_bytes = 128;
@@ -179,6 +179,11 @@ void Graph::save(const std::filesystem::path& path) {
   Message(model, onnx::ModelProto::kOpsetImportFieldNumber)
       .add_int64(onnx::OperatorSetIdProto::kVersionFieldNumber, opset);
   model.add_message(onnx::ModelProto::kGraphFieldNumber, state_->graph_bytes);
+  for (const auto& [key, value] : metadata) {
+    Message entry(model, onnx::ModelProto::kMetadataPropsFieldNumber);
+    entry.add_string(onnx::StringStringEntryProto::kKeyFieldNumber, key);
+    entry.add_string(onnx::StringStringEntryProto::kValueFieldNumber, value);
+  }
   write_text_file(path, file);
 }
 

@@ -45,7 +45,7 @@ class Graph {
   /// Later nodes are named after this layer.
   void enter(const std::string& layer);
   /// Ends the graph.
-  void save(const std::filesystem::path& path);
+  void save(const std::filesystem::path& path, const std::map<std::string, std::string>& metadata);
 
  private:
   struct State;

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <thread>
 
 #include "mantissa/core/error.h"
 #include "mantissa/core/ranks.h"
@@ -14,18 +13,19 @@
 namespace mantissa {
 namespace {
 
-/// A machine's ranks share its processors, unless the user or the launcher has already divided them.
-int usual_threads() {
-  const int local_ranks = launched_ranks().local_count,
-            offered = std::min(omp_get_max_threads(), max_threads);
-  if (local_ranks == 1 || std::getenv("OMP_NUM_THREADS") != nullptr) return offered;
-  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / local_ranks, 1, offered);
+/// OpenMP offers the processors that this process may run on, unless the user has said how many to take.
+int usual_threads(int sharing_ranks) {
+  static const int offered = std::min(omp_get_max_threads(), max_threads);
+  return std::getenv("OMP_NUM_THREADS") != nullptr ? offered : std::max(1, offered / sharing_ranks);
 }
 
+/// Until the ranks have met, any on this machine may have the same processors.
 std::atomic<int>& thread_count() {
-  static std::atomic<int> count = usual_threads();
+  static std::atomic<int> count = usual_threads(launched_ranks().local_count);
   return count;
 }
+
+std::atomic<bool> is_thread_count_chosen = false;
 
 }  // namespace
 
@@ -36,6 +36,11 @@ void set_num_threads(int count) {
     throw InputError("the number of threads must be from 1 to ", max_threads, ", but is ", count);
   }
   thread_count() = count;
+  is_thread_count_chosen = true;
+}
+
+void detail::share_processors_among(int ranks) {
+  if (!is_thread_count_chosen) thread_count() = usual_threads(ranks);
 }
 
 namespace ops::cpu {

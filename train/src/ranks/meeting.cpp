@@ -5,6 +5,7 @@
 
 #include "ranks/transport.h"
 
+#include "mantissa/ops/runtime.h"
 #include "mantissa/train/data_parallel.h"
 
 namespace mantissa::train {
@@ -53,6 +54,7 @@ void join_ranks() {
   if (mpi::start()) on_exit(end_job, nullptr);
   job_state = JobState::together;
   detail::mark_ranks_joined();
+  detail::share_processors_among(mpi::ranks_on_own_processors());
 }
 
 int64_t meet(Occasion occasion, int64_t size, int64_t number) {

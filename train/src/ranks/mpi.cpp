@@ -1,4 +1,5 @@
 #include <mpi.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <thread>
@@ -42,6 +43,22 @@ bool start() {
   MPI_Comm_dup(MPI_COMM_WORLD, &channels().meetings);
   MPI_Comm_dup(MPI_COMM_WORLD, &channels().tensors);
   return was_started == 0;
+}
+
+int ranks_on_own_processors() {
+  cpu_set_t own;
+  const bool is_known = sched_getaffinity(0, sizeof own, &own) == 0;
+  std::vector<int> mine(CPU_SETSIZE), users(CPU_SETSIZE);
+  for (int processor = 0; processor < CPU_SETSIZE; ++processor)
+    mine[processor] = !is_known || CPU_ISSET(processor, &own) ? 1 : 0;
+  MPI_Comm machine = MPI_COMM_NULL;
+  MPI_Comm_split_type(channels().meetings, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
+  MPI_Allreduce(mine.data(), users.data(), CPU_SETSIZE, MPI_INT, MPI_SUM, machine);
+  MPI_Comm_free(&machine);
+  int most = 1;
+  for (int processor = 0; processor < CPU_SETSIZE; ++processor)
+    most = std::max(most, mine[processor] * users[processor]);
+  return most;
 }
 
 void finish() { MPI_Finalize(); }

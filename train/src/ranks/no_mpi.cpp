@@ -12,6 +12,7 @@ bool start() {
 
 // No ranks can have joined, so nothing calls these.
 
+int ranks_on_own_processors() { return 1; }
 void finish() {}
 void abort(int /*status*/) {}
 bool max(std::span<int64_t> /*values*/, std::optional<std::chrono::seconds> /*patience*/) { return true; }

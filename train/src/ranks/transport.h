@@ -16,6 +16,8 @@ namespace mpi {
 
 /// False if the program had started MPI itself, and so will finish it.
 bool start();
+/// The most ranks that may run on any one of this rank's processors, itself included.
+int ranks_on_own_processors();
 void finish();
 void abort(int status);
 

@@ -11,6 +11,8 @@ enum class OptionName : uint8_t {
   data_path,
   download,
   image_size,
+  skip_bad_images,
+  label_column,
   languages,
   text_files,
   vocabulary_size,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,9 @@ namespace mantissa {
 /// The shortest decimal that reads back as `value`.
 std::string to_string(float value);
 std::string to_string(double value);
+
+/// Eight digits.
+std::string in_hexadecimal(uint32_t value);
 
 /// Three significant digits, or a whole number below ten million, for people to read.
 std::string brief(double value);
@@ -44,11 +48,19 @@ std::string concat(const Parts&... parts) {
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 
+/// The first `most`, and how many more there are.
+std::string join_some(std::vector<std::string> parts, size_t most, std::string_view separator = ", ");
+
 std::string lower_case(std::string text);
 
 /// A user's text as a message shows it: in quotes, shortened if long, and with control characters escaped.
 std::string in_quotes(std::string_view text);
 
+/// With *** for the user name and password of each URL in it.
+std::string without_passwords(std::string text);
+
+/// How many letters must be added, dropped or changed to make one text the other.
+size_t edit_distance(std::string_view a, std::string_view b);
 /// The few `known` names that `name` is most likely a slip for, closest first.
 std::vector<std::string> near_misses(std::string_view name, const std::vector<std::string>& known);
 

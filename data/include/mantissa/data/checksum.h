@@ -16,6 +16,7 @@ class Checksum {
   /// Each with a line end.
   Checksum& add(const std::vector<std::string>& lines);
 
+  uint32_t value() const { return static_cast<uint32_t>(sum_); }
   /// Eight hexadecimal digits.
   std::string text() const;
 

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <string>
+#include <vector>
 
 // The only code in the library that uses the network.
 
@@ -11,14 +12,18 @@ namespace mantissa::data {
 struct RemoteFile {
   std::string url;
   std::string md5;
-  int64_t bytes = 0;  ///< A longer answer is refused.
+  int64_t bytes = 0;                      ///< A longer answer is refused.
+  std::vector<std::string> mirrors = {};  ///< Tried in turn where `url` fails, or is slow.
 };
 
-/// Called now and then with the bytes received and expected. It must not throw.
-using DownloadProgress = std::function<void(int64_t received, int64_t total)>;
+/// Called now and then with the address in use, without any password, and the bytes received and expected. It
+/// must not throw.
+using DownloadProgress = std::function<void(const std::string& url, int64_t received, int64_t total)>;
 
 /// Fetches a gzipped tar archive, checks it, and only then puts its files with contents straight into
-/// `folder`, without their own folders. Each file appears whole or not at all.
+/// `folder`, without their own folders. Each file appears whole or not at all, and none replaces
+/// another. A connection that drops is made again. What has arrived stays in the folder, for a later call to
+/// go on from.
 void download_and_unpack(const RemoteFile& archive, const std::filesystem::path& folder,
                          const DownloadProgress& progress = {});
 
@@ -28,11 +33,12 @@ void download_file(const RemoteFile& file, const std::filesystem::path& path,
 
 inline constexpr const char* mnist_url = "https://ossci-datasets.s3.amazonaws.com/mnist";
 inline constexpr const char* multi30k_url =
-    "https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw";
+    "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/"
+    "raw";
 inline constexpr const char* cifar10_url = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz";
 
 /// Puts CIFAR-10 where load_images(folder) looks, unless it is there already. `url` may be any copy of the
-/// archive.
+/// archive. The usual one falls back on a mirror.
 void download_cifar10(const std::filesystem::path& folder, const std::string& url = cifar10_url,
                       const DownloadProgress& progress = {});
 

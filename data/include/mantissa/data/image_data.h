@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "mantissa/core/tensor.h"
+#include "mantissa/data/split.h"
 #include "mantissa/ops/window.h"
 
 // Every reader checks all of its files before it returns. A fault is an InputError that names the file and
@@ -21,12 +22,13 @@ struct ImageSet {
 };
 
 struct ImageData {
-  std::string format;  ///< "CIFAR-10", "CIFAR-100", "IDX" or "class folders".
-  std::filesystem::path folder;
+  std::string format;            ///< "CIFAR-10", "CIFAR-100", "IDX", "class folders" or "a table of labels".
+  std::filesystem::path folder;  ///< Or the file that named the set.
   ImageSet train, test;
   int64_t classes = 0;
   std::vector<std::string> class_names;  ///< Empty if the format has none.
   std::vector<std::string> notes;        ///< What was resized, held out or left out, for the user to read.
+  bool is_held_out = false;              ///< Whether the test images were taken from the training ones.
 };
 
 struct ImageDataOptions {
@@ -36,11 +38,19 @@ struct ImageDataOptions {
   bool only_preferred = false;
   /// Resizes the images of any format.
   std::optional<Size2d> size;
-  /// Otherwise, that for class folders alone. By default the median size, shrunk to at most 128 pixels a
+  /// Otherwise, that for image files alone. By default the median size, shrunk to at most 128 pixels a
   /// side.
   std::optional<Size2d> file_size;
-  /// For class folders: 3, or 1 for grey.
+  /// For image files: 3, or 1 for grey.
   int64_t file_channels = 3;
+  /// Those of an earlier run. Data with the same classes, in any order, letter case or composition, takes
+  /// these names and their order.
+  std::vector<std::string> class_names;
+  /// The heading of a table's labels, where that is not plain.
+  std::string label_column;
+  /// Leaves out, with a note, the image files that cannot be read. Otherwise one InputError names them all.
+  bool skip_bad_images = false;
+  Split split = Split::by_content;
 };
 
 /// $MANTISSA_DATA, or else ~/.cache/mantissa.
@@ -48,11 +58,10 @@ std::filesystem::path default_data_folder();
 
 /// `path` is a data set's folder, a folder above it, or an archive of either. The set is one of:
 /// - CIFAR-10 or CIFAR-100, in the binary edition;
-/// - the four IDX files of MNIST and its relatives, named as train-images-idx3-ubyte or
-///   train-images.idx3-ubyte, gzipped or not;
-/// - a folder of PNG, JPEG or BMP files for each class, perhaps under train/ and test/. Without a test
-/// folder,
-///   every tenth image of each class is held out.
+/// - the four IDX files of MNIST and its relatives, EMNIST included, gzipped or not;
+/// - a folder of image files for each class, perhaps under train/ and test/;
+/// - image files with a CSV file of their labels.
+/// Of image files without a test set, about a tenth are held out.
 ImageData load_images(const std::filesystem::path& path, const ImageDataOptions& options = {});
 
 }  // namespace mantissa::data

@@ -8,8 +8,10 @@
 
 namespace mantissa::data {
 
-/// Decodes a PNG, JPEG or BMP file to u8 [channels, height, width], with 1 channel (grey) or 3. Transparency
-/// and EXIF rotation are ignored. An image of another size is stretched to `size`, by averaging over areas.
+/// Decodes an image file to u8 [channels, height, width], with 1 channel (grey) or 3. It is turned upright,
+/// laid on a background that its strokes stand out from, and stretched to `size` by averaging over areas.
 Tensor read_image(const std::filesystem::path& path, int64_t channels, Size2d size);
+/// The same for several, as [count, channels, height, width]. One InputError names all that cannot be read.
+Tensor read_images(const std::vector<std::filesystem::path>& paths, int64_t channels, Size2d size);
 
 }  // namespace mantissa::data

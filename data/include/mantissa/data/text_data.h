@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "mantissa/data/limits.h"
+#include "mantissa/data/split.h"
 
 // A fault is an InputError that names the file and the cause.
 
@@ -25,7 +26,7 @@ struct FilePair {
 
 struct ParallelText {
   std::vector<std::string> sources, targets;
-  FilePair files = {};  ///< Where it came from.
+  FilePair files = {};  ///< Where it came from: the first pair, if it is in several.
 
   int64_t size() const { return std::ssize(sources); }
 };
@@ -35,15 +36,20 @@ ParallelText load_parallel_text(const FilePair& files);
 struct Corpus {
   ParallelText train;
   std::optional<ParallelText> test;
+  std::vector<std::filesystem::path> files;  ///< All that were read.
+  std::vector<std::string> notes;            ///< What was left out, for the user to read.
 };
 
 /// `path` is a folder, a folder above it, or an archive of either. A pair is STEM.SOURCE and STEM.TARGET,
-/// gzipped or not, where the first stem that starts with train is trained on, and that with test, val or dev
-/// tested on.
+/// gzipped or not. A stem that starts with train is trained on, and one with test, val or dev tested on.
+/// Numbered parts, such as train-0 and train-1, are joined.
 Corpus load_corpus(const std::filesystem::path& path, const std::string& source_language,
-                   const std::string& target_language);
+                   const std::string& target_language, Split split = Split::by_content);
 
-/// Moves every 20th pair, or fewer if that is over 1,000, out of `text`.
-ParallelText hold_out(ParallelText& text);
+/// Moves about one pair in 20 out of `text`, with at most 1,000 different sources. Pairs with one source stay
+/// together.
+ParallelText hold_out(ParallelText& text, Split split = Split::by_content);
+/// A note on the test pairs whose sources are also in `train`, if there are any.
+std::optional<std::string> describe_seen_pairs(const ParallelText& train, const ParallelText& test);
 
 }  // namespace mantissa::data

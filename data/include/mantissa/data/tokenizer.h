@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string_view>
 
+#include "mantissa/core/file.h"
 #include "mantissa/data/text_data.h"
 
 namespace mantissa::data {
@@ -14,6 +16,7 @@ inline constexpr int64_t begin_token = 0, padding_token = 1, end_token = 2, unkn
 
 inline constexpr const char* sentencepiece_file = "sentencepiece.model";
 inline constexpr const char* byte_pair_file = "tokenizer.json";
+inline constexpr const char* tokenizer_config_file = "tokenizer_config.json";
 
 class Tokenizer {
  public:
@@ -25,19 +28,18 @@ class Tokenizer {
   /// Leaves out the tokens that stand for no text. The result is one line.
   virtual std::string decode(const Tokens& tokens) const = 0;
 
-  /// What load_tokenizer() reads.
-  virtual std::string file_name() const = 0;
-  virtual std::string file_contents() const = 0;
+  /// Contents by name, from which load_tokenizer() and Hugging Face's AutoTokenizer both give these tokens.
+  virtual std::map<std::string, std::string> files() const = 0;
 };
 
 /// One SentencePiece BPE vocabulary for both languages, of up to `size` pieces, from up to 500,000 of the
-/// pairs.
+/// pairs. It normalises nothing, and from a size of 512 it spells any other character in bytes.
 std::unique_ptr<Tokenizer> train_tokenizer(const ParallelText& text, int64_t size);
 
 /// Reads the folder's SentencePiece model, or else the byte-level BPE that a published BART has. Null if it
-/// has neither file.
+/// has neither file. A setting that would change the tokens is followed, or is an InputError that names it.
 std::unique_ptr<Tokenizer> load_tokenizer(const std::filesystem::path& folder);
-/// The same from the contents of one of the two files.
-std::unique_ptr<Tokenizer> parse_tokenizer(const std::filesystem::path& path, std::string contents);
+/// The same with the files from elsewhere, such as a checkpoint.
+std::unique_ptr<Tokenizer> load_tokenizer(const FileSource& files);
 
 }  // namespace mantissa::data

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "mantissa/models/generation.h"
 #include "mantissa/models/recipe.h"
 #include "mantissa/nn/module.h"
 
@@ -22,13 +23,13 @@ struct BartConfig {
   std::string activation_function = "gelu";  ///< Or "relu".
   bool scale_embedding = false;
   int64_t bos_token_id = 0, pad_token_id = 1, eos_token_id = 2, decoder_start_token_id = 2;
-  std::optional<int64_t> forced_bos_token_id;  ///< What generate() makes the first token.
+  GenerationConfig generation;  ///< It has a file of its own.
 
   /// Throws an InputError that names a field that is out of range.
   void check() const;
 };
 
-/// A missing key has Hugging Face's default, which is that of bart-large.
+/// A missing key has Hugging Face's default, which is that of bart-large. An unknown one is an InputError.
 BartConfig load_bart_config(const std::filesystem::path& path);
 /// The same from the file's text.
 BartConfig parse_bart_config(const std::filesystem::path& path, const std::string& text);
@@ -52,17 +53,23 @@ inline const Recipe bart_recipe{.epochs = 6,
 class Bart final : public nn::Module<Bart> {
  public:
   explicit Bart(const BartConfig& config = {});
+  /// Starts from load_weights(), and so spares drawing weights, which for a large model takes longer than
+  /// reading them.
+  Bart(const BartConfig& config, const std::filesystem::path& weights);
 
   /// Token ids are [batch, length]. `source_mask` has the source's shape and is false or 0 at padding; it may
   /// be undefined. Gives logits [batch, length of decoder_inputs, vocabulary].
   Tensor forward(const Tensor& source, const Tensor& source_mask, const Tensor& decoder_inputs);
 
-  /// Greedy decoding in eval(), with a key-value cache. Gives each row's tokens before its end token: at most
-  /// `max_tokens`, and no more than the model has positions.
+  /// Decodes as `config().generation` says, in eval() and with a key-value cache. Each row has at most its
+  /// limit of tokens, and no more than the model has positions.
+  std::vector<Generated> decode(const Tensor& source, const Tensor& source_mask, std::vector<int64_t> limits);
+  /// Only the tokens, with one limit for all.
   std::vector<std::vector<int64_t>> generate(const Tensor& source, const Tensor& source_mask,
                                              int64_t max_tokens);
 
-  /// Takes a safetensors file of this class, or of Hugging Face's with or without the head.
+  /// Takes what nn::read_weights() does, of this class or of Hugging Face's with any head or none. A note
+  /// names another head's tensors.
   void load_weights(const std::filesystem::path& path);
 
   const BartConfig& config() const { return config_; }
@@ -70,6 +77,9 @@ class Bart final : public nn::Module<Bart> {
  private:
   struct Body;
   struct Head;
+  struct Undrawn {};
+
+  Bart(const BartConfig& config, Undrawn /*tag*/);
 
   BartConfig config_;
   Body& body_;
@@ -77,7 +87,7 @@ class Bart final : public nn::Module<Bart> {
   Tensor& final_logits_bias_;
 };
 
-/// Reads config.json and model.safetensors from a folder of Hugging Face's, or from that of a run.
+/// Reads the configuration and the weights from a folder of Hugging Face's, or from that of a run.
 std::unique_ptr<Bart> load_bart(const std::filesystem::path& folder);
 
 }  // namespace mantissa::models

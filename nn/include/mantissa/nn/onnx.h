@@ -22,6 +22,8 @@ struct OnnxOptions {
   /// Writes this policy's fp16 casts; an amp::ResolvedPolicy is one. Without it every floating tensor is
   /// fp32, whatever guard is in force and whatever the model was cast to. Weights are fp32 either way.
   const CastPolicy* mixed = nullptr;
+  /// For the file's metadata_props, such as how to prepare its inputs.
+  std::map<std::string, std::string> metadata = {};
 };
 
 using OnnxForward = std::function<std::vector<Tensor>(const std::vector<Tensor>& inputs)>;

@@ -18,9 +18,14 @@ struct Safetensors {
 /// Replaces the file whole or not at all.
 void save_safetensors(const std::filesystem::path& path, const Safetensors& contents);
 
-/// Gives row-major CPU tensors, with F64 rounded to f32. The header is checked against the file's size before
-/// any tensor is allocated, and every fault is an InputError. Only the names that start with `prefix` are
-/// read.
+/// Writes a file with the tensors and the metadata of `changes`, and every other tensor of `from` byte for
+/// byte.
+void copy_safetensors(const std::filesystem::path& from, const std::filesystem::path& to,
+                      const Safetensors& changes);
+
+/// Gives row-major CPU tensors, with F64 rounded to f32, and other integers as i32 or i64. The header is
+/// checked against the file's size before any tensor is allocated, and every fault is an InputError. Only the
+/// names that start with `prefix` are read.
 Safetensors load_safetensors(const std::filesystem::path& path, std::string_view prefix = "");
 
 }  // namespace mantissa::nn

@@ -11,10 +11,13 @@ namespace mantissa {
 
 inline constexpr int max_threads = 1024;
 
-/// How many threads the CPU's kernels use. It starts as OMP_NUM_THREADS, or else the number of processors,
-/// which a machine's ranks divide among them.
+/// How many threads the CPU's kernels use. It starts as OMP_NUM_THREADS, or else the number of processors
+/// that this process may run on, divided among the ranks that may run on them too.
 int num_threads();
 void set_num_threads(int count);
+namespace detail {
+void share_processors_among(int ranks);
+}
 
 /// The instruction set of the CPU's kernels: "AVX-512", "AVX2" or "baseline". ONEDNN_MAX_CPU_ISA lowers it.
 std::string cpu_instruction_set();

@@ -18,6 +18,7 @@ struct ClassificationOptions {
 };
 
 /// Image classification under cross-entropy. It evaluates "test_accuracy", as a fraction, and "test_loss".
+/// Where the logits are not finite those are NaN, which in the last evaluation is a DivergenceError.
 class ClassificationTask final : public Task {
  public:
   using Logits = std::function<Tensor(const Tensor& images)>;
@@ -30,7 +31,7 @@ class ClassificationTask final : public Task {
   int64_t select_batch(int64_t epoch, int64_t index) override;
   Tensor loss() override;
   Metrics evaluate() override { return evaluate(/*with_views=*/false); }
-  Metrics evaluate_finally() override { return evaluate(options_.test_views); }
+  Metrics evaluate_finally() override;
 
  private:
   Metrics evaluate(bool with_views);

@@ -28,8 +28,13 @@ struct RunOptions {
   Settings settings;  ///< Shown in the summary and the report, and required to match on resuming.
   /// More files for the folder and the checkpoint, such as those that say how to build the model again.
   Files files;
-  /// Other names that belong to such a run. Like its results, they are refused, or deleted on overwriting.
+  /// Gives more files once the last evaluation is done, such as translations. It runs on the first rank, in
+  /// eval() and under the policy.
+  std::function<Files()> results;
+  /// The names of those, and any other that a file of someone else's must not have in this folder.
   std::vector<std::string> reserved_files;
+  /// The files that the run was made from. None is ever replaced or deleted.
+  std::vector<std::filesystem::path> inputs;
   bool stops_on_signals = true;  ///< Runs under an InterruptionGuard.
 };
 
@@ -66,9 +71,10 @@ class RunListener {
 
 /// Trains, evaluating after each epoch and at the end. The folder receives model.safetensors, summary.json,
 /// metrics.jsonl, statistics.jsonl, plan.json, checkpoint.safetensors and report.html. One that another run
-/// is using is an InputError. A run that diverges keeps its last good checkpoint, writes diagnosis.json and
-/// the report, and throws a DivergenceError. Under mpirun, only the first rank writes, and only its listener
-/// is told.
+/// is using is an InputError, and so is a file in the way that no run wrote. A run that is overwritten is
+/// kept until this one has finished. A run that diverges keeps its last good checkpoint, writes
+/// diagnosis.json and the report, and throws a DivergenceError. Under mpirun, only the first rank writes, and
+/// only its listener is told.
 RunSummary run(Trainer& trainer, Task& task, const RunOptions& options, RunListener* listener = nullptr);
 
 }  // namespace mantissa::train

@@ -8,7 +8,8 @@
 namespace mantissa::train {
 
 /// Predicts each target token from those before it, under cross-entropy. It evaluates "test_loss", for each
-/// token and without smoothing, and "test_token_accuracy", as a fraction.
+/// token and without smoothing, and "test_token_accuracy", as a fraction. Where the logits are not finite
+/// those are NaN, which in the last evaluation is a DivergenceError.
 class TranslationTask final : public Task {
  public:
   /// Gives [batch, target length, vocabulary].
@@ -20,6 +21,7 @@ class TranslationTask final : public Task {
   int64_t select_batch(int64_t epoch, int64_t index) override;
   Tensor loss() override;
   Metrics evaluate() override;
+  Metrics evaluate_finally() override;
 
  private:
   Logits logits_;

@@ -1,0 +1,108 @@
+#include <nlohmann/json.hpp>
+
+#include "support/checks.h"
+
+#include "mantissa/data/tokenizer.h"
+
+using namespace mantissa;
+using namespace mantissa::test;
+
+namespace {
+
+using Json = nlohmann::json;
+
+const std::vector<std::string> odd_lines{"10⁶ m²", "你好，（世界）！", "  two  spaces ", "a\ttab ▁mark <s>",
+                                         "ﬁ e\u0301 é"};
+
+/// Byte b has the id 10 + b. Those that do not print are spelt with the characters from U+0100 on.
+Json published_vocabulary() {
+  Json file = Json::parse(
+      R"({"pre_tokenizer": {"type": "ByteLevel"}, "model": {"type": "BPE", "merges": ["b c", "a b", "Ġ a"],
+      "vocab": {"<s>": 0, "<pad>": 1, "</s>": 2, "<unk>": 3, "bc": 4, "ab": 5, "Ġa": 6, "x1": 7, "x2": 8, "x3": 9, "<mask>": 266}}})");
+  for (int byte = 0, spare = 256; byte < 256; ++byte) {
+    const bool prints = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
+    const std::string spelling =
+        Json::parse(concat("\"\\u", in_hexadecimal(prints ? byte : spare++).substr(4), "\""));
+    file["model"]["vocab"][spelling] = 10 + byte;
+  }
+  return file;
+}
+
+std::unique_ptr<data::Tokenizer> published_with(const std::string& changes) {
+  Json file = published_vocabulary();
+  file.merge_patch(Json::parse(changes));
+  const TemporaryFolder folder;
+  folder.write(data::byte_pair_file, file.dump());
+  return data::load_tokenizer(folder.path());
+}
+
+/// As Hugging Face's BPE does it, for text that its vocabulary has the letters of.
+std::vector<std::string> merged(const Json& merges, std::vector<std::string> parts) {
+  for (auto merge = merges.begin(); merge != merges.end();) {
+    const auto place = std::ranges::adjacent_find(
+        parts, [&](const auto& a, const auto& b) { return *merge == a + " " + b; });
+    if (place == parts.end()) {
+      ++merge;
+      continue;
+    }
+    *place += place[1];
+    parts.erase(place + 1);
+    merge = merges.begin();
+  }
+  return parts;
+}
+
+}  // namespace
+
+TEST_CASE("a learnt vocabulary gives text back as it went in, also from its files") {
+  for (const int64_t size : {100, 600}) {
+    const auto learnt = data::train_tokenizer({odd_lines, odd_lines}, size);
+    const TemporaryFolder folder;
+    for (const auto& [name, contents] : learnt->files()) folder.write(name, contents);
+    const auto loaded = data::load_tokenizer(folder.path());
+    for (const std::string& line : odd_lines) CHECK(loaded->decode(learnt->encode(line)) == line);
+    CHECK(learnt->encode("m").back() == data::end_token);
+    CHECK((loaded->decode(learnt->encode("unseen ж😀")) == "unseen ж😀") == (size == 600));
+  }
+  check_error<InputError>([] { data::train_tokenizer({odd_lines, odd_lines}, 8); }, "raise its size");
+}
+
+TEST_CASE("the merges that are written for Hugging Face give the same tokens") {
+  const auto learnt = data::train_tokenizer({{"banana bandana", "a nab"}, {"cabana", "canal ban"}}, 30);
+  const Json model = Json::parse(learnt->files().at(data::byte_pair_file))["model"];
+  for (const std::string word : {"banana", "nabanal", "canada"}) {
+    std::vector<std::string> letters{"▁"};
+    for (const char letter : word) letters.emplace_back(1, letter);
+    data::Tokens tokens;
+    for (const std::string& part : merged(model["merges"], letters)) tokens.push_back(model["vocab"][part]);
+    tokens.push_back(data::end_token);
+    CHECK(tokens == learnt->encode(word));
+  }
+}
+
+TEST_CASE("a published vocabulary merges bytes in the order of its rules") {
+  const auto tokenizer = published_with("{}");
+  const data::Tokens tokens{0, 10 + 'a', 4, 10 + ' ', 5, 6, 10 + 0xC3, 10 + 0xB6, 2};
+  CHECK(tokenizer->size() == 266);
+  CHECK(tokenizer->encode("abc ab aö") == tokens);
+  CHECK(tokenizer->decode(tokens) == "abc ab aö");
+}
+
+TEST_CASE("its added tokens and its normalizer are followed") {
+  const auto tokenizer = published_with(R"({
+      "normalizer": {"type": "Sequence", "normalizers": [{"type": "NFKC"}, {"type": "Lowercase"}]},
+      "added_tokens": [{"id": 266, "content": "<mask>", "special": true, "lstrip": true},
+                       {"id": 267, "content": "c+", "single_word": true}]})");
+  const data::Tokens tokens{0, 5, 266, 267, 10 + ' ', 4, 10 + '+', 2};
+  CHECK(tokenizer->encode("Ａb  <mask>C+ bc+") == tokens);
+  CHECK(tokenizer->decode(tokens) == "abc+ bc+");
+}
+
+TEST_CASE("a setting that would change its tokens otherwise is refused by name") {
+  check_error<InputError>([] { published_with(R"({"normalizer": {"type": "Strip"}})"); },
+                          "normalizer has 'Strip'");
+  check_error<InputError>([] { published_with(R"({"model": {"dropout": 0.1}})"); }, "its dropout");
+  check_error<InputError>(
+      [] { published_with(R"({"post_processor": {"type": "TemplateProcessing", "single": []}})"); },
+      "its post_processor");
+}

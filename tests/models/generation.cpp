@@ -1,0 +1,47 @@
+#include "mantissa/models/generation.h"
+
+#include "support/checks.h"
+
+using namespace mantissa;
+using namespace mantissa::test;
+
+namespace {
+
+using Ids = std::vector<int64_t>;
+
+/// The next token depends only on the last. Token 0 starts, and 3 ends. Greedy decoding takes 1 and circles
+/// there, while 2 and then the end is the likeliest whole text.
+models::Generated generated(models::GenerationConfig config, float scale = 1) {
+  const Floats chances{0.01F, 0.55F, 0.43F, 0.01F, 0.01F, 0.4F,  0.3F,  0.29F,
+                       0.01F, 0.06F, 0.03F, 0.9F,  0.25F, 0.25F, 0.25F, 0.25F};
+  config.decoder_start_token_id = 0;
+  config.eos_token_id = 3;
+  return models::search(config, Ids{4}, [&](const Ids& tokens, const Ids& /*parents*/) {
+    return embedding(labels(tokens), log(tensor(chances, {4, 4})) * scale);
+  })[0];
+}
+
+}  // namespace
+
+TEST_CASE("greedy decoding follows each rule, and says when it is cut") {
+  CHECK(generated({}).tokens == Ids{1, 1, 1, 1});
+  CHECK(generated({}).is_cut);
+  CHECK(generated({.forced_bos_token_id = 2}).tokens == Ids{2});
+  CHECK_FALSE(generated({.forced_bos_token_id = 2}).is_cut);
+  CHECK(generated({.forced_bos_token_id = 2, .min_new_tokens = 2}).tokens == Ids{2, 1, 1, 1});
+  CHECK(generated({.forced_eos_token_id = 3, .max_new_tokens = 3}).tokens == Ids{1, 1});
+  CHECK(generated({.no_repeat_ngram_size = 2}).tokens == Ids{1, 1, 2});
+  CHECK(generated({.repetition_penalty = 2}).tokens == Ids{1, 2});
+}
+
+TEST_CASE("beam search finds the likelier text, and a length penalty a longer one") {
+  CHECK(generated({.num_beams = 2}).tokens == Ids{2});
+  CHECK(generated({.num_beams = 2,
+                   .length_penalty = 4,
+                   .early_stopping = models::EarlyStopping::when_unable_to_improve})
+            .tokens == Ids{1, 1, 2});
+}
+
+TEST_CASE("logits that are NaN give no text") {
+  check_error<InputError>([] { generated({}, NAN); }, "not finite");
+}
