@@ -18,7 +18,7 @@ using Levels = std::vector<uint16_t>;
 constexpr int64_t white = 65535;
 constexpr int level_step = 257;  ///< From one 8-bit level to the next.
 /// A picture is hashed as it decodes for this size, so that no option changes its hash.
-constexpr int64_t hashed_side = 256;
+constexpr int64_t hashed_side = 128;
 
 uint8_t in_8_bits(uint16_t level) { return static_cast<uint8_t>((level + level_step / 2) / level_step); }
 
@@ -88,20 +88,19 @@ class Planes {
   uint8_t* pixels_;
 };
 
-DecodedFile decode_file(const fs::path& path, std::string_view contents, const Planes& planes,
-                        int64_t index) {
-  Picture picture(path, contents, hashed_side);
-  DecodedFile file{.was_resized = picture.was_shrunk() || picture.size() != planes.size};
-  file.lost_levels = picture.depth() > 8;
+DecodedFile decode_file(const fs::path& path, std::string_view contents, const Planes& planes, int64_t index,
+                        Hashing hashing) {
+  const int64_t side = std::max({planes.size.height, planes.size.width, hashed_side});
+  Picture picture(path, contents, side);
+  DecodedFile file{.was_resized = picture.was_shrunk() || picture.size() != planes.size,
+                   .lost_levels = picture.depth() > 8};
   lay_on_background(picture);
-  file.hash = hash_of(picture.pixels("RGB"));
-  const int64_t side = std::max(planes.size.height, planes.size.width);
-  if (picture.was_shrunk() && side > hashed_side) {
-    Picture finer(path, contents, side);
-    planes.write(index, finer);
-  } else {
-    planes.write(index, picture);
+  if (hashing == Hashing::on) {
+    const bool may_differ = side > hashed_side && picture.is_jpeg();
+    file.hash =
+        hash_of(may_differ ? Picture(path, contents, hashed_side).pixels("RGB") : picture.pixels("RGB"));
   }
+  planes.write(index, picture);
   return file;
 }
 
@@ -122,12 +121,12 @@ Tensor allocate_images(const Shape& shape, const fs::path& source) {
 }
 
 std::vector<DecodedFile> decode_files(const FileTree& tree, std::span<const std::string> paths,
-                                      Tensor& images) {
+                                      Tensor& images, Hashing hashing) {
   const Planes planes(images);
   std::vector<DecodedFile> files(paths.size());
   for_each_picture(std::ssize(paths), [&](int64_t i) {
     try {
-      files[i] = decode_file(paths[i], tree.read(paths[i], max_image_file_bytes), planes, i);
+      files[i] = decode_file(paths[i], tree.read(paths[i], max_image_file_bytes), planes, i, hashing);
     } catch (const InputError& error) {
       files[i].fault = error.what();
     }
@@ -180,7 +179,7 @@ Tensor read_images(const std::vector<fs::path>& paths, int64_t channels, Size2d 
   std::vector<std::string> faults;
   int64_t lost_levels = 0;
   for (const DecodedFile& file :
-       decode_files({}, std::vector<std::string>(paths.begin(), paths.end()), images)) {
+       decode_files({}, std::vector<std::string>(paths.begin(), paths.end()), images, Hashing::off)) {
     if (!file.fault.empty()) faults.push_back(file.fault);
     lost_levels += file.lost_levels ? 1 : 0;
   }

@@ -21,9 +21,11 @@ struct DecodedFile {
   bool lost_levels = false;  ///< It has more than 8 bits a channel.
 };
 
+enum class Hashing : bool { off, on };
+
 /// Fills `images`, u8 [count, channels, height, width], as read_image() does.
 std::vector<DecodedFile> decode_files(const FileTree& tree, std::span<const std::string> paths,
-                                      Tensor& images);
+                                      Tensor& images, Hashing hashing);
 /// For a note.
 std::string describe_lost_levels(int64_t count);
 

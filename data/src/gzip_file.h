@@ -78,7 +78,7 @@ class GzipFile {
   std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
 };
 
-/// As read_lines() gives them.
-std::vector<std::string> lines_of(GzipFile file);
+/// As read_lines() gives them. A file whose lines end with CR alone is refused, or else is one line.
+std::vector<std::string> lines_of(GzipFile file, bool allows_lone_returns = false);
 
 }  // namespace mantissa::data

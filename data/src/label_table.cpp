@@ -70,7 +70,7 @@ std::span<const size_t> ImageIndex::find(std::string name) const {
 
 LabelTable::LabelTable(const FileTree& tree, fs::path file, const ImageIndex& images)
     : path(std::move(file)) {
-  const std::vector<std::string> lines = lines_of(tree.open(path));
+  const std::vector<std::string> lines = lines_of(tree.open(path), /*allows_lone_returns=*/true);
   // Spreadsheets choose among these by their language.
   for (const char delimiter : {',', ';', '\t'}) {
     rows = parse_csv(lines, delimiter);

@@ -56,7 +56,7 @@ struct Decoder {
     ImageSet set{allocate_images({std::ssize(files.paths), channels, size.height, size.width}, source),
                  Tensor::from(files.labels)};
     std::vector<bool> is_bad;
-    for (const DecodedFile& file : decode_files(tree, files.paths, set.images)) {
+    for (const DecodedFile& file : decode_files(tree, files.paths, set.images, hashing)) {
       file.fault.empty() ? samples.push_back({file.hash, files.labels[is_bad.size()]})
                          : faults.push_back(file.fault);
       is_bad.push_back(!file.fault.empty());
@@ -71,6 +71,7 @@ struct Decoder {
   const fs::path& source;
   int64_t channels;
   Size2d size;
+  Hashing hashing;
   std::vector<std::string>& faults;
   int64_t resized = 0, lost_levels = 0;
 };
@@ -80,7 +81,12 @@ struct Decoder {
 ImageData read_listed_images(const FileTree& tree, ImageListing listing, const fs::path& source,
                              const ImageDataOptions& options) {
   const std::optional<Size2d> given = options.size ? options.size : options.file_size;
-  Decoder decoder{tree, source, options.file_channels, given ? *given : usual_size(tree, listing.train),
+  const bool holds_out = listing.test.paths.empty();
+  Decoder decoder{tree,
+                  source,
+                  options.file_channels,
+                  given ? *given : usual_size(tree, listing.train),
+                  holds_out ? Hashing::on : Hashing::off,
                   listing.faults};
   std::vector<HashedSample> samples, test_samples;
   ImageData data{.train = decoder.decode(listing.train, samples),
@@ -90,13 +96,14 @@ ImageData read_listed_images(const FileTree& tree, ImageListing listing, const f
                  .notes = std::move(listing.notes)};
   if (const size_t count = listing.faults.size(); count > 0) {
     const std::string named = join_some(listing.faults, most_named_faults, "; ");
-    if (samples.empty()) throw InputError("none of the training images can be read: ", named);
+    if (samples.empty() || (!holds_out && test_samples.empty()))
+      throw InputError("none of the ", samples.empty() ? "training" : "test", " images can be read: ", named);
     if (!options.skip_bad_images)
       throw InputError(named, "; mend ", count > 1 ? concat("these ", count) : "it", ", or leave ",
                        count > 1 ? "them" : "it", " out with ", OptionName::skip_bad_images);
     data.notes.push_back(concat("left out ", count, " bad images: ", named));
   }
-  if (test_samples.empty()) {
+  if (holds_out) {
     data.test =
         take_out(data.train, options.split == Split::by_position
                                  ? held_out_by_position(samples)

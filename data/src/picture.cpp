@@ -88,7 +88,7 @@ Picture::Picture(const std::filesystem::path& path, std::string_view contents, i
     : Picture(path, contents) {
   // Asked for a size, the decoder would also enlarge a small image. A small file is quicker to decode than to
   // ask about.
-  if (format_ == "JPEG" && contents.size() > 8192) {
+  if (is_jpeg() && contents.size() > 8192) {
     const Size2d stored = size_in_file(path, contents);
     was_shrunk_ = std::min(stored.height, stored.width) >= 2 * least_side;
     if (was_shrunk_) MANTISSA_MAGICK(MagickSetSize)(wand_.get(), least_side, least_side);

@@ -26,6 +26,7 @@ class Picture {
   static Size2d size_in_file(const std::filesystem::path& path, std::string_view contents);
 
   Size2d size() const;
+  bool is_jpeg() const { return format_ == "JPEG"; }
   bool was_shrunk() const { return was_shrunk_; }
   /// The bits that a channel needs.
   int64_t depth() const;

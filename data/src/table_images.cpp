@@ -67,6 +67,18 @@ struct ClassOrder {
   }
 };
 
+/// Labels are typed, unlike folders' names. A letter or two may well be a class in each case.
+void refuse_two_spellings(const fs::path& table, const std::vector<std::string>& names) {
+  std::map<std::string, std::string> spellings;
+  for (const std::string& name : names) {
+    std::string plain = case_folded(normalized(name, {.compatible = true}));
+    plain.erase(plain.find_last_not_of(".,; ") + 1);
+    if (const auto [first, is_new] = spellings.try_emplace(plain, name); !is_new && plain.size() > 2)
+      throw InputError(table, " has both ", in_quotes(first->second), " and ", in_quotes(name),
+                       "; if they are one class, spell them alike, and otherwise rename one");
+  }
+}
+
 class TableImages {
  public:
   TableImages(const FileTree& tree, fs::path table)
@@ -130,13 +142,7 @@ class TableImages {
                        " classes for ", labels.size(),
                        " images; it needs at least two, and several images of one",
                        listing_.faults.empty() ? "" : "; " + listing_.faults[0]);
-    std::map<std::string, std::string> spellings;
-    for (const std::string& name : names) {
-      if (const auto [first, is_new] = spellings.try_emplace(case_folded(name), name);
-          !is_new && name.size() > 2)
-        throw InputError(file_, " has both ", in_quotes(first->second), " and ", in_quotes(name),
-                         "; spell one class in one way, and two more differently");
-    }
+    refuse_two_spellings(file_, listing_.class_names);
     const ClassIndex classes(listing_.class_names);
     for (const auto& [image, name] : labels)
       listing_.train.add(images_.path(image), classes.find(name).value_or(0));

@@ -19,7 +19,7 @@ void check_line(const fs::path& path, const std::string& line, size_t number) {
 
 }  // namespace
 
-std::vector<std::string> lines_of(GzipFile file) {
+std::vector<std::string> lines_of(GzipFile file, bool allows_lone_returns) {
   const fs::path& path = file.path();
   std::vector<std::string> lines(1);
   std::array<char, 1 << 16> buffer;
@@ -39,7 +39,7 @@ std::vector<std::string> lines_of(GzipFile file) {
   if (lines.front().starts_with(byte_order_mark)) lines.front().erase(0, byte_order_mark.size());
   if (lines.back().empty()) lines.pop_back();
   for (std::string& line : lines) line.erase(line.find_last_not_of('\r') + 1);
-  if (lines.size() == 1 && lines[0].find('\r') != std::string::npos)
+  if (lines.size() == 1 && lines[0].find('\r') != std::string::npos && !allows_lone_returns)
     throw InputError(path, " ends its lines with CR alone; save it with LF or CRLF");
   return lines;
 }

@@ -31,6 +31,7 @@ class Tables(ProgramTest):
         self.write("set/test.csv", "id\n00\n")
         for text in (
             table("id,label\n", "{},{}\n"),
+            table("id,label\r", "{},{}\r"),
             table("", "{}.png,{}\n", ROWS[::-1]),
             table("\ufeffMy pets\r\n\r\nName;File\r\n", '"{1}"; {0}.png;\r\n'),
             table(",path,width,Class\n", "{number},C:\\pets\\TrainImages\\{}.png,16,{}\n"),
