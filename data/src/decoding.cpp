@@ -1,6 +1,7 @@
 #include "decoding.h"
 
 #include <array>
+#include <atomic>
 #include <numeric>
 
 #include "picture.h"
@@ -184,7 +185,9 @@ Tensor read_images(const std::vector<fs::path>& paths, int64_t channels, Size2d 
     lost_levels += file.lost_levels ? 1 : 0;
   }
   if (!faults.empty()) throw InputError(join(faults, "; "));
-  if (lost_levels > 0) print_note(describe_lost_levels(lost_levels));
+  // A data set of one's own calls this for every sample.
+  static std::atomic<bool> has_noted = false;
+  if (lost_levels > 0 && !has_noted.exchange(true)) print_note(describe_lost_levels(lost_levels));
   return images;
 }
 

@@ -58,6 +58,8 @@ std::string jpeg_of(const TemporaryFolder& folder, int width, int height) {
 
 }  // namespace
 
+TEST_SUITE_BEGIN("pictures");
+
 TEST_CASE("grey, RGB and RGBA files all give the channels that are asked for") {
   const TemporaryFolder folder;
   for (const std::vector<uint8_t>& pixels :
@@ -147,3 +149,5 @@ TEST_CASE("16-bit levels are rounded, with a note") {
   });
   CHECK(note.find("from 16 bits a channel to 8") != std::string::npos);
 }
+
+TEST_SUITE_END();

@@ -44,7 +44,8 @@ data::ParallelText sentences(int first, int end) {
 
 }  // namespace
 
-TEST_CASE("no image that was trained on is held out after images are added, copied or resized") {
+TEST_CASE("no image that was trained on is held out after images are added, copied or resized" *
+          doctest::test_suite("pictures")) {
   const TemporaryFolder folder;
   for (int number = 0; number < 400; ++number) write_numbered_image(folder, concat(number), number);
   const data::ImageData before = data::load_images(folder.path());
@@ -57,7 +58,8 @@ TEST_CASE("no image that was trained on is held out after images are added, copi
   CHECK_FALSE(overlap(numbers_in(after.test), numbers_in(after.train)));
 }
 
-TEST_CASE("of very few images, one is held out and each class is trained on") {
+TEST_CASE("of very few images, one is held out and each class is trained on" *
+          doctest::test_suite("pictures")) {
   for (int first = 0; first < 60; first += 3) {
     const TemporaryFolder folder;
     for (int number = first; number < first + 3; ++number)

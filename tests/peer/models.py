@@ -101,10 +101,9 @@ def compare_published(source, folder):
 
     ours = output_of(BIN / "mantissa", "predict", source, SENTENCES[0], "--precision", "fp32").strip()
     ids = tokenizer(SENTENCES[0], return_tensors="pt")["input_ids"]
-    plain = {"num_beams": 1, "min_length": 0, "no_repeat_ngram_size": 0, "forced_eos_token_id": None}
-    theirs = model.generate(ids, max_length=2 * ids.numel() + 11, **plain)[0]
+    theirs = model.generate(ids)[0]
     if ours != tokenizer.decode(theirs, skip_special_tokens=True, clean_up_tokenization_spaces=False).strip():
-        sys.exit(f"greedy decoding gives {ours!r}, but Hugging Face's gives {tokenizer.decode(theirs)!r}")
+        sys.exit(f"decoding gives {ours!r}, but Hugging Face's gives {tokenizer.decode(theirs)!r}")
     return (difference(load_file(folder / "logits.safetensors")["logits"], logits),)
 
 

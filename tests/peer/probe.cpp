@@ -4,6 +4,7 @@
 //                                  one pass; writes result.safetensors and after.safetensors
 //   probe logits FOLDER BATCH OUT  runs a Hugging Face BART in evaluation
 //   probe tokens FOLDER            prints the tokens of each line of standard input
+//   probe pixels IMAGE H W OUT     decodes an image file
 
 #include <iostream>
 
@@ -61,12 +62,18 @@ void print_tokens(const fs::path& folder) {
   }
 }
 
+void write_pixels(const fs::path& image, Size2d size, const fs::path& out) {
+  nn::save_safetensors(out, {{{"pixels", data::read_image(image, 3, size)}}});
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
   const std::vector<std::string> words(argv + 1, argv + argc);
   if (words.at(0) == "gradients") write_gradients(words.at(1), words.at(2));
   if (words.at(0) == "logits") write_logits(words.at(1), words.at(2), words.at(3));
+  if (words.at(0) == "pixels")
+    write_pixels(words.at(1), {std::stoll(words.at(2)), std::stoll(words.at(3))}, words.at(4));
   if (words.at(0) == "tokens") print_tokens(words.at(1));
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

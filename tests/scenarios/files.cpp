@@ -70,7 +70,8 @@ TEST_CASE("half a gzip file, or an error page in its place, is named with the ca
   check_error<InputError>([&] { data::load_images(folder.path()); }, "it looks like a web page");
 }
 
-TEST_CASE("grey, palette and RGBA files among RGB ones all become three channels") {
+TEST_CASE("grey, palette and RGBA files among RGB ones all become three channels" *
+          doctest::test_suite("pictures")) {
   const auto word = [](uint32_t value) { return idx_file({value}, "").substr(4); };
   const auto chunk = [&](const std::string& named) {
     return word(named.size() - 4) + named +
