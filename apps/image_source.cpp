@@ -57,8 +57,20 @@ void carry_over_fingerprints(ImageSource& source, const StartingPoint& start) {
   for (const char* name : {"training_data", "test_data"}) settings[name] = start.setting(name);
   if (is_first_time)
     source.data.notes.emplace_back(
-        "an earlier release began this run, and the pixels now differ from those that it read: images are "
-        "now turned upright, laid on a background, and rounded otherwise");
+        "an earlier release began this run, and decoded its images otherwise, so only their number and size "
+        "could be checked; the test figures hold if no file has been renamed or replaced");
+}
+
+/// If this is the data of --init, whose weights were trained on most of what another split would hold out.
+std::optional<ImageSource> split_as_before(const data::ImageData& data, data::ImageDataOptions options,
+                                           const StartingPoint& start) try {
+  options.split = start.split();
+  ImageSource source = load(data.folder, options);
+  const auto count = [](const data::ImageData& each) { return each.train.size() + each.test.size(); };
+  if (!agrees_up_to(',', start, source.settings) || count(source.data) != count(data)) return {};
+  return source;
+} catch (const InputError&) {
+  return {};
 }
 
 }  // namespace
@@ -80,19 +92,17 @@ ImageSource load_image_source(const TrainFlags& flags, const StartingPoint& star
   const std::filesystem::path folder = data_folder(flags, is_mnist ? "mnist" : "");
   download_if_asked(flags, folder);
   ImageSource source = load(folder, options);
-  if (start.is_resumed() && (options.size || source.data.format == "class folders"))
-    carry_over_fingerprints(source, start);
-  if (options.split == start.split() || !source.data.is_held_out ||
-      source.data.class_names != options.class_names)
-    return source;
-
-  // These weights were trained on most of what was just held out.
-  options.split = start.split();
-  ImageSource as_before = load(folder, options);
-  const auto count = [](const data::ImageData& data) { return data.train.size() + data.test.size(); };
-  if (agrees_up_to(',', start, as_before.settings) && count(as_before.data) == count(source.data))
-    return as_before;
-  source.data.notes.push_back(start.describe_other_split());
+  if (start.is_resumed() && !source.data.has_exact_pixels) carry_over_fingerprints(source, start);
+  const bool has_same_classes = source.data.class_names == options.class_names;
+  HeldOut held_out = source.data.is_held_out ? HeldOut::whole_share : HeldOut::none;
+  if (options.split != start.split() && source.data.is_held_out && has_same_classes) {
+    if (std::optional<ImageSource> as_before = split_as_before(source.data, options, start)) {
+      source = std::move(*as_before);
+      held_out = HeldOut::as_before;
+    }
+  }
+  if (const auto note = start.track_exposure(source.settings, held_out, has_same_classes))
+    source.data.notes.push_back(*note);
   return source;
 }
 

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 /// A run that was cut short has its latest weights in its checkpoint. PyTorch's file is found so that its
 /// message can be given.
 fs::path weights_in(const fs::path& folder) {
-  const fs::path usual = nn::weight_files(folder)[0];
+  fs::path usual = nn::weight_files(folder)[0];
   if (!fs::exists(folder / summary_file) && fs::exists(folder / train::checkpoint_file))
     return folder / train::checkpoint_file;
   for (const fs::path& file : {usual, folder / train::checkpoint_file, folder / "pytorch_model.bin"}) {
@@ -88,10 +88,19 @@ data::Split StartingPoint::split() const {
   return is_by_position ? data::Split::by_position : data::Split::by_content;
 }
 
-std::string StartingPoint::describe_other_split() const {
-  return concat(
-      "the test figures may be too high: ", weights_.value(),
-      " is from a run that split other data by position, and so may have been trained on these test samples");
+std::optional<std::string> StartingPoint::track_exposure(train::Settings& settings, HeldOut held_out,
+                                                         bool may_share_data) const {
+  constexpr const char* name = "clear_of_held_out";
+  if (is_resumed_) {
+    settings[name] = setting(name) == "yes" ? "yes" : "no";
+    return {};
+  }
+  const bool starts_clear = setting("model").empty() || setting(name) == "yes" || !may_share_data;
+  settings[name] = starts_clear && held_out == HeldOut::whole_share ? "yes" : "no";
+  const bool is_safe = starts_clear || held_out == HeldOut::none || held_out == HeldOut::as_before;
+  if (is_safe) return {};
+  return concat("the test figures are too high if the run of ", weights_.value(),
+                " was trained on some of this data, as it did not hold out the same samples");
 }
 
 }  // namespace mantissa::apps

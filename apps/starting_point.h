@@ -12,6 +12,13 @@ namespace mantissa::apps {
 inline constexpr const char* split_setting = "split";
 std::string name_of(data::Split split);
 
+enum class HeldOut : uint8_t {
+  none,       ///< The data has a test set.
+  as_before,  ///< Just what the earlier run did, by position or up to the limit.
+  some,       ///< By content, but fewer than their share.
+  whole_share,
+};
+
 /// The earlier work that a run builds on: the checkpoint that it resumes, or else what --init names.
 class StartingPoint {
  public:
@@ -31,8 +38,10 @@ class StartingPoint {
   std::string setting(const std::string& name) const;
   /// How the earlier run held out test samples, if it was one of ours.
   data::Split split() const;
-  /// For a run that holds out other samples than that did.
-  std::string describe_other_split() const;
+  /// Adds the setting that says whether a run's weights stay clear of all that is held out by content. Gives
+  /// a note if they may have been trained on this run's own held-out samples.
+  std::optional<std::string> track_exposure(train::Settings& settings, HeldOut held_out,
+                                            bool may_share_data) const;
 
  private:
   bool is_resumed_ = false;

@@ -23,13 +23,11 @@ std::string fingerprint(const data::ParallelText& text) {
   return concat(text.size(), " lines, ", checksum(text.sources));
 }
 
-/// That of --init if this is its text, as its weights were trained on most of what another split would hold
+/// Whether this is the text of --init, whose weights were trained on most of what another split would hold
 /// out.
-data::Split split_for(const StartingPoint& start, data::ParallelText text, std::vector<std::string>& notes) {
-  data::hold_out(text, data::Split::by_position);
-  if (fingerprint(text) == start.setting("source_text")) return data::Split::by_position;
-  notes.push_back(start.describe_other_split());
-  return data::Split::by_content;
+bool splits_as_before(const StartingPoint& start, data::ParallelText text) {
+  data::hold_out(text, start.split());
+  return fingerprint(text) == start.setting("source_text");
 }
 
 }  // namespace
@@ -48,7 +46,14 @@ TextSource load_text_source(const TrainFlags& flags, const StartingPoint& start)
                                       : " more held out for testing";
 
   TextSource text{.train = std::move(found.train), .notes = found.notes, .files = found.files};
-  if (!found.test && split != start.split()) split = split_for(start, text.train, text.notes);
+  HeldOut held_out =
+      text.train.size() < data::most_pairs_with_whole_share ? HeldOut::whole_share : HeldOut::some;
+  if (found.test) {
+    held_out = HeldOut::none;
+  } else if (start.weights() && splits_as_before(start, text.train)) {
+    split = start.split();
+    if (split == data::Split::by_position || held_out == HeldOut::some) held_out = HeldOut::as_before;
+  }
   text.test = found.test ? std::move(*found.test) : data::hold_out(text.train, split);
   if (const auto note = data::describe_seen_pairs(text.train, text.test)) text.notes.push_back(*note);
   text.description = concat(text.train.size(), " pairs from ", text.train.files.source, " to ",
@@ -59,6 +64,8 @@ TextSource load_text_source(const TrainFlags& flags, const StartingPoint& start)
       {"test_text", concat(text.test.size(), " lines, ",
                            checksum({checksum(text.test.sources), checksum(text.test.targets)}))},
       {split_setting, name_of(split)}};
+  if (const auto note = start.track_exposure(text.settings, held_out, /*may_share_data=*/true))
+    text.notes.push_back(*note);
   return text;
 }
 

@@ -31,21 +31,40 @@ std::unique_ptr<data::Tokenizer> earlier_tokenizer(const TrainFlags& flags, cons
   return tokenizer;
 }
 
+/// That of --model-config. A resumed run needs no file but its checkpoint, so one that has gone, or that only
+/// an earlier release took, is no fault.
+std::optional<models::BartConfig> configured(const TrainFlags& flags, const StartingPoint& start) try {
+  if (!flags.model_config) return {};
+  const NamedFile file{*flags.model_config, read_text_file(*flags.model_config, 1 << 20)};
+  const models::BartConfig config = models::parse_bart_config(file.path, file.contents);
+  models::GenerationConfig decoding =
+      models::read_generation_config([&](const std::string&) { return file; });
+  decoding.decoder_start_token_id = decoding.eos_token_id = decoding.forced_eos_token_id = std::nullopt;
+  if (!decoding.obstacle.empty() || to_json(decoding) != to_json(models::GenerationConfig()))
+    print_line(concat("note: did not use the settings for generation in ", printable(file.path),
+                      "; they belong in the run's ", models::generation_config_file));
+  return config;
+} catch (const InputError&) {
+  if (!start.is_resumed()) throw;
+  return {};
+}
+
 Translator make_translator(const TrainFlags& flags, const StartingPoint& start,
                            const data::ParallelText& text) {
   std::optional<models::BartConfig> earlier;
   if (const auto file = start.files()(config_file))
     earlier = models::parse_bart_config(file->path, file->contents);
-  // A resumed run needs no file but its checkpoint, so one that has since gone is no fault.
-  const bool is_configured = flags.model_config && (!start.is_resumed() || fs::exists(*flags.model_config));
-  models::BartConfig config =
-      is_configured ? models::load_bart_config(*flags.model_config) : earlier.value_or(models::BartConfig());
+  models::BartConfig config = configured(flags, start).value_or(earlier.value_or(models::BartConfig()));
   config.dropout = flags.dropout.value_or(config.dropout);
   config.check();
 
   Translator translator{.tokenizer = earlier_tokenizer(flags, start)};
   if (translator.tokenizer) {
-    config.generation = models::read_generation_config(start.files());
+    // The user may have edited the run's own.
+    const bool has_own =
+        start.is_resumed() && fs::exists(fs::path(flags.out.value_or("")) / models::generation_config_file);
+    config.generation =
+        models::read_generation_config(has_own ? files_in(flags.out.value_or("")) : start.files());
   } else {
     translator.tokenizer = data::train_tokenizer(text, flags.vocab_size.value_or(config.vocab_size));
   }
@@ -59,8 +78,14 @@ Translator make_translator(const TrainFlags& flags, const StartingPoint& start,
 }
 
 /// What a resumed run must repeat.
-train::Settings settings_for(const TrainFlags& flags, const TextSource& text, models::BartConfig config) {
-  config.init_std = 0;  // It has no part in a run that has begun.
+train::Settings settings_for(const TrainFlags& flags, const StartingPoint& start, const TextSource& text,
+                             models::BartConfig config) {
+  // Neither of these has a part in training a run that has begun, but the first release counted the forced
+  // token.
+  config.init_std = 0;
+  config.generation =
+      start.is_resumed() ? models::read_generation_config(start.files()) : models::GenerationConfig();
+  if (checksum({to_json(config)}) != start.setting("model_config")) config.generation = {};
   train::Settings settings{{"vocab_size", flags.vocab_size ? concat(*flags.vocab_size) : "default"},
                            {"dropout", concat(config.dropout)},
                            {"model_config", checksum({to_json(config)})}};
@@ -138,7 +163,7 @@ void with_text_job(const TrainFlags& flags, const JobUse& use) {
                 .data_path = flags.train_files.empty() ? corpus.train.files.source.parent_path() : "",
                 .data = concat(corpus.description, "; ", tokenizer.size(), " tokens"),
                 .samples = "pairs",
-                .settings = settings_for(flags, corpus, model.config()),
+                .settings = settings_for(flags, training.start(), corpus, model.config()),
                 .files = files,
                 .results = translate,
                 // A stray SentencePiece model would be taken for this run's.

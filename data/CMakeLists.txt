@@ -1,8 +1,8 @@
 mantissa_layer(data
   SOURCES
     checksum.cpp cifar.cpp class_folders.cpp class_layout.cpp corpus.cpp csv_file.cpp dataset.cpp decoding.cpp
-    file_tree.cpp held_out.cpp idx.cpp image_data.cpp image_loader.cpp label_table.cpp labelled_files.cpp loader.cpp
-    picture.cpp published_files.cpp table_images.cpp text_lines.cpp text_loader.cpp unicode.cpp
+    file_tree.cpp held_out.cpp idx.cpp image_data.cpp image_index.cpp image_loader.cpp label_table.cpp
+    labelled_files.cpp loader.cpp picture.cpp published_files.cpp table_images.cpp text_lines.cpp text_loader.cpp unicode.cpp
   ABOVE ops
   USES ZLIB::ZLIB third_party::csv third_party::utf8proc)
 

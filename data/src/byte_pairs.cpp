@@ -48,7 +48,7 @@ const Json& checked(const Json& file) {
     throw Error("it is not BART's byte-level BPE");
   for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix", "ignore_merges"}) {
     if (const Json value = model.value(key, Json());
-        !value.is_null() && value != "" && value != 0 && value != false)
+        !value.is_null() && value != Json("") && value != 0 && value != false)
       throw Error("this version cannot follow its ", key, ", ", value.dump());
   }
   if (!adds_barts_ends(file.value("post_processor", Json())))

@@ -12,7 +12,7 @@ class ClassFolders {
       : tree_(tree), folder_(folder), split_(split) {}
 
   ImageListing list() && {
-    ClassLayout layout(tree_, folder_);
+    ClassLayout layout(tree_, folder_, split_);
     add_training_classes(layout.training);
     for (const fs::path& candidate : layout.tests) {
       if (!listing_.test.paths.empty() || !add_test_classes(candidate)) layout.others.push_back(candidate);

@@ -95,6 +95,7 @@ DecodedFile decode_file(const fs::path& path, std::string_view contents, const P
   Picture picture(path, contents, side);
   DecodedFile file{.was_resized = picture.was_shrunk() || picture.size() != planes.size,
                    .lost_levels = picture.depth() > 8};
+  file.is_exact = picture.is_plain_png() && !file.was_resized && !file.lost_levels;
   lay_on_background(picture);
   if (hashing == Hashing::on) {
     const bool may_differ = side > hashed_side && picture.is_jpeg();
@@ -160,7 +161,6 @@ std::optional<Size2d> median_size(const FileTree& tree, std::span<const std::str
 Tensor resize_images(const Tensor& images, Size2d size, const fs::path& source) {
   const int64_t channels = images.size(1);
   const Size2d own(images.size(2), images.size(3));
-  if (own == size) return images;
   Tensor resized = allocate_images({images.size(0), channels, size.height, size.width}, source);
   const Planes planes(resized);
   const std::string header = concat(channels == 1 ? "P5 " : "P6 ", own.width, " ", own.height, " 255\n");

@@ -19,6 +19,7 @@ struct DecodedFile {
   uint32_t hash = 0;
   bool was_resized = false;
   bool lost_levels = false;  ///< It has more than 8 bits a channel.
+  bool is_exact = false;     ///< Its pixels owe nothing to the decoder or the resizer.
 };
 
 enum class Hashing : bool { off, on };

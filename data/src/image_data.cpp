@@ -119,7 +119,9 @@ ImageData read_data_set(const FileTree& tree, const Layout& layout, const fs::pa
   data.format = layout.format;
   data.folder = folder;
   for (ImageSet* set : {&data.train, &data.test}) {
-    if (options.size) set->images = resize_images(set->images, *options.size, folder);
+    if (!options.size || *options.size == Size2d(set->images.size(2), set->images.size(3))) continue;
+    set->images = resize_images(set->images, *options.size, folder);
+    data.has_exact_pixels = false;
   }
   adopt_classes(data, options.class_names);
   if (const int64_t seen = count_test_images_in_training(data); seen > 0)

@@ -1,7 +1,5 @@
 #include "label_table.h"
 
-#include <set>
-
 #include "unicode.h"
 
 namespace mantissa::data {
@@ -9,6 +7,26 @@ namespace {
 
 constexpr std::array<std::string_view, 8> label_words{"label",    "labels", "class",   "classes",
                                                       "category", "target", "species", "breed"};
+constexpr std::array<std::string_view, 7> file_words{"image", "img",      "file", "filename",
+                                                     "path",  "filepath", "photo"};
+constexpr std::array<std::string_view, 5> split_headings{"split", "set", "subset", "usage", "partition"};
+
+/// As class and ClassId are, but not target_width.
+bool is_label_heading(std::string heading) {
+  std::erase_if(heading, [](unsigned char letter) { return std::isalpha(letter) == 0; });
+  return std::ranges::any_of(label_words, [name = lower_case(heading)](std::string_view word) {
+    return name.ends_with(word) || name == concat(word, "id") || name == concat(word, "name");
+  });
+}
+
+/// Empty for what pandas and R write in place of a missing value. pandas also writes whole numbers beside one
+/// as 1.0.
+std::string as_label(const std::string& cell) {
+  if (std::ranges::count(std::array{"NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null"}, cell) > 0) return "";
+  const size_t point = cell.find_first_not_of("0123456789");
+  return point != std::string::npos && point > 0 && cell.substr(point) == ".0" ? cell.substr(0, point)
+                                                                               : normalized(cell);
+}
 
 /// As pandas writes and reads the numbers of its rows.
 bool is_row_number(const std::string& heading) {
@@ -47,57 +65,92 @@ size_t images_named(const std::vector<CsvRow>& rows, size_t column, const ImageI
 
 }  // namespace
 
-ImageIndex::ImageIndex(const FileTree& tree, const fs::path& folder) {
-  for (const fs::path& file : tree.files_below(folder)) {
-    if (!is_image(file)) continue;
-    const std::string inside = normalized(concat("/", file.lexically_relative(folder)));
-    for (size_t slash = 0; slash != std::string::npos; slash = inside.find('/', slash + 1)) {
-      for (const size_t end : {inside.size(), inside.rfind('.')})
-        images_by_name_[inside.substr(slash + 1, end - slash - 1)].push_back(paths_.size());
-    }
-    paths_.push_back(file);
-  }
-}
-
-std::span<const size_t> ImageIndex::find(std::string name) const {
-  std::ranges::replace(name, '\\', '/');
-  // A table often has the paths of the machine that it was made on.
-  for (name = normalized(name); !images_by_name_.contains(name); name.erase(0, name.find('/') + 1)) {
-    if (name.find('/') == std::string::npos) return {};
-  }
-  return images_by_name_.at(name);
-}
-
 LabelTable::LabelTable(const FileTree& tree, fs::path file, const ImageIndex& images)
-    : path(std::move(file)) {
-  const std::vector<std::string> lines = lines_of(tree.open(path), /*allows_lone_returns=*/true);
+    : path_(std::move(file)), images_(images) {
+  const std::vector<std::string> lines = lines_of(tree.open(path_), /*allows_lone_returns=*/true);
   // Spreadsheets choose among these by their language.
   for (const char delimiter : {',', ';', '\t'}) {
-    rows = parse_csv(lines, delimiter);
-    header = take_header(rows, images);
-    size_t most = 0;
-    for (size_t column = 0; column < header.size(); ++column) {
-      const size_t named = is_row_number(header[column]) ? 0 : images_named(rows, column, images);
-      if (named > most) image_column = column;
-      most = std::max(most, named);
+    rows_ = parse_csv(lines, delimiter);
+    header_ = take_header(rows_, images);
+    const std::optional<size_t> found = header_.size() > 1 ? find_image_column() : std::nullopt;
+    if (!found) continue;
+    image_column_ = *found;
+    for (size_t column = 0; column < header_.size(); ++column) {
+      const bool has_purposes = std::ranges::any_of(
+          rows_, [&](const CsvRow& row) { return lower_case(row.cell(column)).starts_with("train"); });
+      if (has_purposes && std::ranges::count(split_headings, lower_case(header_[column])) > 0)
+        split_column_ = column;
     }
-    if (most > 0 && header.size() > 1) return;
+    return;
   }
-  throw InputError(path,
+  throw InputError(path_,
                    " has no column that names the images beside it, with another for their labels; separate "
                    "the columns with commas, semicolons or tabs");
 }
 
+/// A row's own number may name an image too.
+std::optional<size_t> LabelTable::find_image_column() const {
+  std::vector<size_t> scores(header_.size());
+  for (size_t column = 0; column < header_.size(); ++column) {
+    if (!is_row_number(header_[column]))
+      scores[column] = images_named(rows_, column, images_) * (has_word(header_[column], file_words) ? 2 : 1);
+  }
+  const auto best = static_cast<size_t>(std::ranges::max_element(scores) - scores.begin());
+  if (scores[best] == 0) return {};
+  for (size_t other = 0; other < scores.size(); ++other) {
+    const auto names_another = [&](const CsvRow& row) {
+      const std::span<const size_t> own = images_.find(row.cell(best)), its = images_.find(row.cell(other));
+      return !own.empty() && !its.empty() && std::ranges::count(own, its[0]) == 0 &&
+             std::ranges::count(its, own[0]) == 0;
+    };
+    if (10 * scores[other] > 9 * scores[best] && std::ranges::any_of(rows_, names_another))
+      throw InputError(path_, " may name the images in ", in_quotes(header_[best]), " or in ",
+                       in_quotes(header_[other]), "; call the right one image");
+  }
+  return best;
+}
+
 std::optional<size_t> LabelTable::label_column(const std::string& name) const {
   std::vector<size_t> found;
-  for (size_t column = 0; column < header.size(); ++column) {
-    const bool fits =
-        name.empty() ? !is_row_number(header[column]) : case_folded(header[column]) == case_folded(name);
-    if (fits && column != image_column) found.push_back(column);
+  for (size_t column = 0; column < header_.size(); ++column) {
+    const bool fits = name.empty() ? !is_row_number(header_[column]) && column != split_column_
+                                   : case_folded(header_[column]) == case_folded(name);
+    if (fits && column != image_column_) found.push_back(column);
   }
   if (found.size() > 1 && name.empty())
-    std::erase_if(found, [&](size_t column) { return !has_word(header[column], label_words); });
+    std::erase_if(found, [&](size_t column) { return !is_label_heading(header_[column]); });
   return found.size() == 1 ? std::optional(found[0]) : std::nullopt;
+}
+
+bool LabelTable::is_empty(size_t column) const {
+  return std::ranges::all_of(rows_, [&](const CsvRow& row) { return as_label(row.cell(column)).empty(); });
+}
+
+std::map<size_t, LabelTable::Label> LabelTable::labels(size_t column,
+                                                       std::vector<std::string>& faults) const {
+  const Purpose own_purpose = purpose_of(path_.stem().native());
+  std::map<size_t, Label> labels;
+  for (const CsvRow& row : rows_) {
+    const std::string name = row.cell(image_column_), label = as_label(row.cell(column));
+    const std::string place = concat("line ", row.line, " of ", path_, " ");
+    if ((name + label).find_first_of("\r\n") != std::string::npos)
+      throw InputError(place, "ends a cell of several lines, as if a quote were not closed, in the row of ",
+                       in_quotes(name));
+    const Purpose stated = split_column_ ? purpose_of(row.cell(*split_column_)) : Purpose::unknown;
+    const std::vector<size_t> found = images_.find(name, stated != Purpose::unknown ? stated : own_purpose);
+    if (found.empty()) {
+      faults.push_back(concat(place, "names ", in_quotes(name), ", but there is no such image"));
+    } else if (found.size() > 1) {
+      faults.push_back(concat(place, "may mean ", images_.path(found[0]), " or ", images_.path(found[1])));
+    } else if (label.empty() || row.cells.size() > header_.size()) {
+      faults.push_back(place + (label.empty() ? "has no label" : "has more cells than the first row"));
+    } else if (const Label entry{label, stated != Purpose::unknown ? stated : images_.purpose(found[0])};
+               labels.try_emplace(found[0], entry).first->second.name != label) {
+      throw InputError(path_, " gives ", in_quotes(name), " a second label in line ", row.line,
+                       ", but an image can have only one class");
+    }
+  }
+  return labels;
 }
 
 }  // namespace mantissa::data

@@ -50,6 +50,18 @@ std::vector<bool> held_out_by_position(std::span<const HashedSample> samples) {
   return is_held;
 }
 
+/// Gives the note for a run that goes on without them.
+std::string describe_or_refuse(const std::vector<std::string>& faults, bool may_skip, bool is_nothing_left) {
+  const std::string named = join_some(faults, most_named_faults, "; ");
+  if (is_nothing_left)
+    throw InputError("none of the training images, or none of the test images, can be read: ", named);
+  if (may_skip) return concat("left out ", faults.size(), " bad images: ", named);
+  throw InputError(named,
+                   faults.size() > 1 ? concat("; mend these ", faults.size(), ", or leave them")
+                                     : "; mend it, or leave it",
+                   " out with ", OptionName::skip_bad_images);
+}
+
 struct Decoder {
   /// Without the files that cannot be read.
   ImageSet decode(const LabelledFiles& files, std::vector<HashedSample>& samples) {
@@ -61,6 +73,7 @@ struct Decoder {
                          : faults.push_back(file.fault);
       is_bad.push_back(!file.fault.empty());
       resized += file.was_resized ? 1 : 0;
+      is_exact &= file.is_exact;
       lost_levels += file.lost_levels ? 1 : 0;
     }
     take_out(set, is_bad);
@@ -74,6 +87,7 @@ struct Decoder {
   Hashing hashing;
   std::vector<std::string>& faults;
   int64_t resized = 0, lost_levels = 0;
+  bool is_exact = channels == 3;
 };
 
 }  // namespace
@@ -94,22 +108,18 @@ ImageData read_listed_images(const FileTree& tree, ImageListing listing, const f
                  .classes = std::ssize(listing.class_names),
                  .class_names = std::move(listing.class_names),
                  .notes = std::move(listing.notes)};
-  if (const size_t count = listing.faults.size(); count > 0) {
-    const std::string named = join_some(listing.faults, most_named_faults, "; ");
-    if (samples.empty() || (!holds_out && test_samples.empty()))
-      throw InputError("none of the ", samples.empty() ? "training" : "test", " images can be read: ", named);
-    if (!options.skip_bad_images)
-      throw InputError(named, "; mend ", count > 1 ? concat("these ", count) : "it", ", or leave ",
-                       count > 1 ? "them" : "it", " out with ", OptionName::skip_bad_images);
-    data.notes.push_back(concat("left out ", count, " bad images: ", named));
-  }
+  data.has_exact_pixels = decoder.is_exact;
+  if (!listing.faults.empty())
+    data.notes.push_back(describe_or_refuse(listing.faults, options.skip_bad_images,
+                                            samples.empty() || (!holds_out && test_samples.empty())));
   if (holds_out) {
     data.test =
         take_out(data.train, options.split == Split::by_position
                                  ? held_out_by_position(samples)
                                  : held_out_by_content(samples, 1.0 / held_out_period, samples.size()));
     if (data.test.size() == 0)
-      throw InputError(source, " has one distinct image of each class, too few to both train and test on");
+      throw InputError(source, " has one distinct image of each class, too few to both train and test on",
+                       decoder.lost_levels > 0 ? "; " + describe_lost_levels(decoder.lost_levels) : "");
     data.is_held_out = true;
     data.notes.push_back(concat("held out ", data.test.size(),
                                 " images for testing, as there are no test images with classes"));

@@ -19,7 +19,7 @@ using namespace std::string_view_literals;
 
 /// GraphicsMagick also reads formats that run programs or open other files, so it is told which one this is.
 std::string format_of(const std::filesystem::path& path, std::string_view contents) {
-  constexpr std::array<std::pair<std::string_view, const char*>, 10> signatures{{{"\xFF\xD8\xFF", "JPEG"},
+  constexpr std::array<std::pair<std::string_view, const char*>, 12> signatures{{{"\xFF\xD8\xFF", "JPEG"},
                                                                                  {"\x89PNG", "PNG"},
                                                                                  {"BM", "BMP"},
                                                                                  {"RIFF", "WEBP"},
@@ -27,6 +27,8 @@ std::string format_of(const std::filesystem::path& path, std::string_view conten
                                                                                  {"II*\0"sv, "TIFF"},
                                                                                  {"MM\0*"sv, "TIFF"},
                                                                                  {"II+\0"sv, "BIGTIFF"},
+                                                                                 {"P2", "PNM"},
+                                                                                 {"P3", "PNM"},
                                                                                  {"P5", "PNM"},
                                                                                  {"P6", "PNM"}}};
   for (const auto& [signature, format] : signatures) {
@@ -95,8 +97,10 @@ Picture::Picture(const std::filesystem::path& path, std::string_view contents, i
   }
   MANTISSA_MAGICK(MagickSetFilename)(wand_.get(), concat(format_, ":[0]").c_str());
   check(MANTISSA_MAGICK(MagickReadImageBlob)(wand_.get(), contents.data(), contents.size()));
-  if (const int turn = orientation(); turn > 1)
-    check(MANTISSA_MAGICK(MagickAutoOrientImage)(wand_.get(), turn));
+  const int turn = orientation();
+  if (format_ == "TIFF") refuse_unusual_tiff();
+  was_turned_ = turn > 1;
+  if (was_turned_) check(MANTISSA_MAGICK(MagickAutoOrientImage)(wand_.get(), turn));
   if (MANTISSA_MAGICK(MagickGetImageColorspace)(wand_.get()) != rgb_colours)
     check(MANTISSA_MAGICK(MagickSetImageColorspace)(wand_.get(), rgb_colours));
 }
@@ -110,15 +114,28 @@ Size2d Picture::size_in_file(const std::filesystem::path& path, std::string_view
   return header.orientation() >= 5 ? Size2d(stored.width, stored.height) : stored;
 }
 
-int Picture::orientation() const {
-  if (format_ != "PNG" && format_ != "WEBP") return MANTISSA_MAGICK(MagickGetImageOrientation)(wand_.get());
-  const std::string_view exif = exif_chunk(contents_, format_ == "PNG");
-  if (exif.empty()) return 1;
+int Picture::tag_in(std::string_view exif, const char* name) const {
+  if (exif.empty()) return 0;
   const std::string profile = concat(exif.starts_with("Exif") ? "" : "Exif\0\0"sv, exif);
   MANTISSA_MAGICK(MagickSetImageProfile)(wand_.get(), "EXIF", profile.data(), profile.size());
   const std::string value =
-      take_text(MANTISSA_MAGICK(MagickGetImageAttribute)(wand_.get(), "EXIF:Orientation"));
-  return value.size() == 1 && value >= "1" && value <= "8" ? value[0] - '0' : 1;
+      take_text(MANTISSA_MAGICK(MagickGetImageAttribute)(wand_.get(), concat("EXIF:", name).c_str()));
+  return static_cast<int>(std::strtol(value.c_str(), nullptr, 10));
+}
+
+int Picture::orientation() const {
+  if (format_ != "PNG" && format_ != "WEBP") return MANTISSA_MAGICK(MagickGetImageOrientation)(wand_.get());
+  const int turn = tag_in(exif_chunk(contents_, format_ == "PNG"), "Orientation");
+  return turn <= 8 ? turn : 0;
+}
+
+/// GraphicsMagick would clip the one and take the other for RGB, without a word. EXIF is TIFF's own format.
+void Picture::refuse_unusual_tiff() const {
+  constexpr int first_lab_kind = 8;
+  if (const int bits = tag_in(contents_, "BitsPerSample"); bits > 16)
+    throw InputError(path_, " has ", bits, " bits a channel, whose range is not known; save it with 8 or 16");
+  if (tag_in(contents_, "PhotometricInterpretation") >= first_lab_kind)
+    throw InputError(path_, " is neither RGB, CMYK nor grey; save it as one of those");
 }
 
 void Picture::check(unsigned succeeded) const {
@@ -133,6 +150,8 @@ void Picture::check(unsigned succeeded) const {
   if (says("limit") || says("invalid ihdr"))
     throw InputError(path_, " is too large, or its header is damaged: a side may have at most ",
                      max_image_side, " pixels");
+  if (format_ == "WEBP" && contents_.substr(0, 100).find("ANIM") != std::string::npos)
+    throw InputError(path_, " is an animated WebP; save one frame of it");
   cause = cause.substr(0, cause.find(" ("));
   throw InputError(path_, " is cut short or damaged (", cause, ")");
 }
@@ -143,8 +162,10 @@ Size2d Picture::size() const {
 }
 
 int64_t Picture::depth() const {
-  // The others hold no more than 8, and the answer takes a pass over the pixels.
-  if (format_ != "PNG" && format_ != "PNM" && !format_.ends_with("TIFF")) return 8;
+  // The answer takes a pass over the pixels, so it is asked only of a file that can hold more.
+  const bool may_be_deep = format_ == "TIFF" ? tag_in(contents_, "BitsPerSample") > 8
+                                             : format_ == "PNG" || format_ == "PNM" || format_ == "BIGTIFF";
+  if (!may_be_deep) return 8;
   return static_cast<int64_t>(MANTISSA_MAGICK(MagickGetImageDepth)(wand_.get()));
 }
 

@@ -27,6 +27,8 @@ class Picture {
 
   Size2d size() const;
   bool is_jpeg() const { return format_ == "JPEG"; }
+  /// Whether every decoder gives these very pixels.
+  bool is_plain_png() const { return format_ == "PNG" && !was_turned_ && !has_alpha(); }
   bool was_shrunk() const { return was_shrunk_; }
   /// The bits that a channel needs.
   int64_t depth() const;
@@ -41,6 +43,9 @@ class Picture {
  private:
   Picture(const std::filesystem::path& path, std::string_view contents);
 
+  /// The first number under that name, or 0.
+  int tag_in(std::string_view exif, const char* name) const;
+  void refuse_unusual_tiff() const;
   /// As EXIF numbers it.
   int orientation() const;
   void check(unsigned succeeded) const;
@@ -49,7 +54,7 @@ class Picture {
   std::string_view contents_;
   std::string format_;
   std::unique_ptr<magick::Wand, unsigned (*)(magick::Wand*)> wand_;
-  bool was_shrunk_ = false;
+  bool was_shrunk_ = false, was_turned_ = false;
 };
 
 }  // namespace mantissa::data

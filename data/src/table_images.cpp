@@ -20,11 +20,13 @@ std::vector<fs::path> tables_in(const FileTree& tree, const fs::path& folder, bo
   std::vector<fs::path> tables;
   for (const auto& [path, is_folder] : tree.list(folder)) {
     const std::string name = path.stem();
-    const bool is_for_testing = has_word(name, test_words) && !has_word(name, train_words);
+    const bool is_for_testing = purpose_of(name) < Purpose::training;
     if (!is_folder && lower_case(path.extension()) == ".csv" && !has_word(name, answer_form_words) &&
         is_for_testing == for_testing)
       tables.push_back(path);
   }
+  std::ranges::stable_sort(tables, {},
+                           [](const fs::path& table) { return purpose_of(table.stem().native()); });
   return tables;
 }
 
@@ -45,14 +47,15 @@ bool contradicts_folders(const FileTree& tree, const fs::path& folder) try {
   const ImageIndex images(tree, folder);
   const LabelTable table(tree, training_table_in(tree, folder), images);
   const std::optional<size_t> column = table.label_column("");
-  if (!column || 2 * table.rows.size() < images.size()) return false;
-  std::map<fs::path, std::string> labels;
-  return std::ranges::any_of(table.rows, [&](const CsvRow& row) {
-    const std::span<const size_t> found = images.find(row.cell(table.image_column));
-    return found.size() == 1 &&
-           labels.try_emplace(fs::path(images.path(found[0])).parent_path(), row.cell(*column))
-                   .first->second != row.cell(*column);
-  });
+  std::vector<std::string> faults;
+  if (!column) return false;
+  const auto labels = table.labels(*column, faults);
+  std::map<fs::path, std::string> labels_of_folders;
+  return 2 * labels.size() >= images.size() && std::ranges::any_of(labels, [&](const auto& entry) {
+           const auto& [image, label] = entry;
+           return labels_of_folders.try_emplace(fs::path(images.path(image)).parent_path(), label.name)
+                      .first->second != label.name;
+         });
 } catch (const InputError&) {
   return false;
 }
@@ -89,85 +92,68 @@ class TableImages {
     const std::optional<size_t> column = table.label_column(column_name);
     if (!column)
       throw InputError("cannot tell which column of ", file_, " has the labels; name one with ",
-                       OptionName::label_column, ", out of: ", join_some(table.header, 20));
-    add_training_rows(table, *column);
+                       OptionName::label_column, ", out of: ", join_some(table.header(), 20));
+    const std::string& heading = table.header()[*column];
+    if (table.header().size() > 2)
+      listing_.notes.push_back(concat("took the labels from the column ", in_quotes(heading)));
+    Labels training = table.labels(*column, listing_.faults), test = take_test_rows(training);
+    add_training_images(training, heading);
     for (const fs::path& file : tables_in(tree_, folder_, /*for_testing=*/true)) {
-      if (file != file_ && (!listing_.test.paths.empty() || !add_test_rows(file, table.header[*column])))
+      if (file == file_) continue;
+      if (!test.empty() || (test = labels_for_testing(file, heading)).empty())
         listing_.notes.push_back(concat("did not use ", file));
     }
-    if (const size_t unused = images_.size() - std::min(images_.size(), listing_.train.paths.size() +
-                                                                            listing_.test.paths.size());
-        unused > 0)
-      listing_.notes.push_back(concat("did not use ", unused, " images that have no label"));
+    const ClassIndex classes(listing_.class_names);
+    for (const auto& [image, label] : test) {
+      const std::optional<int64_t> known = classes.find(label.name);
+      if (!known)
+        throw InputError(images_.path(image), " has the class ", in_quotes(label.name),
+                         ", which has no training images");
+      listing_.test.add(images_.path(image), *known);
+    }
+    if (const size_t used = training.size() + test.size(); used < images_.size())
+      listing_.notes.push_back(concat("did not use ", images_.size() - used, " of the images in ", folder_));
     return std::move(listing_);
   }
 
  private:
-  /// The name of each image's class. Of several images of one name, it takes that in a folder with one of
-  /// `words`.
-  std::map<size_t, std::string> labels_in(const LabelTable& table, size_t column, Words words) {
-    std::map<size_t, std::string> labels;
-    for (const CsvRow& row : table.rows) {
-      const std::string name = row.cell(table.image_column), label = normalized(row.cell(column));
-      const auto fault = [&](const auto&... cause) {
-        listing_.faults.push_back(concat("line ", row.line, " of ", table.path, " ", cause...));
-      };
-      const std::span<const size_t> named = images_.find(name);
-      std::vector<size_t> found(named.begin(), named.end());
-      if (found.size() > 1)
-        std::erase_if(found, [&](size_t image) {
-          return !has_word(fs::path(images_.path(image)).lexically_relative(folder_).native(), words);
-        });
-      if (named.empty()) {
-        fault("names ", in_quotes(name), ", but there is no such image");
-      } else if (found.size() != 1) {
-        fault("may mean ", images_.path(named[0]), " or ", images_.path(named[1]));
-      } else if (label.empty() || row.cells.size() > table.header.size()) {
-        fault(label.empty() ? "has no label" : "has more cells than the first row");
-      } else if (labels.try_emplace(found[0], label).first->second != label) {
-        throw InputError(table.path, " gives ", in_quotes(name), " a second label in line ", row.line,
-                         ", but an image can have only one class");
-      }
-    }
-    return labels;
+  using Labels = std::map<size_t, LabelTable::Label>;
+
+  /// Of a table that has the training images too, those for testing or else those for validation. The others
+  /// go.
+  static Labels take_test_rows(Labels& all) {
+    std::map<Purpose, Labels> by_purpose;
+    for (const auto& entry : all) by_purpose[std::min(entry.second.purpose, Purpose::training)].insert(entry);
+    if (by_purpose.size() < 2 || !by_purpose.contains(Purpose::training)) return {};
+    all = by_purpose[Purpose::training];
+    return by_purpose.begin()->second;
   }
 
-  void add_training_rows(const LabelTable& table, size_t column) {
-    const std::map<size_t, std::string> labels = labels_in(table, column, train_words);
+  void add_training_images(const Labels& labels, const std::string& heading) {
     std::set<std::string, ClassOrder> names;
-    for (const auto& [image, name] : labels) names.insert(name);
+    for (const auto& [image, label] : labels) names.insert(label.name);
     listing_.class_names.assign(names.begin(), names.end());
     if (names.size() < 2 || names.size() == labels.size())
-      throw InputError("the column ", in_quotes(table.header[column]), " of ", file_, " has ", names.size(),
+      throw InputError("the column ", in_quotes(heading), " of ", file_, " has ", names.size(),
                        " classes for ", labels.size(),
                        " images; it needs at least two, and several images of one",
                        listing_.faults.empty() ? "" : "; " + listing_.faults[0]);
     refuse_two_spellings(file_, listing_.class_names);
     const ClassIndex classes(listing_.class_names);
-    for (const auto& [image, name] : labels)
-      listing_.train.add(images_.path(image), classes.find(name).value_or(0));
+    for (const auto& [image, label] : labels)
+      listing_.train.add(images_.path(image), classes.find(label.name).value_or(0));
   }
 
-  /// False for a table without labels, such as the list of images that a competition asks about.
-  bool add_test_rows(const fs::path& file, const std::string& column_name) {
+  /// None for a table without labels, such as the list of images that a competition asks about.
+  Labels labels_for_testing(const fs::path& file, const std::string& heading) {
     std::optional<LabelTable> table;
     try {
       table.emplace(tree_, file, images_);
     } catch (const InputError&) {
-      return false;
+      return {};
     }
-    const std::optional<size_t> column = table->label_column(column_name);
-    if (!column ||
-        std::ranges::all_of(table->rows, [&](const CsvRow& row) { return row.cell(*column).empty(); }))
-      return false;
-    const ClassIndex classes(listing_.class_names);
-    for (const auto& [image, name] : labels_in(*table, *column, test_words)) {
-      const std::optional<int64_t> label = classes.find(name);
-      if (!label)
-        throw InputError(file, " has the class ", in_quotes(name), ", which has no training images");
-      listing_.test.add(images_.path(image), *label);
-    }
-    return true;
+    const std::optional<size_t> column = table->label_column(heading);
+    return column && !table->is_empty(*column) ? table->labels(*column, listing_.faults) : Labels();
   }
 
   const FileTree& tree_;
@@ -188,6 +174,8 @@ bool holds_label_table(const FileTree& tree, const fs::path& folder) {
 }
 
 ImageData read_label_table(const FileTree& tree, const fs::path& path, const ImageDataOptions& options) {
+  // The first release read no tables.
+  if (options.split == Split::by_position) return read_class_folders(tree, path, options);
   const fs::path table = tree.is_folder(path) ? training_table_in(tree, path) : path;
   return read_listed_images(tree, TableImages(tree, table).list(options.label_column), table, options);
 }

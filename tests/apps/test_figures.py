@@ -118,11 +118,20 @@ class Figures(ProgramTest):
         # The first layer's output alone would take 840 MB for all the test images.
         self.assertLess(usage.ru_maxrss, 800_000)
 
+    def test_weights_that_may_have_seen_the_test_images_are_named(self):
+        self.evaluated()
+        self.assertNotIn("too high", self.output)
+        shutil.copytree(self.folder / "pets", self.folder / "set/train")
+        write_files(self.folder / "set/test", picture_files(classes=("cat", "dog"), seed=1))
+        self.train("--data", "set", "--out", "on-all")
+        for earlier, later in (("on-all", "second"), ("second", "third")):
+            self.assertIn("too high", self.train("--data", "pets", "--init", earlier, "--out", later))
+
     def make_first_release_run(self):
         """Its checkpoint has no split, and fingerprints of other pixels."""
 
         def age(metadata, tensors):
-            del metadata["settings.split"]
+            del metadata["settings.split"], metadata["settings.clear_of_held_out"]
             shapes = {"training": "[108, 3, 16, 16]", "test": "[12, 3, 16, 16]"}
             return metadata | {
                 f"settings.{name}_data": f"{shape}, checksum 0" for name, shape in shapes.items()
@@ -133,16 +142,19 @@ class Figures(ProgramTest):
 
     def test_a_stored_run_keeps_the_split_that_it_began_with(self):
         self.make_first_release_run()
+        self.assert_refused(["--out", "run", "--resume"], "training_data was")
+        # The resizer has changed, so with one such image the pixels cannot be checked.
+        self.write("pets/dog/39.png", raw_png([b"\0"], GREY))
         self.evaluated()
         self.assertIn("108 training and 12 test images", self.output)
         self.write("pets/cat/later.tif", "not read by the first release")
         for epochs in (3, 4):
             output = self.train("--out", "run", "--resume", "--epochs", epochs)
             self.assertIn("108 training and 12 test images", output)
-            self.assertEqual("the pixels now differ" in output, epochs == 3)
+            self.assertEqual("decoded its images otherwise" in output, epochs == 3)
         (self.folder / "pets/cat/later.tif").unlink()
         self.write("pets/cat/00.png", self.read("pets/dog/00.png"))
         self.assert_refused(["--out", "run", "--resume", "--epochs", 5], "decoded_anew was")
         self.write("pets/cat/new.png", self.read("pets/dog/01.png"))
         self.evaluated()
-        self.assertIn("the test figures may be too high", self.output)
+        self.assertIn("the test figures are too high if", self.output)

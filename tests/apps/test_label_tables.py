@@ -39,7 +39,7 @@ class Tables(ProgramTest):
         ):
             self.write("set/train.csv", text)
             self.assertEqual(self.weights("set"), expected, text)
-        self.assertIn("did not use 1 images that have no label", self.output)
+        self.assertIn("did not use 1 of the images", self.output)
         archive = shutil.make_archive(self.folder / "packed", "zip", self.folder, "set")
         for data in (archive, "set/train.csv", archive + "/set/train.csv"):
             self.assertEqual(self.weights(data), expected, data)
@@ -56,16 +56,39 @@ class Tables(ProgramTest):
         self.weights("set")
         self.assertIn("30 training and 6 test images of 3 classes (1, 2, 10)", self.output)
 
+    def test_images_of_one_name_are_never_taken_for_each_other(self):
+        for part in ("train", "test"):
+            write_files(self.folder / "set" / part, FLAT)
+        self.write("set/train.csv", table("id,label\n", "{},{}\n", ROWS[:30]))
+        self.write("set/val.csv", table("id,label\n", "{},{}\n", ROWS[30:]))
+        self.assert_refused(["--data", "set"], "may mean set/test/30.png or set/train/30.png")
+        (self.folder / "set/val.csv").unlink()
+        (self.folder / "set/train/00.png").unlink()
+        for row in ("{},{}\n", "train/{}.png,{}\n"):
+            self.write("set/train.csv", table("id,label\n", row))
+            self.assert_refused(["--data", "set"], "but there is no such image")
+
+    def test_a_tables_own_split_and_numbers_are_followed(self):
+        write_files(self.folder / "set", {name.removeprefix("0"): data for name, data in FLAT.items()})
+        rows = [(35 - n, ("1.0", "1", "2")[n % 3], ("Training", "test")[n < 4]) for n in range(36)]
+        self.write("set/labels.csv", table("id,image_id,label,split\n", "{number},{},{},{}\n", rows))
+        self.weights("set")
+        self.assertIn("32 training and 4 test images of 2 classes (1, 2)", self.output)
+        self.write("set/labels.csv", table("id,key,label,split\n", "{number},{},{},{}\n", rows))
+        self.assert_refused(["--data", "set"], "may name the images in 'id' or in 'key'")
+
     def test_what_is_wrong_or_ambiguous_is_named(self):
         write_files(self.folder / "set", FLAT)
         plain = table("id,label\n", "{},{}\n")
         for text, message in {
             table("id,a,b\n", "{},{},x\n"): "name one with --label-column, out of: id, a, b",
+            plain.replace("30,", '30,"'): "as if a quote were not closed",
             plain + "00,dog\n": "gives '00' a second label in line 38",
             plain.replace("01,cat", "01,Cat"): "has both 'Cat' and 'cat'",
             plain.replace("01,cat", "01,cat,tabby"): "line 3 of set/labels.csv has more cells",
             table("id,label\n", "x{},{}\n"): "has no column that names the images",
-            plain.replace("02,cat", "02,") + "99,cat\n": "line 4 of set/labels.csv has no label; line 38 of",
+            plain.replace("02,cat", "02,NaN")
+            + "99,cat\n": "line 4 of set/labels.csv has no label; line 38 of",
         }.items():
             self.write("set/labels.csv", text)
             self.assert_refused(["--data", "set"], message)

@@ -123,7 +123,9 @@ class TrainBart(ProgramTest):
         self.assertEqual(cut.stdout, "cat\n")
         self.assertIn("1 of the translations met the length limit", cut.stderr)
         self.assertIn("met the length limit", self.train("--init", "run", "--epochs", 0, "--out", "again"))
-        self.assertEqual(set(self.read("again/translations.txt").split()), {b"cat"})
+        self.train("--out", "run", "--resume")
+        for run in ("again", "run"):
+            self.assertEqual(set(self.read(f"{run}/translations.txt").split()), {b"cat"})
 
     def test_resuming_needs_the_same_text_and_model(self):
         flags = [*FLAGS, "--schedule", "constant", "--out", "run"]

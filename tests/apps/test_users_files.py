@@ -51,6 +51,17 @@ class Overwriting(ProgramTest):
         self.assertEqual(set(self.contents_of("run")), {*self.earlier, "notes.txt"})
         self.assertEqual(self.summary("run")["settings"]["seed"], "2")
 
+    def test_the_run_that_was_set_aside_can_be_started_from(self):
+        shutil.copytree(self.folder / "run", self.folder / "aside")
+        (self.folder / "aside").rename(self.folder / "run/mantissa-replaced-run")
+        (self.folder / "run/summary.json").unlink()
+        self.train("--init", "run/mantissa-replaced-run", "--out", "run", "--overwrite")
+        self.assertEqual(
+            self.read("run/mantissa-replaced-run/model.safetensors"), self.earlier["model.safetensors"]
+        )
+        self.train("--out", "run", "--overwrite")
+        self.assertEqual(set(self.contents_of("run")), set(self.earlier))
+
     def test_no_file_of_the_users_is_replaced_whatever_its_name(self):
         for name in [
             *(name for name in self.earlier if name[0] != "."),
@@ -83,7 +94,13 @@ class Overwriting(ProgramTest):
 
     def test_a_run_without_its_list_of_files_is_still_known(self):
         (self.folder / "run/.mantissa-files").unlink()
+        self.train("--out", "other", "--seed", 1)
+        self.write("run/model.safetensors", self.read("other/model.safetensors"))
+        self.assert_refused(["--out", "run", "--resume"], FOREIGN)
+        self.write("run/model.safetensors", self.earlier["model.safetensors"])
+        self.write("run/references.txt", "mine")
         self.train("--out", "run", "--overwrite", "--model", "mnist-cnn")
+        self.assertEqual(self.read("run/references.txt"), b"mine")
         self.assertEqual(json.loads(self.read("run/config.json"))["model_type"], "mnist-cnn")
 
     def test_each_command_replaces_only_its_own_output(self):

@@ -141,6 +141,14 @@ TEST_CASE("strokes of any shade stand out from a transparent background") {
   CHECK(mixed == Floats{0, 128, 255, 192});
 }
 
+TEST_CASE("a TIFF whose levels have no known range is refused") {
+  const TemporaryFolder folder;
+  const std::string file =
+      tiff_with({{256, 1}, {257, 1}, {258, 32}, {262, 1}, {273, 8}, {279, 4}}, little_endian({200}));
+  check_error<InputError>([&] { data::read_image(folder.write("a.tif", file), 1, 1); },
+                          "has 32 bits a channel");
+}
+
 TEST_CASE("16-bit levels are rounded, with a note") {
   const TemporaryFolder folder;
   const auto path = folder.write("deep.pgm", "P5 2 1 65535\n\x04\x06\x04\xF6");

@@ -40,7 +40,7 @@ std::unique_ptr<data::Tokenizer> published_with(const std::string& changes) {
 std::vector<std::string> merged(const Json& merges, std::vector<std::string> parts) {
   for (auto merge = merges.begin(); merge != merges.end();) {
     const auto place = std::ranges::adjacent_find(
-        parts, [&](const auto& a, const auto& b) { return *merge == a + " " + b; });
+        parts, [&](const auto& a, const auto& b) { return *merge == concat(a, " ", b); });
     if (place == parts.end()) {
       ++merge;
       continue;
@@ -105,4 +105,13 @@ TEST_CASE("a setting that would change its tokens otherwise is refused by name")
   check_error<InputError>(
       [] { published_with(R"({"post_processor": {"type": "TemplateProcessing", "single": []}})"); },
       "its post_processor");
+}
+
+TEST_CASE("the older pair of files gives the same tokens, and no added token is passed over") {
+  const TemporaryFolder folder;
+  folder.write("vocab.json", published_vocabulary()["model"]["vocab"].dump());
+  folder.write("merges.txt", "#version: 0.2\nb c\r\na b\nĠ a\n");
+  CHECK(data::load_tokenizer(folder.path())->encode("abc ab") == published_with("{}")->encode("abc ab"));
+  folder.write(data::tokenizer_config_file, R"({"additional_special_tokens": ["<new>"]})");
+  check_error<InputError>([&] { data::load_tokenizer(folder.path()); }, "it adds the token '<new>'");
 }

@@ -78,6 +78,10 @@ void RunFolder::check_names() const {
   }
   if (files_->is_ours(comparison_file))
     throw InputError(path(), " is the folder of a comparison; choose another ", OptionName::run_folder);
+  if (options_.earlier_run == EarlierRun::overwrite && files_->is_ours(summary_file)) {
+    for (const char* name : {model_file, checkpoint_file})
+      subfolder(replaced_run_folder).require_writable(name);
+  }
   const bool may_replace =
       options_.earlier_run != EarlierRun::refuse || holding_of(*files_) == Holding::early_try;
   for (const std::string& name : names) {
@@ -130,7 +134,10 @@ void RunFolder::note_checkpoint() {
   if (!earlier_files_) return;
   // Of several runs in a row that did not finish, the one to keep is that which they all set out to replace.
   WrittenFiles replaced = subfolder(replaced_run_folder);
-  if (holding_of(replaced) != Holding::results) earlier_files_->move_all_to(replaced);
+  if (earlier_files_->is_ours(summary_file) || holding_of(replaced) != Holding::results) {
+    replaced.remove_all();
+    earlier_files_->move_all_to(replaced);
+  }
   earlier_files_->remove_all();
   files_->move_all_to(*earlier_files_);
   files_->remove_folder();

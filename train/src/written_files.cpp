@@ -4,6 +4,8 @@
 
 #include "mantissa/core/file.h"
 #include "mantissa/data/checksum.h"
+#include "mantissa/nn/state.h"
+#include "mantissa/ops/elementwise.h"
 #include "mantissa/train/run.h"
 
 namespace mantissa::train {
@@ -45,6 +47,34 @@ std::string checksum_of_file(const fs::path& path) {
   return sum.text();
 }
 
+/// A finished run has its checkpoint's weights, and one that went on from there has earlier ones of the same
+/// shapes.
+bool has_own_weights(const fs::path& folder, bool is_finished) {
+  const TensorMap weights = nn::read_weights(folder / model_file),
+                  saved = nn::read_weights(folder / checkpoint_file);
+  return std::ranges::equal(weights, saved, [&](const auto& one, const auto& other) {
+    const auto checksum = [](const Tensor& tensor) {
+      return data::Checksum().add(ops::cast(tensor, DType::f32)).value();
+    };
+    return one.first == other.first && one.second.shape() == other.second.shape() &&
+           (!is_finished || checksum(one.second) == checksum(other.second));
+  });
+}
+
+constexpr std::array translation_files{"translations.txt", "references.txt"};
+
+/// train_bart wrote the two at one moment, with a line for each test pair.
+bool has_own_translations(const fs::path& folder, const std::string& test_text) {
+  std::vector<fs::file_time_type> times;
+  for (const char* name : translation_files) {
+    if (!test_text.starts_with(
+            concat(std::ranges::count(read_text_file(folder / name, int64_t{1} << 30), '\n'), " lines")))
+      return false;
+    times.push_back(fs::last_write_time(folder / name));
+  }
+  return std::chrono::abs(times[0] - times[1]) < std::chrono::seconds(2);
+}
+
 }  // namespace
 
 WrittenFiles::WrittenFiles(fs::path folder, std::vector<fs::path> inputs)
@@ -61,26 +91,23 @@ WrittenFiles::WrittenFiles(fs::path folder, std::vector<fs::path> inputs)
   std::erase_if(checksums_, [](const auto& entry) { return fs::path(entry.first).has_parent_path(); });
 }
 
-/// One of the first release, or one that was copied without its hidden files.
-void WrittenFiles::adopt_unlisted_run() {
-  const bool has_checkpoint = is_ours(checkpoint_file);
-  std::vector<std::string> names;
-  const bool has_log = is_ours(metrics_file) && !has_contents(folder_ / metrics_file, "");
-  if ((is_ours(summary_file) || (has_checkpoint && has_log)) && is_taken(folder_ / model_file)) {
-    names = {model_file, "translations.txt", "references.txt"};
-    if (!has_checkpoint) names.insert(names.end(), {"config.json", "sentencepiece.model"});
+/// One of the first release, or one that was copied without its hidden files. Its checkpoint vouches for the
+/// rest.
+void WrittenFiles::adopt_unlisted_run() try {
+  if (!is_ours(checkpoint_file)) return;
+  const CheckpointInfo run = inspect_checkpoint(folder_ / checkpoint_file);
+  for (const auto& [name, contents] : run.files) {
+    if (!fs::path(name).has_parent_path()) checksums_[name] = {data::Checksum().add(contents).text()};
   }
-  for (const std::string& name : names) {
-    if (fs::is_regular_file(folder_ / name)) checksums_[name] = {checksum_of_file(folder_ / name)};
-  }
-  if (!has_checkpoint) return;
-  try {
-    for (const auto& [name, contents] : inspect_checkpoint(folder_ / checkpoint_file).files) {
-      if (!fs::path(name).has_parent_path()) checksums_[name] = {data::Checksum().add(contents).text()};
-    }
-  } catch (const InputError&) {
-    // Resuming says what is wrong with it, and overwriting need not.
-  }
+  if (!is_taken(folder_ / model_file) || !is_ours(metrics_file) ||
+      !has_own_weights(folder_, is_ours(summary_file)))
+    return;
+  checksums_[model_file] = {checksum_of_file(folder_ / model_file)};
+  if (!run.settings.contains("test_text") || !has_own_translations(folder_, run.settings.at("test_text")))
+    return;
+  for (const char* name : translation_files) checksums_[name] = {checksum_of_file(folder_ / name)};
+} catch (const InputError&) {
+  // What cannot be read is not known to be ours.
 }
 
 bool WrittenFiles::is_ours(const std::string& name) const {
@@ -148,6 +175,7 @@ void WrittenFiles::remove_all(const std::set<std::string>& kept) const {
 
 void WrittenFiles::remove_folder() const {
   remove_all();
+  if (std::ranges::any_of(names(), [&](const std::string& name) { return is_ours(name); })) return;
   std::error_code absent_or_not_empty;
   fs::remove(folder_ / list_file, absent_or_not_empty);
   if (fs::is_directory(fs::symlink_status(folder_))) fs::remove(folder_, absent_or_not_empty);

@@ -77,8 +77,6 @@ BartConfig parse(const Json& json) {
   require<std::string>(json, "model_type", "bart");
   refuse_unknown_keys(json);
   require(json, "tie_word_embeddings", true);
-  require(json, "encoder_layerdrop", 0.0);
-  require(json, "decoder_layerdrop", 0.0);
   BartConfig config{.vocab_size = 50265,
                     .d_model = 1024,
                     .encoder_layers = 12,
@@ -91,6 +89,8 @@ BartConfig parse(const Json& json) {
   for_each_number(config, [&](const char* key, auto& field, int64_t, int64_t) { read(json, key, field); });
   read(json, "activation_function", config.activation_function);
   read(json, "scale_embedding", config.scale_embedding);
+  read(json, "encoder_layerdrop", config.encoder_layerdrop);
+  read(json, "decoder_layerdrop", config.decoder_layerdrop);
   // The first release wrote 0 for a run that started from weights, and no model learns from that.
   if (config.init_std == 0) config.init_std = BartConfig().init_std;
   config.check();

@@ -77,6 +77,8 @@ Bart::Bart(const BartConfig& config) : Bart(config, Undrawn()) {
 }
 
 Tensor Bart::forward(const Tensor& source, const Tensor& source_mask, const Tensor& decoder_inputs) {
+  if (is_training() && (config_.encoder_layerdrop != 0 || config_.decoder_layerdrop != 0))
+    throw InputError("bart: to train, encoder_layerdrop and decoder_layerdrop must be 0");
   return head_(body_.decoder(decoder_inputs, body_.encode(source, source_mask)), final_logits_bias_);
 }
 
@@ -127,7 +129,7 @@ void Bart::load_weights(const std::filesystem::path& path) {
           given.starts_with("encoder.") || given.starts_with("decoder.") || given.starts_with("shared.");
       const std::string name = lacks_prefix ? "model." + given : given;
       if (name.ends_with("coder.version")) continue;  // From fairseq, where BART was trained.
-      if (own.contains(name) || name.starts_with("model.")) {
+      if (own.contains(name) || name.find(".layers.") != std::string::npos) {
         values[name] = tensor;
       } else {
         unused.push_back(in_quotes(name));

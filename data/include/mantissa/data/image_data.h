@@ -29,6 +29,8 @@ struct ImageData {
   std::vector<std::string> class_names;  ///< Empty if the format has none.
   std::vector<std::string> notes;        ///< What was resized, held out or left out, for the user to read.
   bool is_held_out = false;              ///< Whether the test images were taken from the training ones.
+  /// False if they owe something to a decoder or a resizer, and so may differ in another release.
+  bool has_exact_pixels = true;
 };
 
 struct ImageDataOptions {

@@ -19,6 +19,7 @@ struct BartConfig {
   int64_t encoder_ffn_dim = 1024, decoder_ffn_dim = 1024;
   int64_t max_position_embeddings = 128;
   double dropout = 0.1, attention_dropout = 0, activation_dropout = 0;
+  double encoder_layerdrop = 0, decoder_layerdrop = 0;  ///< A model with either can only be evaluated.
   double init_std = 0.02;
   std::string activation_function = "gelu";  ///< Or "relu".
   bool scale_embedding = false;
