@@ -27,9 +27,12 @@ uint8_t in_8_bits(uint16_t level) { return static_cast<uint8_t>((level + level_s
 /// from which it does.
 int64_t background_for(const Levels& rgba) {
   std::array<int64_t, 256> drawn{};
+  int64_t total = 0;
   for (size_t pixel = 0; pixel < rgba.size(); pixel += 4) {
-    const int64_t luma = (299 * rgba[pixel] + 587 * rgba[pixel + 1] + 114 * rgba[pixel + 2]) / 1000;
-    drawn[luma / level_step] += rgba[pixel + 3];
+    const auto [least, most] = std::minmax({rgba[pixel], rgba[pixel + 1], rgba[pixel + 2]});
+    // A strong colour stands out from any grey.
+    if (most - least < white / 2) drawn[(least + most) / 2 / level_step] += rgba[pixel + 3];
+    total += rgba[pixel + 3];
   }
   const auto drawn_within = [&](int level, int distance) {
     return std::accumulate(drawn.begin() + std::max(level - distance, 0),
@@ -37,7 +40,7 @@ int64_t background_for(const Levels& rgba) {
   };
   for (const int contrast : {60, 30, 15}) {
     for (const int level : {255, 0, 128, 192, 64, 224, 32, 160, 96}) {
-      if (10 * drawn_within(level, contrast) <= drawn_within(0, 255)) return int64_t{level} * level_step;
+      if (10 * drawn_within(level, contrast) <= total) return int64_t{level} * level_step;
     }
   }
   return white;
