@@ -23,3 +23,10 @@ function(mantissa_unit layer unit)
   target_sources(mantissa_${layer} PRIVATE ${ARGN})
   set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${unit})
 endfunction()
+
+# The same for sources that only read and write files, which further optimising would only make slower to build.
+function(mantissa_file_unit layer unit)
+  mantissa_unit(${layer} ${unit} ${ARGN})
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/mantissa_${layer}.dir/Unity/unity_${unit}_cxx.cxx
+    PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+endfunction()

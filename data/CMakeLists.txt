@@ -7,7 +7,7 @@ mantissa_layer(data
   USES ZLIB::ZLIB third_party::csv third_party::utf8proc)
 
 if(MANTISSA_TOKENIZERS)
-  mantissa_unit(data tokenizers byte_pairs.cpp sentence_pieces.cpp tokenizer.cpp word_splitter.cpp)
+  mantissa_file_unit(data tokenizers byte_pairs.cpp sentence_pieces.cpp tokenizer.cpp word_splitter.cpp)
   target_link_libraries(mantissa_data PRIVATE
     third_party::sentencepiece third_party::sentencepiece_train third_party::pcre2
     $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

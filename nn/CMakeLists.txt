@@ -6,7 +6,7 @@ mantissa_layer(nn
   USES $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB)
 
 if(MANTISSA_ONNX)
-  mantissa_unit(nn onnx onnx/export.cpp onnx/graph.cpp onnx/mappings.cpp onnx/trace.cpp)
+  mantissa_file_unit(nn onnx onnx/export.cpp onnx/graph.cpp onnx/mappings.cpp onnx/trace.cpp)
   target_link_libraries(mantissa_nn PRIVATE $<BUILD_INTERFACE:third_party::onnx_schema>)
 else()
   target_sources(mantissa_nn PRIVATE src/no_onnx.cpp)

@@ -6,7 +6,7 @@ mantissa_layer(train
   USES $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> fmt::fmt)
 
 # What reads and writes JSON.
-mantissa_unit(train files
+mantissa_file_unit(train files
   checkpoint.cpp comparison.cpp migration.cpp profile.cpp profile_text.cpp report/curves.cpp
   report/histograms.cpp report/page.cpp report/run_record.cpp run.cpp run_files.cpp run_folder.cpp watched_steps.cpp
   written_files.cpp)

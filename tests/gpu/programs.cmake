@@ -51,6 +51,6 @@ set_tests_properties(scenarios_on_gpu PROPERTIES ENVIRONMENT MANTISSA_TEST_DEVIC
 
 foreach(program train_cifar train_bart)
   add_executable(${program}_on_host_gpu ../apps/${program}.cpp)
-  target_link_libraries(${program}_on_host_gpu PRIVATE host_gpu mantissa_trainers)
+  target_link_libraries(${program}_on_host_gpu PRIVATE host_gpu mantissa_text_trainer)
 endforeach()
 mantissa_program_test(device_flags)
