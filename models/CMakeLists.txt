@@ -4,3 +4,5 @@ mantissa_layer(models
     generation_config.cpp lenet.cpp mnist_cnn.cpp resnet9.cpp
   ABOVE nn
   USES $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+# A model only calls ops, so optimising it further only slows the build.
+target_compile_options(mantissa_models PRIVATE $<$<CONFIG:Release>:-O1>)
