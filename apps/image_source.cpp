@@ -27,8 +27,8 @@ std::string fingerprint(const data::ImageSet& set) {
   return concat(set.images.shape(), ", checksum ", data::Checksum().add(set.images).add(set.labels).text());
 }
 
-/// Compares the fingerprints with the earlier run's: up to ',' for the counts of images, and up to ']' for
-/// their shapes.
+/// Compares the fingerprints with the earlier run's: up to ',' for the counts of images, and up to
+/// ']' for their shapes.
 bool agrees_up_to(char last, const StartingPoint& start, const train::Settings& settings) {
   return std::ranges::all_of(std::array{"training_data", "test_data"}, [&](const char* name) {
     const std::string& own = settings.at(name);

@@ -12,8 +12,8 @@ struct ImageSource {
   train::Settings settings;  ///< What a resumed run must repeat.
 };
 
-/// The images that the flags name, with the size, the classes and the split of the run that this one builds
-/// on.
+/// The images that the flags name, with the size, the classes and the split of the run that
+/// this one builds on.
 ImageSource load_image_source(const TrainFlags& flags, const StartingPoint& start,
                               const std::optional<ClassifierConfig>& earlier);
 

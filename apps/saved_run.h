@@ -32,8 +32,8 @@ std::optional<ClassifierConfig> parse_classifier_config(const std::filesystem::p
 std::string to_json(const ClassifierConfig& config);
 
 bool is_finite(const Tensor& tensor);
-/// Throws an InputError that names a tensor with an infinity or a NaN, and the `source` that it was loaded
-/// from.
+/// Throws an InputError that names a tensor with an infinity or a NaN, and the `source` that
+/// it was loaded from.
 void require_finite_weights(const nn::ModuleBase& model, const std::filesystem::path& source);
 
 /// A trained model in eval(): either `bart`, or `classifier` with its config.

@@ -23,8 +23,8 @@ std::string fingerprint(const data::ParallelText& text) {
   return concat(text.size(), " lines, ", checksum(text.sources));
 }
 
-/// Whether this is the text of --init, whose weights were trained on most of what another split would hold
-/// out.
+/// Whether this is the text of --init, whose weights were trained on most of what another
+/// split would hold out.
 bool splits_as_before(const StartingPoint& start, data::ParallelText text) {
   data::hold_out(text, start.split());
   return fingerprint(text) == start.setting("source_text");

@@ -80,8 +80,8 @@ Translator make_translator(const TrainFlags& flags, const StartingPoint& start,
 /// What a resumed run must repeat.
 train::Settings settings_for(const TrainFlags& flags, const StartingPoint& start, const TextSource& text,
                              models::BartConfig config) {
-  // Neither of these has a part in training a run that has begun, but the first release counted the forced
-  // token.
+  // Neither of these has a part in training a run that has begun, but the first release
+  // counted the forced token.
   config.init_std = 0;
   config.generation =
       start.is_resumed() ? models::read_generation_config(start.files()) : models::GenerationConfig();

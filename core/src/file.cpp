@@ -44,8 +44,8 @@ void InputFile::skip(int64_t bytes) {
     throw InputError("cannot read ", path_, ": ", last_system_error());
 }
 
-// The temporary name is none that a user's file has. A loop of one's own may have every rank save the same
-// file.
+// The temporary name is none that a user's file has. A loop of one's own may have every rank
+// save the same file.
 AtomicFile::AtomicFile(std::filesystem::path path)
     : path_(std::move(path)),
       temporary_(concat(path_, ".mantissa-partial", ranks().is_first() ? "" : concat(ranks().index))),

@@ -31,8 +31,8 @@ class FileTree {
   bool is_folder(const fs::path& path) const;
   /// By name, without hidden entries and those that macOS adds to archives.
   std::vector<Entry> list(const fs::path& folder) const;
-  /// At any depth, in the order of list(). A link is not followed into one of `above`, or into a folder
-  /// twice.
+  /// At any depth, in the order of list(). A link is not followed into one of `above`, or
+  /// into a folder twice.
   std::vector<fs::path> files_below(const fs::path& folder, const std::vector<fs::path>& above = {}) const;
 
   int64_t size(const fs::path& file) const;

@@ -32,8 +32,8 @@ ImageIndex::ImageIndex(const FileTree& tree, const fs::path& folder) {
 
 std::span<const size_t> ImageIndex::find(std::string name) const {
   std::ranges::replace(name, '\\', '/');
-  // A table often has the paths of the machine that it was made on. But a missing train/1.png is not
-  // test/1.png.
+  // A table often has the paths of the machine that it was made on. But a missing
+  // train/1.png is not test/1.png.
   for (name = normalized(name); !images_by_name_.contains(name); name.erase(0, name.find('/') + 1)) {
     const size_t slash = name.find('/');
     if (slash == std::string::npos ||

@@ -19,8 +19,8 @@ bool is_label_heading(std::string heading) {
   });
 }
 
-/// Empty for what pandas and R write in place of a missing value. pandas also writes whole numbers beside one
-/// as 1.0.
+/// Empty for what pandas and R write in place of a missing value. pandas also writes whole numbers
+/// beside one as 1.0.
 std::string as_label(const std::string& cell) {
   if (std::ranges::count(std::array{"NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null"}, cell) > 0) return "";
   const size_t point = cell.find_first_not_of("0123456789");
@@ -50,8 +50,8 @@ std::vector<std::string> take_header(std::vector<CsvRow>& rows, const ImageIndex
   return header;
 }
 
-/// Numbered labels may be the names of images too, so this counts different images, and whole file names
-/// twice.
+/// Numbered labels may be the names of images too, so this counts different images, and
+/// whole file names twice.
 size_t images_named(const std::vector<CsvRow>& rows, size_t column, const ImageIndex& images) {
   std::set<size_t> named, named_in_full;
   for (const CsvRow& row : rows) {

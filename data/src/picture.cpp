@@ -88,8 +88,8 @@ Picture::Picture(const std::filesystem::path& path, std::string_view contents)
 
 Picture::Picture(const std::filesystem::path& path, std::string_view contents, int64_t least_side)
     : Picture(path, contents) {
-  // Asked for a size, the decoder would also enlarge a small image. A small file is quicker to decode than to
-  // ask about.
+  // Asked for a size, the decoder would also enlarge a small image. A small file is quicker to decode
+  // than to ask about.
   if (is_jpeg() && contents.size() > 8192) {
     const Size2d stored = size_in_file(path, contents);
     was_shrunk_ = std::min(stored.height, stored.width) >= 2 * least_side;
@@ -141,8 +141,8 @@ void Picture::refuse_unusual_tiff() const {
 void Picture::check(unsigned succeeded) const {
   int severity = 0;
   std::string cause = take_text(MANTISSA_MAGICK(MagickGetException)(wand_.get(), &severity));
-  // Most warnings are of stray bytes or odd metadata, but libjpeg also only warns as it makes up what a file
-  // lacks.
+  // Most warnings are of stray bytes or odd metadata, but libjpeg also only warns as it makes up
+  // what a file lacks.
   const std::string words = lower_case(cause);
   const auto says = [&](const char* part) { return words.find(part) != std::string::npos; };
   const bool lacks_pixels = says("premature end") || (says("corrupt jpeg") && !says("extraneous bytes"));

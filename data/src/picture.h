@@ -11,13 +11,13 @@
 
 namespace mantissa::data {
 
-/// Calls `work` with each index below `count`, on threads that may make Pictures. GraphicsMagick changes the
-/// OpenMP settings of a thread that uses it, so none of them is the caller's. Of several faults, it throws
-/// the first.
+/// Calls `work` with each index below `count`, on threads that may make Pictures. GraphicsMagick
+/// changes the OpenMP settings of a thread that uses it, so none of them is the caller's. Of several
+/// faults, it throws the first.
 void for_each_picture(int64_t count, const std::function<void(int64_t)>& work);
 
-/// An image file in GraphicsMagick's hands, upright and in RGB. A fault in the file is an InputError that
-/// names it.
+/// An image file in GraphicsMagick's hands, upright and in RGB. A fault in the file is an
+/// InputError that names it.
 class Picture {
  public:
   /// A JPEG's decoder may shrink it, to no less than `least_side` each way.

@@ -62,8 +62,8 @@ class SentencePieces final : public Tokenizer {
  private:
   const std::string& piece(int64_t token) const { return pieces_.IdToPiece(static_cast<int>(token)); }
 
-  /// SentencePiece joins the neighbours that make its earliest piece, which is a merge for each way to cut
-  /// one.
+  /// SentencePiece joins the neighbours that make its earliest piece, which is a merge for each
+  /// way to cut one.
   Json merging_model() const {
     const auto is_text = [&](int id) {
       return !pieces_.IsControl(id) && !pieces_.IsUnknown(id) && !pieces_.IsByte(id);

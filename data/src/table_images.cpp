@@ -119,8 +119,8 @@ class TableImages {
  private:
   using Labels = std::map<size_t, LabelTable::Label>;
 
-  /// Of a table that has the training images too, those for testing or else those for validation. The others
-  /// go.
+  /// Of a table that has the training images too, those for testing or else those for
+  /// validation. The others go.
   static Labels take_test_rows(Labels& all) {
     std::map<Purpose, Labels> by_purpose;
     for (const auto& entry : all) by_purpose[std::min(entry.second.purpose, Purpose::training)].insert(entry);

@@ -8,8 +8,8 @@
 namespace mantissa::nn {
 namespace {
 
-/// PyTorch's compiler, data parallelism and activation checkpointing add these, around a model or any part of
-/// it.
+/// PyTorch's compiler, data parallelism and activation checkpointing add these, around a model or
+/// any part of it.
 std::string without_wrappers(const std::string& name) {
   std::string path = "." + name;
   for (const std::string_view wrapper :

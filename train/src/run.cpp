@@ -237,8 +237,8 @@ class RunLoop {
   /// succeeds.
   void write_checkpoint() {
     const TensorMap saved = position();
-    // These lie past the saved position: a run that goes further drops them, and one that only finishes has
-    // them.
+    // These lie past the saved position: a run that goes further drops them, and one that
+    // only finishes has them.
     if (progress_.steps == progress_.total_steps) steps_.write_owed(progress_);
     folder_.sync_logs();
     if (!previous_saved_step_ && folder_.keep_previous_checkpoint()) previous_saved_step_ = saved_step_;

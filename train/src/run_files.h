@@ -25,8 +25,8 @@ inline constexpr const char* trace_file = "trace.json";
 inline constexpr const char* report_file = "report.html";
 inline constexpr const char* comparison_file = "comparison.json";
 inline constexpr const char* previous_checkpoint_file = "checkpoint.previous.safetensors";
-/// Where a run that replaces another is, until its first checkpoint; and where the other is from then until
-/// it finishes.
+/// Where a run that replaces another is, until its first checkpoint; and where the other is from
+/// then until it finishes.
 inline constexpr const char* new_run_folder = "mantissa-new-run";
 inline constexpr const char* replaced_run_folder = "mantissa-replaced-run";
 

@@ -56,8 +56,8 @@ class RunFolder {
   /// With the `error` that ends the run, if one does, it also writes the report.
   void write_diagnosis(int64_t step, const Diagnosis& diagnosis, const std::string& error = "") const;
   void write_report() const;
-  /// Writes the weights, the options' results, the summary and the report, and deletes the run that this
-  /// replaces.
+  /// Writes the weights, the options' results, the summary and the report, and deletes the
+  /// run that this replaces.
   void finish(Trainer& trainer, const RunSummary& summary) const;
 
  private:

@@ -42,8 +42,8 @@ void require(const Json& json, const char* key, const T& wanted) {
     throw InputError(key, " must be ", Json(wanted).dump(), ", but is ", Json(given).dump());
 }
 
-/// Hugging Face writes keys of its own, and more with each release, but people's slips would leave a size at
-/// its default.
+/// Hugging Face writes keys of its own, and more with each release, but people's slips would leave a
+/// size at its default.
 void refuse_unknown_keys(const Json& json) {
   std::vector<std::string> followed{"activation_function", "scale_embedding",   "tie_word_embeddings",
                                     "encoder_layerdrop",   "decoder_layerdrop", "model_type"};

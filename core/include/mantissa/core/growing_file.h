@@ -10,8 +10,8 @@ namespace mantissa {
 /// A file that one process at a time appends to. The system releases it however that process ends.
 class GrowingFile {
  public:
-  /// Creates it if need be. One that is taken is an InputError, which names its folder and the option that
-  /// chose it.
+  /// Creates it if need be. One that is taken is an InputError, which names its folder and the
+  /// option that chose it.
   GrowingFile(std::filesystem::path path, OptionName place);
   ~GrowingFile();
   GrowingFile(const GrowingFile&) = delete;

@@ -40,8 +40,7 @@ struct ImageDataOptions {
   bool only_preferred = false;
   /// Resizes the images of any format.
   std::optional<Size2d> size;
-  /// Otherwise, that for image files alone. By default the median size, shrunk to at most 128 pixels a
-  /// side.
+  /// Otherwise, that for image files alone. By default the median size, shrunk to at most 128 pixels a side.
   std::optional<Size2d> file_size;
   /// For image files: 3, or 1 for grey.
   int64_t file_channels = 3;

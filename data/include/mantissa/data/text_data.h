@@ -48,8 +48,8 @@ Corpus load_corpus(const std::filesystem::path& path, const std::string& source_
 
 /// A text with fewer is all but certain to stay under the limit of hold_out().
 inline constexpr int64_t most_pairs_with_whole_share = 18'000;
-/// Moves about one pair in 20 out of `text`, with at most 1,000 different sources. Pairs with one source stay
-/// together.
+/// Moves about one pair in 20 out of `text`, with at most 1,000 different sources. Pairs with
+/// one source stay together.
 ParallelText hold_out(ParallelText& text, Split split = Split::by_content);
 /// A note on the test pairs whose sources are also in `train`, if there are any.
 std::optional<std::string> describe_seen_pairs(const ParallelText& train, const ParallelText& test);

@@ -54,8 +54,8 @@ inline const Recipe bart_recipe{.epochs = 6,
 class Bart final : public nn::Module<Bart> {
  public:
   explicit Bart(const BartConfig& config = {});
-  /// Starts from load_weights(), and so spares drawing weights, which for a large model takes longer than
-  /// reading them.
+  /// Starts from load_weights(), and so spares drawing weights, which for a large model takes
+  /// longer than reading them.
   Bart(const BartConfig& config, const std::filesystem::path& weights);
 
   /// Token ids are [batch, length]. `source_mask` has the source's shape and is false or 0 at padding; it may

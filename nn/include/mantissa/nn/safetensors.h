@@ -18,8 +18,8 @@ struct Safetensors {
 /// Replaces the file whole or not at all.
 void save_safetensors(const std::filesystem::path& path, const Safetensors& contents);
 
-/// Writes a file with the tensors and the metadata of `changes`, and every other tensor of `from` byte for
-/// byte.
+/// Writes a file with the tensors and the metadata of `changes`, and every other tensor of
+/// `from` byte for byte.
 void copy_safetensors(const std::filesystem::path& from, const std::filesystem::path& to,
                       const Safetensors& changes);
 

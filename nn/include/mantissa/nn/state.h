@@ -36,8 +36,7 @@ std::vector<std::filesystem::path> weight_files(const std::filesystem::path& pat
 /// Of a checkpoint, it checks the checksum and gives the model's part.
 TensorMap read_weights(const std::filesystem::path& path);
 /// Makes weights from PyTorch what load_state() takes. It drops what wrappers add to names, such as `module.`
-/// and
-/// `_orig_mod.`, converts integers for floating tensors, and supplies any missing `num_batches_tracked`.
+/// and `_orig_mod.`, converts integers for floating tensors, and supplies any missing `num_batches_tracked`.
 TensorMap adapt_weights(const ModuleBase& model, const TensorMap& weights);
 
 struct LoadOptions {
