@@ -35,7 +35,7 @@ std::unique_ptr<data::Tokenizer> earlier_tokenizer(const TrainFlags& flags, cons
 /// an earlier release took, is no fault.
 std::optional<models::BartConfig> configured(const TrainFlags& flags, const StartingPoint& start) try {
   if (!flags.model_config) return {};
-  const NamedFile file{*flags.model_config, read_text_file(*flags.model_config, 1 << 20)};
+  NamedFile file{*flags.model_config, read_text_file(*flags.model_config, 1 << 20)};
   const models::BartConfig config = models::parse_bart_config(file.path, file.contents);
   models::GenerationConfig decoding =
       models::read_generation_config([&](const std::string&) { return file; });
