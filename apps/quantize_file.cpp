@@ -22,8 +22,7 @@ namespace {
 constexpr const char* quantized_key = "mantissa_quantized";
 
 bool is_quantized_file(const std::filesystem::path& path) try {
-  // No tensor's name starts with a line end, so this reads only the header.
-  return nn::load_safetensors(path, "\n").metadata.contains(quantized_key);
+  return nn::load_metadata(path).contains(quantized_key);
 } catch (const InputError&) {
   return false;
 }

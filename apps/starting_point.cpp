@@ -48,8 +48,7 @@ StartingPoint::StartingPoint(const TrainFlags& flags) {
     checkpoint_ = own_checkpoint;
   } else if (flags.init) {
     weights_ = fs::is_directory(*flags.init) ? weights_in(*flags.init) : fs::path(*flags.init);
-    if (nn::load_safetensors(nn::weight_files(*weights_).back(), "files.")
-            .metadata.contains(nn::checkpoint_key))
+    if (nn::load_metadata(nn::weight_files(*weights_).back()).contains(nn::checkpoint_key))
       checkpoint_ = weights_;
     earlier_.settings = settings_in(weights_->parent_path() / summary_file);
   }

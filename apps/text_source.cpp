@@ -25,9 +25,12 @@ std::string fingerprint(const data::ParallelText& text) {
 
 /// Whether this is the text of --init, whose weights were trained on most of what another
 /// split would hold out.
-bool splits_as_before(const StartingPoint& start, data::ParallelText text) {
-  data::hold_out(text, start.split());
-  return fingerprint(text) == start.setting("source_text");
+bool splits_as_before(const StartingPoint& start, const data::ParallelText& text) {
+  const std::string earlier = start.setting("source_text");
+  if (earlier.empty()) return false;
+  data::ParallelText kept = text;
+  data::hold_out(kept, start.split());
+  return fingerprint(kept) == earlier;
 }
 
 }  // namespace

@@ -58,6 +58,11 @@ void copy_safetensors(const std::filesystem::path& from, const std::filesystem::
   write_tensors(to, kept, changes.tensors, bytes);
 }
 
+std::map<std::string, std::string> load_metadata(const std::filesystem::path& path) {
+  InputFile file(path);
+  return read_header(file, path).metadata;
+}
+
 Safetensors load_safetensors(const std::filesystem::path& path, std::string_view prefix) {
   InputFile file(path);
   const Header header = read_header(file, path);

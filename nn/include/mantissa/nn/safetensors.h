@@ -27,5 +27,7 @@ void copy_safetensors(const std::filesystem::path& from, const std::filesystem::
 /// checked against the file's size before any tensor is allocated, and every fault is an InputError. Only the
 /// names that start with `prefix` are read.
 Safetensors load_safetensors(const std::filesystem::path& path, std::string_view prefix = "");
+/// The same checks, without reading any tensor.
+std::map<std::string, std::string> load_metadata(const std::filesystem::path& path);
 
 }  // namespace mantissa::nn
