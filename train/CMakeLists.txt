@@ -1,15 +1,19 @@
 mantissa_layer(train
   SOURCES
-    classification.cpp diagnoser.cpp interruption.cpp optimizer.cpp optimizer_state.cpp ranks/meeting.cpp
-    ranks/shared_step.cpp replay.cpp schedule.cpp step.cpp trainer.cpp transaction.cpp translation.cpp tuning.cpp
+    explain/diagnoser.cpp explain/tuning.cpp
+    optimizers/optimizer.cpp optimizers/optimizer_state.cpp optimizers/schedule.cpp
+    ranks/meeting.cpp ranks/shared_step.cpp
+    run/classification.cpp run/interruption.cpp run/translation.cpp
+    step/replay.cpp step/step.cpp step/trainer.cpp step/transaction.cpp
   ABOVE amp nn data
   USES $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> fmt::fmt)
 
 # What reads and writes JSON.
 mantissa_file_unit(train files
-  checkpoint.cpp comparison.cpp migration.cpp profile.cpp profile_text.cpp report/curves.cpp
-  report/histograms.cpp report/page.cpp report/run_record.cpp run.cpp run_files.cpp run_folder.cpp watched_steps.cpp
-  written_files.cpp)
+  explain/comparison.cpp explain/profile.cpp explain/profile_text.cpp
+  explain/report/curves.cpp explain/report/histograms.cpp explain/report/page.cpp explain/report/run_record.cpp
+  run/checkpoint.cpp run/migration.cpp run/run.cpp run/run_files.cpp run/run_folder.cpp run/watched_steps.cpp
+  run/written_files.cpp)
 
 if(MANTISSA_HAS_MPI)
   mantissa_unit(train transport ranks/mpi.cpp)

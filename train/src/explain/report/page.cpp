@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "report/html.h"
-#include "report/style.h"
+#include "explain/report/html.h"
+#include "explain/report/style.h"
 
 #include "mantissa/core/file.h"
 #include "mantissa/core/messages.h"

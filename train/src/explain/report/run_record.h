@@ -1,6 +1,6 @@
 #pragma once
 
-#include "run_files.h"
+#include "run/run_files.h"
 
 namespace mantissa::train {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "report/run_record.h"
+#include "explain/report/run_record.h"
 
 // The parts of the page. All text that they are given is escaped.
 

@@ -1,6 +1,6 @@
 #include "mantissa/train/translation.h"
 
-#include "test_figures.h"
+#include "run/test_figures.h"
 
 #include "mantissa/autograd/functions.h"
 #include "mantissa/autograd/tape.h"

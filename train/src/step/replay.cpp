@@ -1,4 +1,4 @@
-#include "replay.h"
+#include "step/replay.h"
 
 #include "mantissa/autograd/observer.h"
 #include "mantissa/autograd/tape.h"

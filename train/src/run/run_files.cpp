@@ -1,4 +1,4 @@
-#include "run_files.h"
+#include "run/run_files.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

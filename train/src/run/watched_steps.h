@@ -1,6 +1,6 @@
 #pragma once
 
-#include "run_folder.h"
+#include "run/run_folder.h"
 
 namespace mantissa::train {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "migration.h"
+#include "run/migration.h"
 
 #include "mantissa/core/random.h"
 #include "mantissa/data/checksum.h"

@@ -1,9 +1,9 @@
-#include "diagnoser.h"
+#include "explain/diagnoser.h"
 
 #include <algorithm>
 
 #include "ranks/meeting.h"
-#include "replay.h"
+#include "step/replay.h"
 
 #include "mantissa/ops/reduce.h"
 #include "mantissa/train/data_parallel.h"

@@ -1,4 +1,4 @@
-#include "written_files.h"
+#include "run/written_files.h"
 
 #include <algorithm>
 

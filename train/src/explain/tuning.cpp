@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "replay.h"
+#include "step/replay.h"
 
 #include "mantissa/amp/plan.h"
 #include "mantissa/autograd/tape.h"

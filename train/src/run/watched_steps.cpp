@@ -1,4 +1,4 @@
-#include "watched_steps.h"
+#include "run/watched_steps.h"
 
 #include <chrono>
 

@@ -1,4 +1,4 @@
-#include "migration.h"
+#include "run/migration.h"
 
 #include <algorithm>
 #include <set>

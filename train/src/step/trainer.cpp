@@ -5,10 +5,10 @@
 #include <numeric>
 #include <unordered_set>
 
-#include "diagnoser.h"
+#include "explain/diagnoser.h"
 #include "ranks/shared_step.h"
-#include "replay.h"
-#include "transaction.h"
+#include "step/replay.h"
+#include "step/transaction.h"
 
 #include "mantissa/train/data_parallel.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "report/html.h"
+#include "explain/report/html.h"
 
 namespace mantissa::train {
 namespace {

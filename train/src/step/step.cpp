@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "transaction.h"
+#include "step/transaction.h"
 
 #include "mantissa/core/error.h"
 #include "mantissa/ops/elementwise.h"

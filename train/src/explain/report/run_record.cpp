@@ -1,4 +1,4 @@
-#include "report/run_record.h"
+#include "explain/report/run_record.h"
 
 #include <fstream>
 #include <set>

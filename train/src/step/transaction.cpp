@@ -1,4 +1,4 @@
-#include "transaction.h"
+#include "step/transaction.h"
 
 #include <algorithm>
 #include <unordered_set>

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "report/html.h"
+#include "explain/report/html.h"
 
 namespace mantissa::train {
 namespace {

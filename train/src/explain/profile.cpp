@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "replay.h"
+#include "step/replay.h"
 
 #include "mantissa/amp/plan.h"
 #include "mantissa/core/file.h"

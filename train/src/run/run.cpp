@@ -4,9 +4,9 @@
 #include <chrono>
 #include <cmath>
 
-#include "diagnoser.h"
+#include "explain/diagnoser.h"
 #include "ranks/shared_step.h"
-#include "watched_steps.h"
+#include "run/watched_steps.h"
 
 #include "mantissa/ops/creation.h"
 #include "mantissa/ops/elementwise.h"

@@ -3,7 +3,7 @@
 #include <functional>
 #include <set>
 
-#include "run_files.h"
+#include "run/run_files.h"
 
 namespace mantissa::train {
 

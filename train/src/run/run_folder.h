@@ -1,6 +1,6 @@
 #pragma once
 
-#include "written_files.h"
+#include "run/written_files.h"
 
 #include "mantissa/amp/plan.h"
 #include "mantissa/core/growing_file.h"
