@@ -49,7 +49,7 @@ void classify(const SavedRun& run, const std::vector<std::string>& files, Device
   for (const auto& batch : loader) {
     const Tensor logits = (*run.classifier)(batch.inputs);
     const amp::Autocast strict(amp::Policy::fp32());
-    const Tensor shares = softmax(cast(logits, DType::f32), 1).on(Device::cpu);
+    const Tensor shares = softmax(cast(logits, DType::f32), 1).detach_to(Device::cpu);
     for (int64_t row = 0; row < shares.size(0); ++row, ++file) {
       const std::vector<float> probabilities = select(shares, 0, row).to_vector();
       if (std::isnan(probabilities[0]))

@@ -71,7 +71,7 @@ void LossScaler::count_as_retry() {
   std::vector<int64_t> change(ScalerCounter::count);
   change[ScalerCounter::skipped] = -1;
   change[ScalerCounter::retried] = 1;
-  ops::map_into(Formula::add, counters_, counters_, Tensor::from(change).on(counters_.device()));
+  ops::map_into(Formula::add, counters_, counters_, Tensor::from(change).detach_to(counters_.device()));
 }
 
 void LossScaler::update(const Tensor& gradient_norm) {

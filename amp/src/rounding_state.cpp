@@ -123,7 +123,7 @@ Tensor RoundingState::delayed_amax(const Product& product, size_t place, const T
   const auto found = rows_.find(key);
   if (found == rows_.end() && !remember) return amax;
   const Row row = found != rows_.end() ? found->second : add_row(key, product.model, amax.device());
-  table_ = table_.on(amax.device());
+  table_ = table_.detach_to(amax.device());
   const auto value_at = [&](int64_t column) {
     return table_.as_strided({}, {}, row.index * table_.size(1) + column);
   };
@@ -139,20 +139,20 @@ Tensor RoundingState::delayed_amax(const Product& product, size_t place, const T
 Tensor RoundingState::pending_amax(Device device) {
   const std::lock_guard lock(mutex_);
   if (rows_.empty()) return {};
-  table_ = table_.on(device);
+  table_ = table_.detach_to(device);
   has_pending_ = true;
   return columns(pending, 1);
 }
 
 Tensor RoundingState::saturation_counter(Device device) {
   const std::lock_guard lock(mutex_);
-  return saturations_ = saturations_.on(device);
+  return saturations_ = saturations_.detach_to(device);
 }
 
 void RoundingState::end_step(const Tensor& counted) {
   const std::lock_guard lock(mutex_);
   if (has_pending_) {
-    table_ = table_.on(counted.device());
+    table_ = table_.detach_to(counted.device());
     const Tensor history = columns(earlier, history_);
     ops::copy(ops::map(Formula::where, DType::f32, counted, columns(pending, history_), history), history);
     const Tensor largest = ops::reduce(ops::Reducer::absolute_max, history, {1}, DType::f32);

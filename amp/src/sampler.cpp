@@ -60,7 +60,7 @@ std::vector<float> sample_values(const Tensor& tensor, const Axes& order) {
   const int64_t stride = stride_for(tensor.numel());
   const Tensor spread =
       ops::packed(tensor, order, tensor.dtype()).as_strided({(tensor.numel() - 1) / stride + 1}, {stride}, 0);
-  const Tensor values = ops::packed(spread, {0}, DType::f32).on(Device::cpu);
+  const Tensor values = ops::packed(spread, {0}, DType::f32).detach_to(Device::cpu);
   return {values.data<float>(), values.data<float>() + values.numel()};
 }
 

@@ -49,7 +49,7 @@ class Checker {
       : function_(function), inputs_(std::move(inputs)), options_(options) {
     // Values that every dtype holds, so that only the function's own rounding is seen.
     for (Tensor& input : inputs_) {
-      if (input.defined()) input = ops::clone(input.on(Device::cpu));
+      if (input.defined()) input = ops::clone(input.detach_to(Device::cpu));
       if (is_real(input)) input = ops::cast(ops::cast(ops::cast(input, DType::bf16), DType::f16), DType::f32);
     }
   }
@@ -111,7 +111,7 @@ class Checker {
   Outcome run(const Setting& setting) const try {
     const auto prepared = [&](const Tensor& input) {
       return input.defined()
-                 ? ops::cast(input, is_real(input) ? setting.dtype : input.dtype()).on(setting.device)
+                 ? ops::cast(input, is_real(input) ? setting.dtype : input.dtype()).detach_to(setting.device)
                  : input;
     };
     const auto laid_out = [&](const Tensor& input) { return setting.strided ? strided(input) : input; };

@@ -89,7 +89,7 @@ void Journal::Kept::restore_unless(const Tensor& counted) const {
   }
   // A GPU decides for itself, so that the host need not wait for it.
   if (!latest.is(original.tensor)) *place = Tensor::empty_like(latest, latest.dtype());
-  ops::map_into(ops::Formula::where, *place, counted.on(latest.device()), latest, values);
+  ops::map_into(ops::Formula::where, *place, counted.detach_to(latest.device()), latest, values);
 }
 
 void Journal::before_update() {

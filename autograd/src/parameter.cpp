@@ -163,7 +163,7 @@ void Parameter::set_dtype(DType dtype) {
 
 void Parameter::set_device(Device device) {
   if (device == this->device()) return;
-  replace_storage(on(device));
+  replace_storage(detach_to(device));
   zero_grad();
 }
 

@@ -45,7 +45,7 @@ void Tape::backward_scaled(const Tensor& output, const Tensor& grad, const Tenso
     throw Error("backward: the output has the shape ", output.shape(), ", but its gradient has ",
                 grad.shape());
   }
-  recording_->backward(output, grad.on(output.device()), scale);
+  recording_->backward(output, grad.detach_to(output.device()), scale);
 }
 
 NoGrad::NoGrad() : guard_(context.tapes, nullptr) {}

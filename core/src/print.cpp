@@ -64,7 +64,7 @@ class Printer {
 
 std::string to_string(const Tensor& tensor) {
   if (!tensor.defined()) return concat(opening, "undefined)");
-  const std::string values = tensor.numel() == 0 ? "[]" : Printer(tensor.on(Device::cpu)).print();
+  const std::string values = tensor.numel() == 0 ? "[]" : Printer(tensor.detach_to(Device::cpu)).print();
   const std::string device = tensor.device() == Device::cpu ? "" : concat(", device=", tensor.device());
   return concat(opening, values, ", shape=", tensor.shape(), ", dtype=", tensor.dtype(), device, ")");
 }

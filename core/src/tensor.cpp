@@ -101,8 +101,8 @@ Tensor Tensor::detach() const {
   return view;
 }
 
-Tensor Tensor::on(Device target) const {
-  if (target == device()) return *this;
+Tensor Tensor::detach_to(Device target) const {
+  if (target == device()) return detach();
   if (numel() == 0) return empty(shape(), {dtype(), target});
   int64_t span = 1;
   for (int axis = 0; axis < rank(); ++axis) span += (shape()[axis] - 1) * strides()[axis];
@@ -128,14 +128,14 @@ std::byte* Tensor::mutable_bytes() {
 template <class T>
 T Tensor::item() const {
   if (numel() != 1) throw Error("item: needs a tensor of one element, but the shape is ", shape());
-  return element_at<T>(on(Device::cpu), 0);
+  return element_at<T>(device() == Device::cpu ? *this : detach_to(Device::cpu), 0);
 }
 
 template <class T>
 std::vector<T> Tensor::to_vector() const {
   std::vector<T> values;
   values.reserve(numel());
-  if (numel() > 0) append_elements(on(Device::cpu), 0, 0, values);
+  if (numel() > 0) append_elements(detach_to(Device::cpu), 0, 0, values);
   return values;
 }
 

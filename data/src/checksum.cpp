@@ -14,7 +14,7 @@ Checksum& Checksum::add(std::string_view bytes) {
 }
 
 Checksum& Checksum::add(const Tensor& tensor) {
-  const Tensor packed = ops::contiguous(tensor.on(Device::cpu));
+  const Tensor packed = ops::contiguous(tensor.detach_to(Device::cpu));
   return add(std::string_view(reinterpret_cast<const char*>(packed.bytes()),
                               packed.numel() * size_of(packed.dtype())));
 }

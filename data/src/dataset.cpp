@@ -40,7 +40,7 @@ Batch DataLoader::batch(int64_t epoch, int64_t index) {
     put_row(batch.inputs, row, std::ssize(samples), sample.input, "input", samples[row]);
     put_row(batch.targets, row, std::ssize(samples), sample.target, "target", samples[row]);
   }
-  return {batch.inputs.on(device_), batch.targets.on(device_)};
+  return {batch.inputs.detach_to(device_), batch.targets.detach_to(device_)};
 }
 
 }  // namespace mantissa::data

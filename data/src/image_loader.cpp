@@ -54,8 +54,8 @@ ImageLoader::ImageLoader(const ImageSet& set, ImageLoaderOptions options)
   check_set(set);
   check_options(options_, set.images.shape());
   const Device device = options_.device;
-  source_ = {set.images.on(device), set.labels.on(device),
-             pixel_values(options_, set.images.size(1)).on(device)};
+  source_ = {set.images.detach_to(device), set.labels.detach_to(device),
+             pixel_values(options_, set.images.size(1)).detach_to(device)};
 }
 
 Batch ImageLoader::batch(int64_t epoch, int64_t index, const ops::Placement& view) {

@@ -35,7 +35,7 @@ Tensor Loader::samples_of(int64_t epoch, int64_t index) {
                 batches_per_epoch());
   if (options_.shuffle && epoch != ordered_epoch_) {
     const RandomSequence sequence{options_.seed, RandomStream::shuffling, static_cast<uint32_t>(epoch)};
-    order_ = Tensor::from(random_permutation(size_, sequence)).on(options_.device);
+    order_ = Tensor::from(random_permutation(size_, sequence)).detach_to(options_.device);
     ordered_epoch_ = epoch;
   }
   const int64_t first = index * options_.batch_size, samples = samples_in(index);

@@ -18,7 +18,7 @@ Tensor pad_rows(std::span<const Tokens> rows, int64_t filler, Device device) {
     values.insert(values.end(), row.begin(), row.end());
     values.insert(values.end(), length - row.size(), filler);
   }
-  return Tensor::from(values, {std::ssize(rows), length}).on(device);
+  return Tensor::from(values, {std::ssize(rows), length}).detach_to(device);
 }
 
 bool truncate(Tokens& tokens, int64_t most) {

@@ -153,7 +153,7 @@ std::vector<Generated> search(const GenerationConfig& config, std::span<const in
     const Tensor logits = ops::cast(next_logits(tokens, parents), DType::f32);
     Tensor scores = ops::contiguous(
         (config.num_beams > 1 ? ops::softmax(ops::SoftmaxKind::log_probabilities, logits, 1) : logits)
-            .on(Device::cpu));
+            .detach_to(Device::cpu));
     const int64_t share = scores.numel() / std::ssize(searches);
     for (int64_t i = 0; i < std::ssize(searches); ++i) {
       if (!searches[i].is_done())

@@ -66,7 +66,7 @@ void ModuleBase::set_device(Device device) {
   for (auto& [name, parameter, predecessor] : parameters_) {
     if (parameter.defined()) parameter.set_device(device);
   }
-  for (auto& [name, buffer] : buffers_) *buffer = buffer->on(device);
+  for (auto& [name, buffer] : buffers_) *buffer = buffer->detach_to(device);
   for (const auto& child : children_) child->set_device(device);
 }
 

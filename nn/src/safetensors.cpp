@@ -30,7 +30,8 @@ void write_tensors(const std::filesystem::path& path, Header header, const Tenso
   write_header(file, header);
   for (const Entry& entry : header.entries) {
     const Tensor& tensor = (tensors.contains(entry.name) ? tensors : bytes).at(entry.name);
-    file.write(ops::contiguous(tensor.on(Device::cpu)).bytes(), tensor.numel() * size_of(tensor.dtype()));
+    file.write(ops::contiguous(tensor.detach_to(Device::cpu)).bytes(),
+               tensor.numel() * size_of(tensor.dtype()));
   }
   file.commit();
 }

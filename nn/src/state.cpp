@@ -13,8 +13,8 @@ namespace {
 
 bool have_equal_bits(const Tensor& a, const Tensor& b) {
   return a.dtype() == b.dtype() &&
-         std::memcmp(ops::contiguous(a.on(Device::cpu)).bytes(), ops::contiguous(b.on(Device::cpu)).bytes(),
-                     a.numel() * size_of(a.dtype())) == 0;
+         std::memcmp(ops::contiguous(a.detach_to(Device::cpu)).bytes(),
+                     ops::contiguous(b.detach_to(Device::cpu)).bytes(), a.numel() * size_of(a.dtype())) == 0;
 }
 
 /// Converting a whole state dict to one floating dtype also converts batch norm's count.

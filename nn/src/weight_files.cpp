@@ -42,7 +42,7 @@ std::string checksum_of(const TensorMap& tensors) {
   uint64_t sum = 0;
   for (const auto& [name, tensor] : tensors) {
     if (tensor.numel() == 0) continue;  // zlib starts afresh when it is given no buffer.
-    const Tensor packed = ops::contiguous(tensor.on(Device::cpu));
+    const Tensor packed = ops::contiguous(tensor.detach_to(Device::cpu));
     sum = crc32_z(sum, reinterpret_cast<const Bytef*>(packed.bytes()),
                   packed.numel() * size_of(packed.dtype()));
   }

@@ -74,8 +74,9 @@ void map_into(Formula formula, const Tensor& result, const Tensor& a, const Tens
 }
 
 void copy(const Tensor& source, const Tensor& destination) {
-  map_into(Formula::identity, destination,
-           source.shares_storage_with(destination) ? clone(source) : source.on(destination.device()));
+  if (source.device() != destination.device())
+    return copy(source.detach_to(destination.device()), destination);
+  map_into(Formula::identity, destination, source.shares_storage_with(destination) ? clone(source) : source);
 }
 
 Tensor clone(const Tensor& tensor) { return map(Formula::identity, tensor.dtype(), tensor); }

@@ -114,7 +114,7 @@ Tensor amax_of(const Tensor& input) {
 std::vector<float> multipliers_of(const RoundingJob& job, int64_t stride, int64_t count) {
   std::vector<float> multipliers(count, job.amax.defined() ? job.rule.scale(job.amax.item()).multiplier : 1);
   if (!job.block_amax.defined()) return multipliers;
-  const Tensor block_amax = job.block_amax.on(Device::cpu);
+  const Tensor block_amax = job.block_amax.detach_to(Device::cpu);
   for (int64_t i = 0; i < count; ++i) {
     const float amax = block_amax.data<float>()[job.blocks.block_of(i * stride)];
     multipliers[i] = job.rule.scale.of_block(amax, multipliers[i]).multiplier;
@@ -129,7 +129,7 @@ Tensor hadamard_matrix(Device device) {
     std::vector<float> values(256);
     for (unsigned i = 0; i < values.size(); ++i)
       values[i] = (std::popcount(i / 16 & i) % 2 == 0) == (signs[i % 16] == '+') ? 0.25F : -0.25F;
-    return Tensor::from(values, {16, 16}).on(where);
+    return Tensor::from(values, {16, 16}).detach_to(where);
   };
   // Kept, as an upload would split a GPU's graph.
   if (device == Device::cpu) {

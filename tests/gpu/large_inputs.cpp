@@ -65,7 +65,7 @@ TEST_CASE("more parameters than one launch takes") {
   const auto train_on = [](Device where) {
     manual_seed(0);
     std::vector<Parameter> parameters;
-    for (int64_t size = 0; size < 170; ++size) parameters.emplace_back(randn({size * 30}).on(where));
+    for (int64_t size = 0; size < 170; ++size) parameters.emplace_back(randn({size * 30}).detach_to(where));
     train::AdamW adamw(parameters, {.lr = 0.1});
     for (Parameter& parameter : parameters) parameter.set_grad(randn(parameter.shape()));
     const float norm = adamw.step({.max_grad_norm = 1}).grad_norm();

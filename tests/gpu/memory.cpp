@@ -5,12 +5,12 @@ using namespace mantissa::test;
 
 TEST_CASE("a tensor larger than all the pinned buffers arrives whole") {
   const Tensor values = arange(1'500'000);
-  CHECK(identical(values.on(Device::cuda), values));
+  CHECK(identical(values.detach_to(Device::cuda), values));
 }
 
 TEST_CASE("an upload has its values when the call returns") {
   Tensor host = Tensor::from<float>({1});
-  const Tensor first = host.on(Device::cuda);
+  const Tensor first = host.detach_to(Device::cuda);
   *host.mutable_data<float>() = 2;
   CHECK(first.item() == 1);
 }

@@ -31,7 +31,7 @@ struct Training {
   Tensor weights() const {
     std::vector<Tensor> parts;
     for (const Parameter& parameter : model->parameters())
-      parts.push_back(flatten(parameter.on(Device::cpu)));
+      parts.push_back(flatten(parameter.detach_to(Device::cpu)));
     return cat(parts);
   }
 

@@ -121,7 +121,7 @@ TEST_CASE(
   const auto round_on = [&](Device where, int threads) {
     const ThreadCount thread_count(threads);
     manual_seed(7);
-    return quantize(x.on(where), quantizer);
+    return quantize(x.detach_to(where), quantizer);
   };
   const Tensor first = round_on(Device::cpu, 1);
   CHECK(identical(round_on(device(), 3), first));

@@ -15,7 +15,7 @@ bool is_same_on_all_ranks(const TensorMap& state) {
   bool is_same = true;
   for (const auto& entry : state) {
     INFO(entry.first);
-    const std::string checksum = data::Checksum().add(entry.second.on(Device::cpu)).text();
+    const std::string checksum = data::Checksum().add(entry.second.detach_to(Device::cpu)).text();
     const bool agrees = train::broadcast(checksum) == checksum;
     CHECK(agrees);
     is_same &= agrees;

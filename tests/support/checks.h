@@ -26,7 +26,7 @@ Device device();
 inline bool is_real_gpu() {
   return device() == Device::cuda && !device_name(device()).starts_with("host stand-in");
 }
-inline Tensor here(const Tensor& values) { return values.on(device()); }
+inline Tensor here(const Tensor& values) { return values.detach_to(device()); }
 
 inline Tensor tensor(const Floats& values) { return here(Tensor::from(values)); }
 inline Tensor tensor(const Floats& values, const Shape& shape) { return here(Tensor::from(values, shape)); }

@@ -191,8 +191,8 @@ Tensor cast(const Tensor& x, DType dtype) {
 
 Tensor to_device(const Tensor& x, Device device) {
   return rearrange(
-      to_device_def, x, [device](const Tensor& input) { return input.on(device); },
-      [home = x.device()](const Backward& call) { return call.grad().on(home); });
+      to_device_def, x, [device](const Tensor& input) { return input.detach_to(device); },
+      [home = x.device()](const Backward& call) { return call.grad().detach_to(home); });
 }
 
 Tensor clone(const Tensor& x) {

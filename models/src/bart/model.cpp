@@ -95,20 +95,21 @@ std::vector<Generated> Bart::decode(const Tensor& source, const Tensor& source_m
   const bool has_beams = config_.generation.num_beams > 1;
   bart::Source encoded = body_.encode(source, source_mask);
   bart::Stack::Cache cache;
-  return search(config_.generation, limits,
-                [&](const std::vector<int64_t>& tokens, const std::vector<int64_t>& parents) {
-                  if (has_beams && cache.length == 0) {
-                    std::vector<int64_t> sources = parents;
-                    for (int64_t& row : sources) row /= config_.generation.num_beams;
-                    encoded = {take_rows(encoded.states, sources), take_rows(encoded.mask, sources)};
-                  }
-                  for (bart::LayerCache& layer : cache.layers) {
-                    if (has_beams)
-                      layer.own = {take_rows(layer.own.keys, parents), take_rows(layer.own.values, parents)};
-                  }
-                  const Tensor latest = Tensor::from(tokens, {std::ssize(tokens), 1}).on(source.device());
-                  return flatten(head_(body_.decoder(latest, encoded, &cache), final_logits_bias_), 1);
-                });
+  return search(
+      config_.generation, limits,
+      [&](const std::vector<int64_t>& tokens, const std::vector<int64_t>& parents) {
+        if (has_beams && cache.length == 0) {
+          std::vector<int64_t> sources = parents;
+          for (int64_t& row : sources) row /= config_.generation.num_beams;
+          encoded = {take_rows(encoded.states, sources), take_rows(encoded.mask, sources)};
+        }
+        for (bart::LayerCache& layer : cache.layers) {
+          if (has_beams)
+            layer.own = {take_rows(layer.own.keys, parents), take_rows(layer.own.values, parents)};
+        }
+        const Tensor latest = Tensor::from(tokens, {std::ssize(tokens), 1}).detach_to(source.device());
+        return flatten(head_(body_.decoder(latest, encoded, &cache), final_logits_bias_), 1);
+      });
 }
 
 std::vector<std::vector<int64_t>> Bart::generate(const Tensor& source, const Tensor& source_mask,

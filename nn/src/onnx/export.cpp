@@ -19,10 +19,10 @@ struct Fp32 final : CastPolicy {
 };
 
 bool is_equal(const Tensor& a, const Tensor& b) {
-  return a.is(b) ||
-         (a.shape() == b.shape() && a.dtype() == b.dtype() &&
-          std::memcmp(ops::contiguous(a.on(Device::cpu)).bytes(), ops::contiguous(b.on(Device::cpu)).bytes(),
-                      a.numel() * size_of(a.dtype())) == 0);
+  return a.is(b) || (a.shape() == b.shape() && a.dtype() == b.dtype() &&
+                     std::memcmp(ops::contiguous(a.detach_to(Device::cpu)).bytes(),
+                                 ops::contiguous(b.detach_to(Device::cpu)).bytes(),
+                                 a.numel() * size_of(a.dtype())) == 0);
 }
 
 /// Turns traces into a graph.

@@ -71,7 +71,7 @@ void write_tensor(Message tensor, const std::string& name, const Tensor& values)
   tensor.add_int32(onnx::TensorProto::kDataTypeFieldNumber, element_type(values.dtype()));
   for (const int64_t size : values.shape()) tensor.add_int64(onnx::TensorProto::kDimsFieldNumber, size);
   tensor.add_bytes(onnx::TensorProto::kRawDataFieldNumber,
-                   reinterpret_cast<const char*>(ops::contiguous(values.on(Device::cpu)).bytes()),
+                   reinterpret_cast<const char*>(ops::contiguous(values.detach_to(Device::cpu)).bytes()),
                    values.numel() * size_of(values.dtype()));
 }
 

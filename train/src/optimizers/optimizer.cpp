@@ -53,7 +53,7 @@ Optimizer::Optimizer(const std::vector<ParameterGroup>& groups, const ops::Updat
     : device_(device_of(groups)),
       updates_(ops::integer_scalar(0, device_)),
       skip_counter_(amp::LossScaling::none(), device_) {
-  const Tensor factors = Tensor::from(schedule.factors()).on(device_);
+  const Tensor factors = Tensor::from(schedule.factors()).detach_to(device_);
   for (const ParameterGroup& given : groups) {
     Group& group = groups_.emplace_back(Group{rule_for(given, defaults), orthogonalization, factors});
     std::unordered_set<const void*> seen;

@@ -122,8 +122,9 @@ class Tensor {
 
   /// The same elements with no history: no gradient flows through the result.
   Tensor detach() const;
-  /// This tensor if it is on `target`; otherwise a copy there, with the same strides and no history.
-  Tensor on(Device target) const;
+  /// detach() if it is on `target`; otherwise a copy there, with the same strides and no history. Models use
+  /// to_device(), which passes the gradient back.
+  Tensor detach_to(Device target) const;
   /// Any view of the storage, with no history. `offset` counts from this tensor's first element.
   Tensor as_strided(const Shape& shape, const Strides& strides, int64_t offset) const;
 
