@@ -1,30 +1,35 @@
 mantissa_layer(data
   SOURCES
-    checksum.cpp cifar.cpp class_folders.cpp class_layout.cpp corpus.cpp csv_file.cpp dataset.cpp decoding.cpp
-    file_tree.cpp held_out.cpp idx.cpp image_data.cpp image_index.cpp image_loader.cpp label_table.cpp
-    labelled_files.cpp loader.cpp picture.cpp published_files.cpp table_images.cpp text_lines.cpp text_loader.cpp unicode.cpp
+    checksum.cpp dataset.cpp held_out.cpp loader.cpp unicode.cpp
+    images/decoding.cpp images/image_data.cpp images/image_loader.cpp images/picture.cpp
+    images/layouts/cifar.cpp images/layouts/class_folders.cpp images/layouts/class_layout.cpp
+    images/layouts/csv_file.cpp images/layouts/idx.cpp images/layouts/image_index.cpp images/layouts/label_table.cpp
+    images/layouts/labelled_files.cpp images/layouts/table_images.cpp
+    sources/file_tree.cpp sources/known_downloads.cpp
+    text/corpus.cpp text/text_lines.cpp text/text_loader.cpp
   ABOVE ops
   USES ZLIB::ZLIB third_party::csv third_party::utf8proc)
 
 if(MANTISSA_TOKENIZERS)
-  mantissa_file_unit(data tokenizers byte_pairs.cpp sentence_pieces.cpp tokenizer.cpp word_splitter.cpp)
+  mantissa_file_unit(data tokenizers
+    text/byte_pairs.cpp text/sentence_pieces.cpp text/tokenizer.cpp text/word_splitter.cpp)
   target_link_libraries(mantissa_data PRIVATE
     third_party::sentencepiece third_party::sentencepiece_train third_party::pcre2
     $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 else()
-  target_sources(mantissa_data PRIVATE src/no_tokenizers.cpp)
+  target_sources(mantissa_data PRIVATE src/text/no_tokenizers.cpp)
 endif()
 
 if(MANTISSA_ARCHIVES)
-  mantissa_unit(data main archives.cpp)
+  mantissa_unit(data main sources/archives.cpp)
   target_link_libraries(mantissa_data PRIVATE LibArchive::LibArchive)
 else()
-  mantissa_unit(data main no_archives.cpp)
+  mantissa_unit(data main sources/no_archives.cpp)
 endif()
 
 if(MANTISSA_DOWNLOADS)
-  target_sources(mantissa_data PRIVATE src/download.cpp)
+  target_sources(mantissa_data PRIVATE src/sources/download.cpp)
   target_link_libraries(mantissa_data PRIVATE CURL::libcurl third_party::md)
 else()
-  target_sources(mantissa_data PRIVATE src/no_download.cpp)
+  target_sources(mantissa_data PRIVATE src/sources/no_download.cpp)
 endif()

@@ -1,0 +1,201 @@
+#include "images/decoding.h"
+
+#include <array>
+#include <atomic>
+#include <numeric>
+
+#include "images/picture.h"
+
+#include "mantissa/core/messages.h"
+#include "mantissa/core/view.h"
+#include "mantissa/data/checksum.h"
+#include "mantissa/data/image_file.h"
+
+namespace mantissa::data {
+namespace {
+
+using Levels = std::vector<uint16_t>;
+
+constexpr int64_t white = 65535;
+constexpr int level_step = 257;  ///< From one 8-bit level to the next.
+/// A picture is hashed as it decodes for this size, so that no option changes its hash.
+constexpr int64_t hashed_side = 128;
+
+uint8_t in_8_bits(uint16_t level) { return static_cast<uint8_t>((level + level_step / 2) / level_step); }
+
+/// White, as a viewer has it, unless over a tenth of the drawing would not stand out; and then the first grey
+/// from which it does.
+int64_t background_for(const Levels& rgba) {
+  std::array<int64_t, 256> drawn{};
+  int64_t total = 0;
+  for (size_t pixel = 0; pixel < rgba.size(); pixel += 4) {
+    const auto [least, most] = std::minmax({rgba[pixel], rgba[pixel + 1], rgba[pixel + 2]});
+    // A strong colour stands out from any grey.
+    if (most - least < white / 2) drawn[(least + most) / 2 / level_step] += rgba[pixel + 3];
+    total += rgba[pixel + 3];
+  }
+  const auto drawn_within = [&](int level, int distance) {
+    return std::accumulate(drawn.begin() + std::max(level - distance, 0),
+                           drawn.begin() + std::min(level + distance + 1, 256), int64_t{0});
+  };
+  for (const int contrast : {60, 30, 15}) {
+    for (const int level : {255, 0, 128, 192, 64, 224, 32, 160, 96}) {
+      if (10 * drawn_within(level, contrast) <= total) return int64_t{level} * level_step;
+    }
+  }
+  return white;
+}
+
+void lay_on_background(Picture& picture) {
+  if (!picture.has_alpha()) return;
+  Levels levels = picture.pixels("RGBA");
+  const int64_t background = background_for(levels);
+  for (size_t pixel = 0; pixel < levels.size() / 4; ++pixel) {
+    const int64_t alpha = levels[4 * pixel + 3];
+    for (size_t channel = 0; channel < 3; ++channel)
+      levels[3 * pixel + channel] =
+          static_cast<uint16_t>((levels[4 * pixel + channel] * alpha + background * (white - alpha)) / white);
+  }
+  picture.replace_with_opaque(std::move(levels));
+}
+
+uint32_t hash_of(const Levels& levels) {
+  std::string bytes(levels.size(), '\0');
+  std::ranges::transform(levels, bytes.begin(), in_8_bits);
+  return Checksum().add(bytes).value();
+}
+
+/// Where the images of a tensor are written.
+class Planes {
+ public:
+  explicit Planes(Tensor& images)
+      : size(images.size(2), images.size(3)),
+        channels_(images.size(1)),
+        pixels_(images.mutable_data<uint8_t>()) {
+    if (channels_ != 1 && channels_ != 3)
+      throw InputError("an image file gives 1 channel or 3, but ", channels_, " are needed");
+  }
+
+  void write(int64_t index, Picture& picture) const {
+    if (picture.size() != size) picture.resize(size);
+    const Levels levels = picture.pixels(channels_ == 1 ? "I" : "RGB");
+    uint8_t* next = pixels_ + index * std::ssize(levels);
+    for (int64_t channel = 0; channel < channels_; ++channel) {
+      for (int64_t i = channel; i < std::ssize(levels); i += channels_) *next++ = in_8_bits(levels[i]);
+    }
+  }
+
+  Size2d size;
+
+ private:
+  int64_t channels_;
+  uint8_t* pixels_;
+};
+
+DecodedFile decode_file(const fs::path& path, std::string_view contents, const Planes& planes, int64_t index,
+                        Hashing hashing) {
+  const int64_t side = std::max({planes.size.height, planes.size.width, hashed_side});
+  Picture picture(path, contents, side);
+  DecodedFile file{.was_resized = picture.was_shrunk() || picture.size() != planes.size,
+                   .lost_levels = picture.depth() > 8};
+  file.is_exact = picture.is_plain_png() && !file.was_resized && !file.lost_levels;
+  lay_on_background(picture);
+  if (hashing == Hashing::on) {
+    const bool may_differ = side > hashed_side && picture.is_jpeg();
+    file.hash =
+        hash_of(may_differ ? Picture(path, contents, hashed_side).pixels("RGB") : picture.pixels("RGB"));
+  }
+  planes.write(index, picture);
+  return file;
+}
+
+}  // namespace
+
+Tensor allocate_images(const Shape& shape, const fs::path& source) {
+  constexpr double gigabyte = 1e9;
+  double bytes = 1;
+  for (const int64_t size : shape) bytes *= static_cast<double>(size);
+  const auto memory = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  if (bytes > memory) {
+    throw InputError("the images of ", source, ", ", shape, ", need ",
+                     static_cast<int64_t>(bytes / gigabyte + 1), " GB of memory, and this machine has ",
+                     static_cast<int64_t>(memory / gigabyte), "; use fewer, or a lower ",
+                     OptionName::image_size);
+  }
+  return Tensor::empty(shape, {DType::u8});
+}
+
+std::vector<DecodedFile> decode_files(const FileTree& tree, std::span<const std::string> paths,
+                                      Tensor& images, Hashing hashing) {
+  const Planes planes(images);
+  std::vector<DecodedFile> files(paths.size());
+  for_each_picture(std::ssize(paths), [&](int64_t i) {
+    try {
+      files[i] = decode_file(paths[i], tree.read(paths[i], max_image_file_bytes), planes, i, hashing);
+    } catch (const InputError& error) {
+      files[i].fault = error.what();
+    }
+  });
+  return files;
+}
+
+std::string describe_lost_levels(int64_t count) {
+  return concat("cut ", count, " images from 16 bits a channel to 8, so levels under ", level_step,
+                " apart may become equal; if they use little of their range, stretch it first");
+}
+
+/// Of up to a thousand evenly spaced files, which spares reading them all twice.
+std::optional<Size2d> median_size(const FileTree& tree, std::span<const std::string> paths) {
+  std::vector<Size2d> sizes(std::min<size_t>(paths.size(), 1000));
+  for_each_picture(std::ssize(sizes), [&](int64_t i) {
+    const fs::path path = paths[i * paths.size() / sizes.size()];
+    try {
+      sizes[i] = Picture::size_in_file(path, tree.read(path, max_image_file_bytes));
+    } catch (const InputError&) {
+      sizes[i] = 0;  // Decoding names it, with any others.
+    }
+  });
+  std::erase(sizes, Size2d(0));
+  if (sizes.empty()) return {};
+  std::ranges::sort(sizes, {}, [](Size2d size) { return std::pair(size.area(), size.height); });
+  return sizes[sizes.size() / 2];
+}
+
+Tensor resize_images(const Tensor& images, Size2d size, const fs::path& source) {
+  const int64_t channels = images.size(1);
+  const Size2d own(images.size(2), images.size(3));
+  Tensor resized = allocate_images({images.size(0), channels, size.height, size.width}, source);
+  const Planes planes(resized);
+  const std::string header = concat(channels == 1 ? "P5 " : "P6 ", own.width, " ", own.height, " 255\n");
+  for_each_picture(images.size(0), [&](int64_t index) {
+    const uint8_t* image = images.data<uint8_t>() + index * channels * own.area();
+    std::string file = header;
+    for (int64_t i = 0; i < channels * own.area(); ++i)
+      file += static_cast<char>(image[i % channels * own.area() + i / channels]);
+    Picture picture(source, file, max_image_side);
+    planes.write(index, picture);
+  });
+  return resized;
+}
+
+Tensor read_images(const std::vector<fs::path>& paths, int64_t channels, Size2d size) {
+  Tensor images = allocate_images({std::ssize(paths), channels, size.height, size.width}, "these files");
+  std::vector<std::string> faults;
+  int64_t lost_levels = 0;
+  for (const DecodedFile& file :
+       decode_files({}, std::vector<std::string>(paths.begin(), paths.end()), images, Hashing::off)) {
+    if (!file.fault.empty()) faults.push_back(file.fault);
+    lost_levels += file.lost_levels ? 1 : 0;
+  }
+  if (!faults.empty()) throw InputError(join(faults, "; "));
+  // A data set of one's own calls this for every sample.
+  static std::atomic<bool> has_noted = false;
+  if (lost_levels > 0 && !has_noted.exchange(true)) print_note(describe_lost_levels(lost_levels));
+  return images;
+}
+
+Tensor read_image(const fs::path& path, int64_t channels, Size2d size) {
+  return view::try_reshape(read_images({path}, channels, size), {channels, size.height, size.width});
+}
+
+}  // namespace mantissa::data

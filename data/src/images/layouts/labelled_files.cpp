@@ -1,0 +1,134 @@
+#include "images/layouts/labelled_files.h"
+
+#include <cstring>
+
+#include "held_out.h"
+#include "images/decoding.h"
+
+#include "mantissa/core/messages.h"
+#include "mantissa/core/view.h"
+
+namespace mantissa::data {
+namespace {
+
+constexpr int64_t largest_default_side = 128;
+constexpr int64_t held_out_period = 10;
+constexpr size_t most_named_faults = 1000;
+
+Size2d usual_size(const FileTree& tree, const LabelledFiles& files) {
+  const Size2d median = median_size(tree, files.paths).value_or(Size2d(1));
+  const int64_t longer = std::max({median.height, median.width, largest_default_side});
+  const auto shrunk = [&](int64_t side) {
+    return std::max<int64_t>(1, side * largest_default_side / longer);
+  };
+  return {shrunk(median.height), shrunk(median.width)};
+}
+
+/// Moves the chosen images into a set of their own. The rest close up in place, which spares a copy of them.
+ImageSet take_out(ImageSet& set, const std::vector<bool>& is_chosen) {
+  Shape shape = set.images.shape();
+  shape[0] = std::ranges::count(is_chosen, true);
+  ImageSet taken{Tensor::empty(shape, {DType::u8}), Tensor::empty({shape[0]}, {DType::i64})};
+  const int64_t bytes = element_count(shape.slice(1, 4));
+  int64_t kept = 0, moved = 0;
+  for (int64_t i = 0; i < set.size(); ++i) {
+    ImageSet& side = is_chosen[i] ? taken : set;
+    const int64_t place = is_chosen[i] ? moved++ : kept++;
+    std::memmove(side.images.mutable_bytes() + place * bytes, set.images.bytes() + i * bytes, bytes);
+    side.labels.mutable_data<int64_t>()[place] = set.labels.data<int64_t>()[i];
+  }
+  set = {view::slice(set.images, 0, 0, kept), view::slice(set.labels, 0, 0, kept)};
+  return taken;
+}
+
+std::vector<bool> held_out_by_position(std::span<const HashedSample> samples) {
+  std::map<int64_t, int64_t> counts, seen;
+  for (const HashedSample& sample : samples) ++counts[sample.label];
+  std::vector<bool> is_held;
+  for (const auto& [hash, label] : samples)
+    is_held.push_back(++seen[label] % std::clamp<int64_t>(counts[label], 2, held_out_period) == 0);
+  return is_held;
+}
+
+/// Gives the note for a run that goes on without them.
+std::string describe_or_refuse(const std::vector<std::string>& faults, bool may_skip, bool is_nothing_left) {
+  const std::string named = join_some(faults, most_named_faults, "; ");
+  if (is_nothing_left)
+    throw InputError("none of the training images, or none of the test images, can be read: ", named);
+  if (may_skip) return concat("left out ", faults.size(), " bad images: ", named);
+  throw InputError(named,
+                   faults.size() > 1 ? concat("; mend these ", faults.size(), ", or leave them")
+                                     : "; mend it, or leave it",
+                   " out with ", OptionName::skip_bad_images);
+}
+
+struct Decoder {
+  /// Without the files that cannot be read.
+  ImageSet decode(const LabelledFiles& files, std::vector<HashedSample>& samples) {
+    ImageSet set{allocate_images({std::ssize(files.paths), channels, size.height, size.width}, source),
+                 Tensor::from(files.labels)};
+    std::vector<bool> is_bad;
+    for (const DecodedFile& file : decode_files(tree, files.paths, set.images, hashing)) {
+      file.fault.empty() ? samples.push_back({file.hash, files.labels[is_bad.size()]})
+                         : faults.push_back(file.fault);
+      is_bad.push_back(!file.fault.empty());
+      resized += file.was_resized ? 1 : 0;
+      is_exact &= file.is_exact;
+      lost_levels += file.lost_levels ? 1 : 0;
+    }
+    take_out(set, is_bad);
+    return set;
+  }
+
+  const FileTree& tree;
+  const fs::path& source;
+  int64_t channels;
+  Size2d size;
+  Hashing hashing;
+  std::vector<std::string>& faults;
+  int64_t resized = 0, lost_levels = 0;
+  bool is_exact = channels == 3;
+};
+
+}  // namespace
+
+ImageData read_listed_images(const FileTree& tree, ImageListing listing, const fs::path& source,
+                             const ImageDataOptions& options) {
+  const std::optional<Size2d> given = options.size ? options.size : options.file_size;
+  const bool holds_out = listing.test.paths.empty();
+  Decoder decoder{tree,
+                  source,
+                  options.file_channels,
+                  given ? *given : usual_size(tree, listing.train),
+                  holds_out ? Hashing::on : Hashing::off,
+                  listing.faults};
+  std::vector<HashedSample> samples, test_samples;
+  ImageData data{.train = decoder.decode(listing.train, samples),
+                 .test = decoder.decode(listing.test, test_samples),
+                 .classes = std::ssize(listing.class_names),
+                 .class_names = std::move(listing.class_names),
+                 .notes = std::move(listing.notes)};
+  data.has_exact_pixels = decoder.is_exact;
+  if (!listing.faults.empty())
+    data.notes.push_back(describe_or_refuse(listing.faults, options.skip_bad_images,
+                                            samples.empty() || (!holds_out && test_samples.empty())));
+  if (holds_out) {
+    data.test =
+        take_out(data.train, options.split == Split::by_position
+                                 ? held_out_by_position(samples)
+                                 : held_out_by_content(samples, 1.0 / held_out_period, samples.size()));
+    if (data.test.size() == 0)
+      throw InputError(source, " has one distinct image of each class, too few to both train and test on",
+                       decoder.lost_levels > 0 ? "; " + describe_lost_levels(decoder.lost_levels) : "");
+    data.is_held_out = true;
+    data.notes.push_back(concat("held out ", data.test.size(),
+                                " images for testing, as there are no test images with classes"));
+  }
+  if (decoder.resized > 0)
+    data.notes.push_back(concat("resized ", decoder.resized, " images to ", decoder.size, "; ",
+                                OptionName::image_size, " sets another size"));
+  if (decoder.lost_levels > 0) data.notes.push_back(describe_lost_levels(decoder.lost_levels));
+  return data;
+}
+
+}  // namespace mantissa::data
