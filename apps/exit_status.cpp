@@ -44,7 +44,7 @@ int exit_status_of(std::string_view program, const std::function<void()>& body) 
     // The first rank speaks for all.
     if (!ranks().is_first()) std::cout.setstate(std::ios::failbit);
     body();
-    require_output_written();
+    train::require_output_written();
     return 0;
   } catch (const train::RankLost& lost) {
     return lost.status;

@@ -2,13 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
-#include "saved_run.h"
 #include "terminal.h"
 
 #include "mantissa/amp/autocast.h"
 #include "mantissa/core/file.h"
 #include "mantissa/nn/onnx.h"
 #include "mantissa/ops/creation.h"
+#include "mantissa/train/saved_run.h"
 
 namespace mantissa::apps {
 namespace {
@@ -28,7 +28,7 @@ amp::Policy in_fp16(const amp::Policy& trained) {
   return policy;
 }
 
-std::vector<nn::OnnxInput> inputs_of(const SavedRun& run) {
+std::vector<nn::OnnxInput> inputs_of(const train::SavedRun& run) {
   if (run.classifier)
     return {{"images", zeros({2, run.config.channels, run.config.size.height, run.config.size.width})}};
   const Tensor ids = zeros({2, 2}, {DType::i64});
@@ -44,7 +44,7 @@ std::string as_shown(const std::vector<float>& values) {
   return numbers.size() == 1 ? numbers[0] : concat("[", join(numbers), "]");
 }
 
-std::map<std::string, std::string> metadata_of(const ClassifierConfig& config) {
+std::map<std::string, std::string> metadata_of(const train::ClassifierConfig& config) {
   const auto for_each_channel = [&](std::vector<float> values) {
     values.resize(config.channels, values.at(0));
     return config.channels == 1 ? concat("[", values[0], "]") : as_shown(values);
@@ -66,7 +66,7 @@ bool is_own_export(const std::filesystem::path& file) {
 void export_run(const ExportFlags& flags) {
   const std::filesystem::path file = flags.onnx;
   require_replaceable(file, is_own_export(file), {});
-  const SavedRun run(flags.run);
+  const train::SavedRun run(flags.run);
   std::optional<amp::ResolvedPolicy> casts;
   if (flags.mixed) casts.emplace(in_fp16(run.policy()), run.model());
   const std::vector<nn::OnnxInput> inputs = inputs_of(run);
@@ -75,7 +75,7 @@ void export_run(const ExportFlags& flags) {
   };
   Tensors examples;
   for (const nn::OnnxInput& input : inputs) examples.push_back(input.example);
-  if (const CastPolicyGuard guard(casts ? &*casts : nullptr); !is_finite(forward(examples)[0]))
+  if (const CastPolicyGuard guard(casts ? &*casts : nullptr); !train::all_finite(forward(examples)[0]))
     throw InputError("the model's output is not finite", casts ? " in fp16" : "", ", so it was not exported");
   const auto metadata = run.classifier ? metadata_of(run.config) : std::map<std::string, std::string>();
   nn::export_onnx(run.model(), inputs, forward, file,

@@ -76,7 +76,7 @@ std::optional<ImageSource> split_as_before(const data::ImageData& data, data::Im
 }  // namespace
 
 ImageSource load_image_source(const TrainFlags& flags, const StartingPoint& start,
-                              const std::optional<ClassifierConfig>& earlier) {
+                              const std::optional<train::ClassifierConfig>& earlier) {
   const bool is_mnist = flags.usual_data() == Program::mnist;
   data::ImageDataOptions options{.preferred_format = is_mnist ? "IDX" : "CIFAR-10",
                                  .only_preferred = !flags.data,

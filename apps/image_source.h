@@ -1,9 +1,9 @@
 #pragma once
 
-#include "saved_run.h"
 #include "starting_point.h"
 
 #include "mantissa/data/image_data.h"
+#include "mantissa/train/saved_run.h"
 
 namespace mantissa::apps {
 
@@ -15,6 +15,6 @@ struct ImageSource {
 /// The images that the flags name, with the size, the classes and the split of the run that
 /// this one builds on.
 ImageSource load_image_source(const TrainFlags& flags, const StartingPoint& start,
-                              const std::optional<ClassifierConfig>& earlier);
+                              const std::optional<train::ClassifierConfig>& earlier);
 
 }  // namespace mantissa::apps

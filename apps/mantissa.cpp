@@ -9,6 +9,7 @@
 #include "terminal.h"
 
 #include "mantissa/core/file.h"
+#include "mantissa/train/comparison.h"
 #include "mantissa/train/report.h"
 
 namespace mantissa::apps {
@@ -74,16 +75,16 @@ CLI::App* add_export_command(CLI::App& app, ExportFlags& flags) {
 }
 
 void report(const std::vector<std::string>& runs, const std::filesystem::path& page) {
-  require_replaceable(page, read_start(page, 256).find("<title>mantissa: ") != std::string::npos, {});
+  require_replaceable(page, train::is_report(page), {});
   std::vector<std::filesystem::path> folders;
   for (const std::filesystem::path folder : runs) {
     const auto first = std::ssize(folders);
-    if (!std::filesystem::exists(folder / "comparison.json")) {
+    if (!std::filesystem::exists(folder / train::comparison_file)) {
       folders.push_back(folder);
       continue;
     }
     for (const auto& trial : std::filesystem::directory_iterator(folder)) {
-      if (std::filesystem::exists(trial.path() / "metrics.jsonl")) folders.push_back(trial);
+      if (std::filesystem::exists(trial.path() / train::metrics_file)) folders.push_back(trial);
     }
     std::sort(folders.begin() + first, folders.end());
   }

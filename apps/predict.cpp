@@ -7,13 +7,13 @@
 #include <cmath>
 #include <iostream>
 
-#include "saved_run.h"
 #include "terminal.h"
-#include "translate.h"
 
 #include "mantissa/autograd/functions.h"
 #include "mantissa/data/image_file.h"
 #include "mantissa/data/image_loader.h"
+#include "mantissa/train/saved_run.h"
+#include "mantissa/train/translate.h"
 
 namespace mantissa::apps {
 namespace {
@@ -33,8 +33,9 @@ std::vector<std::string> expanded(const std::vector<std::string>& arguments) {
   return inputs;
 }
 
-void classify(const SavedRun& run, const std::vector<std::string>& files, Device device, bool as_json) {
-  const ClassifierConfig& config = run.config;
+void print_classes(const train::SavedRun& run, const std::vector<std::string>& files, Device device,
+                   bool as_json) {
+  const train::ClassifierConfig& config = run.config;
   // All are read first, so that a bad one leaves no half-printed answer.
   const Tensor images = data::read_images({files.begin(), files.end()}, config.channels, config.size);
   // So that large images take no more memory than training on them did.
@@ -69,19 +70,15 @@ void classify(const SavedRun& run, const std::vector<std::string>& files, Device
   }
 }
 
-void translate(SavedRun& run, const std::vector<std::string>& sentences, bool as_json) {
-  const Translator translator{std::move(run.bart), data::load_tokenizer(run.folder)};
-  if (!translator.tokenizer)
+void print_translations(const train::SavedRun& run, const std::vector<std::string>& sentences, bool as_json) {
+  const std::unique_ptr<data::Tokenizer> tokenizer = data::load_tokenizer(run.folder);
+  if (!tokenizer)
     throw InputError(run.folder, " has neither ", data::sentencepiece_file, " nor ", data::byte_pair_file,
                      ", so text cannot be read");
-  translator.check();
-  for (size_t i = 0; i < sentences.size(); ++i) {
-    if (!data::is_utf8(sentences[i])) throw InputError("sentence ", i + 1, " is not UTF-8");
-  }
-  const Translations translations = translator.translate(sentences);
-  if (translations.cut > 0)
-    std::cerr << "mantissa: cut " << translations.cut << " of the sentences to "
-              << translator.model->config().max_position_embeddings << " tokens\n";
+  const train::Translations translations = train::translate(*run.bart, *tokenizer, sentences);
+  if (translations.truncated_sources > 0)
+    std::cerr << "mantissa: cut " << translations.truncated_sources << " of the sentences to "
+              << run.bart->config().max_position_embeddings << " tokens\n";
   if (const auto note = translations.describe_unfinished()) std::cerr << "mantissa: " << *note << '\n';
   for (size_t i = 0; i < sentences.size(); ++i) {
     Json json{{"input", sentences[i]}, {"translation", translations.sentences[i]}};
@@ -94,7 +91,7 @@ void translate(SavedRun& run, const std::vector<std::string>& sentences, bool as
 
 void predict(const PredictFlags& flags) {
   const Device device = choose_device(flags.precision);
-  SavedRun run(flags.run);
+  train::SavedRun run(flags.run);
   run.model().set_device(device);
   const amp::ResolvedPolicy policy(
       choose_policy(flags.precision, Device::cpu, /*model_gains_from_cpu_bf16=*/false), run.model());
@@ -103,7 +100,7 @@ void predict(const PredictFlags& flags) {
   if (run.classifier) std::erase_if(inputs, data::is_blank);
   if (inputs.empty()) return;
   const amp::Autocast autocast(policy);
-  run.bart ? translate(run, inputs, flags.json) : classify(run, inputs, device, flags.json);
+  run.bart ? print_translations(run, inputs, flags.json) : print_classes(run, inputs, device, flags.json);
 }
 
 }  // namespace mantissa::apps

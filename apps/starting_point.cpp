@@ -1,12 +1,9 @@
 #include "starting_point.h"
 
-#include <nlohmann/json.hpp>
-
-#include "saved_run.h"
-
 #include "mantissa/data/tokenizer.h"
 #include "mantissa/nn/state.h"
 #include "mantissa/train/run.h"
+#include "mantissa/train/saved_run.h"
 
 namespace mantissa::apps {
 namespace {
@@ -17,22 +14,12 @@ namespace fs = std::filesystem;
 /// message can be given.
 fs::path weights_in(const fs::path& folder) {
   fs::path usual = nn::weight_files(folder)[0];
-  if (!fs::exists(folder / summary_file) && fs::exists(folder / train::checkpoint_file))
+  if (!fs::exists(folder / train::summary_file) && fs::exists(folder / train::checkpoint_file))
     return folder / train::checkpoint_file;
   for (const fs::path& file : {usual, folder / train::checkpoint_file, folder / "pytorch_model.bin"}) {
     if (fs::exists(file)) return file;
   }
   return usual;
-}
-
-/// A summary.json from elsewhere has none.
-train::Settings settings_in(const fs::path& summary) try {
-  const auto shallow = [](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) {
-    return depth < 4;
-  };
-  return nlohmann::json::parse(read_start(summary, 16 << 20), shallow).at("settings");
-} catch (const nlohmann::json::exception&) {
-  return {};
 }
 
 }  // namespace
@@ -50,7 +37,7 @@ StartingPoint::StartingPoint(const TrainFlags& flags) {
     weights_ = fs::is_directory(*flags.init) ? weights_in(*flags.init) : fs::path(*flags.init);
     if (nn::load_metadata(nn::weight_files(*weights_).back()).contains(nn::checkpoint_key))
       checkpoint_ = weights_;
-    earlier_.settings = settings_in(weights_->parent_path() / summary_file);
+    earlier_.settings = train::saved_settings(weights_->parent_path());
   }
   if (checkpoint_) earlier_ = train::inspect_checkpoint(*checkpoint_);
 }
@@ -66,15 +53,15 @@ FileSource StartingPoint::files() const {
 std::vector<fs::path> StartingPoint::inputs() const {
   if (!weights_) return {};
   std::vector<fs::path> paths = nn::weight_files(*weights_);
-  for (const char* name : {config_file, models::generation_config_file, data::sentencepiece_file,
+  for (const char* name : {train::config_file, models::generation_config_file, data::sentencepiece_file,
                            data::byte_pair_file, data::tokenizer_config_file})
     paths.push_back(weights_->parent_path() / name);
   return paths;
 }
 
 std::optional<std::string> StartingPoint::model() const {
-  const std::optional<NamedFile> config = files()(config_file);
-  return config ? model_named_in(config->contents) : std::nullopt;
+  const std::optional<NamedFile> config = files()(train::config_file);
+  return config ? train::known_model_type(config->contents) : std::nullopt;
 }
 
 std::string StartingPoint::setting(const std::string& name) const {

@@ -92,7 +92,7 @@ std::string flags_to_compare_again(std::vector<ConfigEntry> entries) {
 bool check_flags_file(const fs::path& file, const TrainFlags& flags) {
   if (flags.resume && !fs::exists(file)) throw InputError("cannot resume: there is no ", file);
   // train::compare() refuses the folder of a single run.
-  if (fs::exists(file.parent_path() / "metrics.jsonl")) return false;
+  if (fs::exists(file.parent_path() / train::metrics_file)) return false;
   if (has_contents(file, flags_to_compare_again(flags.entries)) ||
       (flags.resume && is_among(file, flags.input_files())))
     return false;
@@ -173,7 +173,7 @@ void compare(const TrainFlags& flags) {
     return summary;
   };
   const std::vector<train::CandidateResult> results = train::compare(options, train);
-  print_line(flags.json ? read_text_file(options.folder / "comparison.json", 1 << 26)
+  print_line(flags.json ? read_text_file(options.folder / train::comparison_file, 1 << 26)
                         : concat("\n", aligned_table(comparison_table(results, options.metric)),
                                  "\n\nsaved in ", printable(options.folder)));
   if (!results[0].mean)

@@ -5,8 +5,6 @@
 #include <numeric>
 
 #include "image_source.h"
-#include "recipe_optimizer.h"
-#include "saved_run.h"
 #include "terminal.h"
 #include "training.h"
 
@@ -14,15 +12,17 @@
 #include "mantissa/nn/state.h"
 #include "mantissa/ops/elementwise.h"
 #include "mantissa/train/classification.h"
+#include "mantissa/train/make_optimizer.h"
+#include "mantissa/train/saved_run.h"
 
 namespace mantissa::apps {
 namespace {
 
 /// That of the run that --init names. Any other config.json that lies beside the weights is not ours to
 /// judge.
-std::optional<ClassifierConfig> initial_config(const StartingPoint& start) {
-  const auto file = start.files()(config_file);
-  return file && start.model() ? parse_classifier_config(file->path, file->contents) : std::nullopt;
+std::optional<train::ClassifierConfig> initial_config(const StartingPoint& start) {
+  const auto file = start.files()(train::config_file);
+  return file && start.model() ? train::parse_classifier_config(file->path, file->contents) : std::nullopt;
 }
 
 std::string list_classes(const std::vector<std::string>& names) {
@@ -38,15 +38,15 @@ std::vector<float> for_channels(const std::vector<float>& values, int64_t channe
   return {std::accumulate(values.begin(), values.end(), 0.0F) / static_cast<float>(values.size())};
 }
 
-ClassifierConfig config_for(const TrainFlags& flags, const models::Recipe& recipe,
-                            const data::ImageData& data) {
+train::ClassifierConfig config_for(const TrainFlags& flags, const models::Hyperparameters& hyperparameters,
+                                   const data::ImageData& data) {
   const Tensor& images = data.train.images;
-  ClassifierConfig config{flags.model,
-                          images.size(1),
-                          {images.size(2), images.size(3)},
-                          data.class_names,
-                          for_channels(recipe.pixel_mean, images.size(1)),
-                          for_channels(recipe.pixel_deviation, images.size(1))};
+  train::ClassifierConfig config{flags.model,
+                                 images.size(1),
+                                 {images.size(2), images.size(3)},
+                                 data.class_names,
+                                 for_channels(hyperparameters.pixel_mean, images.size(1)),
+                                 for_channels(hyperparameters.pixel_deviation, images.size(1))};
   while (std::ssize(config.classes) < data.classes) config.classes.push_back(concat(config.classes.size()));
   return config;
 }
@@ -82,7 +82,7 @@ std::optional<std::string> load_for_classes(models::Classifier& model, const std
   for (const auto& [name, tensor] : model.state_dict()) {
     if (is_new && is_in_last_layer(name)) ops::copy(fresh.at(name), tensor);
   }
-  require_finite_weights(model, weights);
+  train::require_finite_weights(model, weights);
   return is_new ? std::optional(layer) : std::nullopt;
 }
 
@@ -98,22 +98,22 @@ void print_accuracy(const std::filesystem::path& /*folder*/, const train::Metric
 
 void with_image_job(const TrainFlags& flags, const JobUse& use) {
   const models::CatalogEntry& entry = models::find_model(flags.model);
-  const Training training(flags, entry.recipe, entry.gains_from_cpu_bf16);
-  const models::Recipe& recipe = training.recipe();
-  const std::optional<ClassifierConfig> initial = initial_config(training.start());
+  const Training training(flags, entry.hyperparameters, entry.gains_from_cpu_bf16);
+  const models::Hyperparameters& hyperparameters = training.hyperparameters();
+  const std::optional<train::ClassifierConfig> initial = initial_config(training.start());
   ImageSource source = load_image_source(flags, training.start(), initial);
   data::ImageData& data = source.data;
-  const ClassifierConfig config = config_for(flags, recipe, data);
+  const train::ClassifierConfig config = config_for(flags, hyperparameters, data);
   const auto model = config.make_model();
-  const data::ImageLoaderOptions loading{.batch_size = recipe.batch_size,
+  const data::ImageLoaderOptions loading{.batch_size = hyperparameters.batch_size,
                                          .shuffle = !flags.no_shuffle,
                                          .seed = static_cast<uint64_t>(flags.seed),
                                          .mean = config.pixel_mean,
                                          .deviation = config.pixel_deviation,
-                                         .flip = recipe.flip,
-                                         .alternate_flips = recipe.alternate_flips,
-                                         .crop_padding = recipe.crop_padding,
-                                         .reflect_edges = recipe.reflect_edges,
+                                         .flip = hyperparameters.flip,
+                                         .alternate_flips = hyperparameters.alternate_flips,
+                                         .crop_padding = hyperparameters.crop_padding,
+                                         .reflect_edges = hyperparameters.reflect_edges,
                                          .device = training.device()};
   if (const auto& weights = training.start().weights()) {
     const bool has_other_names = initial && initial->classes != config.classes;
@@ -127,18 +127,19 @@ void with_image_job(const TrainFlags& flags, const JobUse& use) {
           *weights,
           " was trained on named classes, and these are only numbered; they are taken to be the same"));
     }
-  } else if (recipe.calibration_images > 0) {
-    calibrate(*model, data.train, recipe.calibration_images, loading);
+  } else if (hyperparameters.calibration_images > 0) {
+    calibrate(*model, data.train, hyperparameters.calibration_images, loading);
   }
 
-  train::ClassificationTask task(
-      [&](const Tensor& batch) { return (*model)(batch); }, data, loading,
-      {.label_smoothing = recipe.label_smoothing,
-       .test_views = recipe.test_views,
-       .before_batch = [&](int64_t epoch) { freeze_finished_groups(recipe, *model, epoch); }});
+  train::ClassificationTask task([&](const Tensor& batch) { return (*model)(batch); }, data, loading,
+                                 {.label_smoothing = hyperparameters.label_smoothing,
+                                  .test_views = hyperparameters.test_views,
+                                  .before_batch = [&](int64_t epoch) {
+                                    train::freeze_finished_groups(hyperparameters, *model, epoch);
+                                  }});
   source.settings.insert({{"classes", join(config.classes)},
-                          {"flip", recipe.flip ? "yes" : "no"},
-                          {"crop", concat(recipe.crop_padding)}});
+                          {"flip", hyperparameters.flip ? "yes" : "no"},
+                          {"crop", concat(hyperparameters.crop_padding)}});
   const Job job{.model = *model,
                 .task = task,
                 .training_samples = data.train.size(),
@@ -147,7 +148,7 @@ void with_image_job(const TrainFlags& flags, const JobUse& use) {
                                data.test.size(), " test images of ", list_classes(config.classes)),
                 .samples = "images",
                 .settings = source.settings,
-                .files = {{config_file, to_json(config)}},
+                .files = {{train::config_file, to_json(config)}},
                 .notes = data.notes,
                 .finish = print_accuracy};
   use(training, job);

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "saved_run.h"
 #include "terminal.h"
 #include "text_source.h"
 #include "training.h"
-#include "translate.h"
 
+#include "mantissa/train/saved_run.h"
+#include "mantissa/train/translate.h"
 #include "mantissa/train/translation.h"
 
 namespace mantissa::apps {
@@ -49,10 +49,15 @@ std::optional<models::BartConfig> configured(const TrainFlags& flags, const Star
   return {};
 }
 
+struct Translator {
+  std::unique_ptr<models::Bart> model;
+  std::unique_ptr<data::Tokenizer> tokenizer;
+};
+
 Translator make_translator(const TrainFlags& flags, const StartingPoint& start,
                            const data::ParallelText& text) {
   std::optional<models::BartConfig> earlier;
-  if (const auto file = start.files()(config_file))
+  if (const auto file = start.files()(train::config_file))
     earlier = models::parse_bart_config(file->path, file->contents);
   models::BartConfig config = configured(flags, start).value_or(earlier.value_or(models::BartConfig()));
   config.dropout = flags.dropout.value_or(config.dropout);
@@ -72,8 +77,8 @@ Translator make_translator(const TrainFlags& flags, const StartingPoint& start,
   config.vocab_size = earlier ? earlier->vocab_size : translator.tokenizer->size();
   translator.model = start.weights() ? std::make_unique<models::Bart>(config, *start.weights())
                                      : std::make_unique<models::Bart>(config);
-  if (start.weights()) require_finite_weights(*translator.model, *start.weights());
-  translator.check();
+  if (start.weights()) train::require_finite_weights(*translator.model, *start.weights());
+  train::check_can_translate(*translator.model, *translator.tokenizer);
   return translator;
 }
 
@@ -106,7 +111,7 @@ std::vector<std::string> unusable_pairs(const data::TextLoader& train, const dat
   return notes;
 }
 
-void show_translations(const Translations& translations, const data::ParallelText& test,
+void show_translations(const train::Translations& translations, const data::ParallelText& test,
                        const fs::path& folder) {
   constexpr int64_t samples = 3;
   for (int64_t i = 0; i < std::min(samples, test.size()); ++i) {
@@ -124,13 +129,13 @@ void show_translations(const Translations& translations, const data::ParallelTex
 void with_text_job(const TrainFlags& flags, const JobUse& use) {
   if (flags.model != "bart")
     throw InputError("there is no text model named ", in_quotes(flags.model), "; this version has: bart");
-  const Training training(flags, models::bart_recipe, /*gains_from_cpu_bf16=*/true);
+  const Training training(flags, models::bart_hyperparameters, /*gains_from_cpu_bf16=*/true);
   const TextSource corpus = load_text_source(flags, training.start());
   const Translator translator = make_translator(flags, training.start(), corpus.train);
   models::Bart& model = *translator.model;
   const data::Tokenizer& tokenizer = *translator.tokenizer;
 
-  data::TextLoaderOptions options{.batch_size = training.recipe().batch_size,
+  data::TextLoaderOptions options{.batch_size = training.hyperparameters().batch_size,
                                   .shuffle = !flags.no_shuffle,
                                   .seed = static_cast<uint64_t>(flags.seed),
                                   .max_tokens = model.config().max_position_embeddings,
@@ -146,14 +151,14 @@ void with_text_job(const TrainFlags& flags, const JobUse& use) {
       [&](const data::TextBatch& batch) {
         return model(batch.source, batch.source_mask, batch.decoder_inputs);
       },
-      std::move(train), std::move(test), training.recipe().label_smoothing);
+      std::move(train), std::move(test), training.hyperparameters().label_smoothing);
 
   train::Files files = tokenizer.files();
-  files[config_file] = to_json(model.config());
+  files[train::config_file] = to_json(model.config());
   files[models::generation_config_file] = to_json(model.config().generation);
-  Translations translations;
+  train::Translations translations;
   const auto translate = [&] {
-    translations = translator.translate(corpus.test.sources);
+    translations = train::translate(model, tokenizer, corpus.test.sources);
     return train::Files{{translations_file, join(translations.sentences, "\n") + "\n"},
                         {references_file, join(corpus.test.targets, "\n") + "\n"}};
   };

@@ -4,9 +4,7 @@
 
 #include <ctime>
 
-#include "progress_display.h"
-#include "recipe_optimizer.h"
-#include "saved_run.h"
+#include "terminal.h"
 
 #include "mantissa/amp/plan.h"
 #include "mantissa/core/file.h"
@@ -14,39 +12,43 @@
 #include "mantissa/data/image_data.h"
 #include "mantissa/ops/runtime.h"
 #include "mantissa/train/data_parallel.h"
+#include "mantissa/train/make_optimizer.h"
+#include "mantissa/train/progress_display.h"
 
 namespace mantissa::apps {
 namespace {
 
 namespace fs = std::filesystem;
 
-models::Recipe with_overrides(models::Recipe recipe, const TrainFlags& flags) {
-  if (flags.optimizer && *flags.optimizer != recipe.optimizer) {
+models::Hyperparameters with_overrides(models::Hyperparameters hyperparameters, const TrainFlags& flags) {
+  if (flags.optimizer && *flags.optimizer != hyperparameters.optimizer) {
     if (*flags.optimizer == "muon")
       throw InputError(
           "--optimizer muon needs a recipe with rates for the biases and the head, as airbench has");
-    if (recipe.optimizer == "muon" && !flags.lr)
+    if (hyperparameters.optimizer == "muon" && !flags.lr)
       throw InputError("this model's rate is one for Muon, so --optimizer ", *flags.optimizer, " needs --lr");
-    recipe.optimizer = *flags.optimizer;
-    recipe.side_groups.clear();
-    recipe.momentum = 0.9;
-    recipe.weight_decay = recipe.optimizer == "adamw" ? train::AdamWOptions().weight_decay : 0;
+    hyperparameters.optimizer = *flags.optimizer;
+    hyperparameters.sgd_groups.clear();
+    hyperparameters.momentum = 0.9;
+    hyperparameters.weight_decay =
+        hyperparameters.optimizer == "adamw" ? train::AdamWOptions().weight_decay : 0;
   }
-  if (flags.schedule) recipe.schedule = *flags.schedule;
-  if (flags.clip_norm) recipe.clip_norm = flags.clip_norm;
-  recipe.epochs = flags.epochs.value_or(recipe.epochs);
-  recipe.batch_size = flags.batch_size.value_or(recipe.batch_size);
-  for (models::SideGroup& side : recipe.side_groups) side.lr *= flags.lr.value_or(recipe.lr) / recipe.lr;
-  recipe.lr = flags.lr.value_or(recipe.lr);
-  recipe.momentum = flags.momentum.value_or(recipe.momentum);
-  recipe.weight_decay = flags.weight_decay.value_or(recipe.weight_decay);
-  recipe.label_smoothing = flags.label_smoothing.value_or(recipe.label_smoothing);
-  recipe.flip = flags.flip.value_or(recipe.flip);
-  recipe.crop_padding = flags.crop.value_or(recipe.crop_padding);
-  recipe.test_views = flags.test_views.value_or(recipe.test_views && recipe.flip);
-  if (!(recipe.label_smoothing >= 0 && recipe.label_smoothing <= 1))
-    throw InputError("--label-smoothing must be from 0 to 1, but is ", recipe.label_smoothing);
-  return recipe;
+  if (flags.schedule) hyperparameters.schedule = *flags.schedule;
+  if (flags.clip_norm) hyperparameters.clip_norm = flags.clip_norm;
+  hyperparameters.epochs = flags.epochs.value_or(hyperparameters.epochs);
+  hyperparameters.batch_size = flags.batch_size.value_or(hyperparameters.batch_size);
+  for (models::SgdGroup& side : hyperparameters.sgd_groups)
+    side.lr *= flags.lr.value_or(hyperparameters.lr) / hyperparameters.lr;
+  hyperparameters.lr = flags.lr.value_or(hyperparameters.lr);
+  hyperparameters.momentum = flags.momentum.value_or(hyperparameters.momentum);
+  hyperparameters.weight_decay = flags.weight_decay.value_or(hyperparameters.weight_decay);
+  hyperparameters.label_smoothing = flags.label_smoothing.value_or(hyperparameters.label_smoothing);
+  hyperparameters.flip = flags.flip.value_or(hyperparameters.flip);
+  hyperparameters.crop_padding = flags.crop.value_or(hyperparameters.crop_padding);
+  hyperparameters.test_views = flags.test_views.value_or(hyperparameters.test_views && hyperparameters.flip);
+  if (!(hyperparameters.label_smoothing >= 0 && hyperparameters.label_smoothing <= 1))
+    throw InputError("--label-smoothing must be from 0 to 1, but is ", hyperparameters.label_smoothing);
+  return hyperparameters;
 }
 
 void download(const TrainFlags& flags, const fs::path& folder) {
@@ -116,14 +118,14 @@ void download_if_asked(const TrainFlags& flags, const fs::path& folder) {
   train::wait_for_ranks();
 }
 
-Training::Training(const TrainFlags& flags, const models::Recipe& usual, bool gains_from_cpu_bf16)
+Training::Training(const TrainFlags& flags, const models::Hyperparameters& usual, bool gains_from_cpu_bf16)
     : flags_(flags),
       device_(choose_device(flags.precision)),
       policy_(choose_policy(flags.precision, device_, gains_from_cpu_bf16)),
       trainer_options_(choose_trainer_options(flags.precision)),
-      recipe_(with_overrides(usual, flags)),
+      hyperparameters_(with_overrides(usual, flags)),
       start_(flags) {
-  if (recipe_.clip_norm) trainer_options_.max_grad_norm = *recipe_.clip_norm;
+  if (hyperparameters_.clip_norm) trainer_options_.max_grad_norm = *hyperparameters_.clip_norm;
   trainer_options_.retry_overflow = flags.retry_overflow;
   manual_seed(flags.seed);
 }
@@ -132,15 +134,17 @@ Training::Training(const TrainFlags& flags, const models::Recipe& usual, bool ga
 train::Settings Training::settings_of(const Job& job, const train::Trainer& trainer, int64_t warmup) const {
   train::Settings settings{
       {"model", flags_.model},
-      {"batch_size", concat(recipe_.batch_size)},
-      {"optimizer", concat(recipe_.optimizer)},
-      {"lr", concat(recipe_.lr)},
-      {"momentum", concat(recipe_.momentum)},
-      {"weight_decay", concat(recipe_.weight_decay)},
-      {"clip_norm", recipe_.clip_norm ? concat(*recipe_.clip_norm) : "none"},
-      {"label_smoothing", concat(recipe_.label_smoothing)},
-      {"schedule", concat(recipe_.schedule,
-                          recipe_.schedule == "constant" ? "" : concat(" over ", recipe_.epochs, " epochs"))},
+      {"batch_size", concat(hyperparameters_.batch_size)},
+      {"optimizer", concat(hyperparameters_.optimizer)},
+      {"lr", concat(hyperparameters_.lr)},
+      {"momentum", concat(hyperparameters_.momentum)},
+      {"weight_decay", concat(hyperparameters_.weight_decay)},
+      {"clip_norm", hyperparameters_.clip_norm ? concat(*hyperparameters_.clip_norm) : "none"},
+      {"label_smoothing", concat(hyperparameters_.label_smoothing)},
+      {"schedule",
+       concat(hyperparameters_.schedule, hyperparameters_.schedule == "constant"
+                                             ? ""
+                                             : concat(" over ", hyperparameters_.epochs, " epochs"))},
       {"warmup", concat(warmup)},
       {"loss_scale", describe_loss_scaling(trainer.scaler().scaling())},
       {"seed", concat(flags_.seed)},
@@ -183,11 +187,11 @@ void Training::print_banner(const Job& job, const train::Trainer& trainer) const
       {"device", describe_device(flags_.precision, device_)},
       {"precision", describe_precision(trainer, device_)},
       {"data", job.data},
-      {"model",
-       fmt::format("{}, {} parameters; {} at {}, batch {}, epochs {}, seed {}", flags_.model, weights,
-                   recipe_.optimizer, recipe_.lr, recipe_.batch_size, recipe_.epochs, flags_.seed)},
+      {"model", fmt::format("{}, {} parameters; {} at {}, batch {}, epochs {}, seed {}", flags_.model,
+                            weights, hyperparameters_.optimizer, hyperparameters_.lr,
+                            hyperparameters_.batch_size, hyperparameters_.epochs, flags_.seed)},
   }));
-  if (recipe_.batch_size < ranks().count)
+  if (hyperparameters_.batch_size < ranks().count)
     print_line(
         "note: a batch has fewer samples than there are ranks, so each rank takes all of it; raise "
         "--batch-size");
@@ -203,28 +207,23 @@ std::vector<fs::path> Training::inputs(const Job& job) const {
 
 void Training::with_trainer(const Job& job, const Use& use) const {
   job.model.set_device(device_);
-  const int64_t steps = recipe_.epochs * job.task.batches_per_epoch();
-  // A recipe's warm-up is for its usual data, and must leave a shorter run's rate time to fall.
-  const int64_t usual_warmup =
-      recipe_.schedule == "constant" ? recipe_.warmup : std::min(recipe_.warmup, steps / 4);
-  const int64_t warmup = flags_.warmup.value_or(usual_warmup);
-  const auto optimizer = make_optimizer(
-      recipe_, job.model,
-      {job.task.batches_per_epoch(), warmup, std::min(recipe_.batch_size, job.training_samples)});
+  const train::RunLength length{job.task.batches_per_epoch(), job.training_samples, flags_.warmup};
+  const auto optimizer = train::make_optimizer(hyperparameters_, job.model, length);
   train::Trainer trainer(job.model, *optimizer, policy_, trainer_options_);
-  train::RunOptions options{.folder = flags_.out.value_or(""),
-                            .epochs = recipe_.epochs,
-                            .max_steps = flags_.max_steps,
-                            .checkpoint_every = flags_.checkpoint_every,
-                            .log_every = flags_.log_every,
-                            .stats_every = flags_.stats_every,
-                            .profile = flags_.profile,
-                            .earlier_run = earlier_run(flags_),
-                            .settings = settings_of(job, trainer, warmup),
-                            .files = job.files,
-                            .results = job.results,
-                            .reserved_files = job.reserved_files,
-                            .inputs = inputs(job)};
+  train::RunOptions options{
+      .folder = flags_.out.value_or(""),
+      .epochs = hyperparameters_.epochs,
+      .max_steps = flags_.max_steps,
+      .checkpoint_every = flags_.checkpoint_every,
+      .log_every = flags_.log_every,
+      .stats_every = flags_.stats_every,
+      .profile = flags_.profile,
+      .earlier_run = earlier_run(flags_),
+      .settings = settings_of(job, trainer, train::warmup_steps(hyperparameters_, length)),
+      .files = job.files,
+      .results = job.results,
+      .reserved_files = job.reserved_files,
+      .inputs = inputs(job)};
   options.files[flags_file] = flags_to_repeat(job);
   use(trainer, options);
 }
@@ -235,8 +234,8 @@ void Training::run(const Job& job) const {
     if (flags_.plan) return print_plan(trainer, job.task);
     if (!flags_.out)
       options.folder = train::broadcast(ranks().is_first() ? new_run_folder(flags_.model) : "");
-    ProgressDisplay display(recipe_.epochs, job.samples, options.folder,
-                            [&](const train::Metrics& metrics) { job.finish(options.folder, metrics); });
+    train::ProgressDisplay display(
+        options, {job.samples, [&](const train::Metrics& metrics) { job.finish(options.folder, metrics); }});
     try {
       train::run(trainer, job.task, options, &display);
     } catch (const train::Interrupted& error) {

@@ -6,7 +6,7 @@
 #include "train_flags.h"
 
 #include "mantissa/data/download.h"
-#include "mantissa/models/recipe.h"
+#include "mantissa/models/hyperparameters.h"
 #include "mantissa/train/run.h"
 
 namespace mantissa::apps {
@@ -46,10 +46,10 @@ struct Job {
 /// download.
 class Training {
  public:
-  Training(const TrainFlags& flags, const models::Recipe& usual, bool gains_from_cpu_bf16);
+  Training(const TrainFlags& flags, const models::Hyperparameters& usual, bool gains_from_cpu_bf16);
 
   Device device() const { return device_; }
-  const models::Recipe& recipe() const { return recipe_; }
+  const models::Hyperparameters& hyperparameters() const { return hyperparameters_; }
   const StartingPoint& start() const { return start_; }
 
   const amp::Policy& policy() const { return policy_; }
@@ -77,7 +77,7 @@ class Training {
   Device device_;
   amp::Policy policy_;
   train::TrainerOptions trainer_options_;
-  models::Recipe recipe_;
+  models::Hyperparameters hyperparameters_;
   StartingPoint start_;
 };
 

@@ -5,13 +5,15 @@ mantissa_layer(train
     ranks/meeting.cpp ranks/shared_step.cpp
     run/classification.cpp run/interruption.cpp run/translation.cpp
     step/replay.cpp step/step.cpp step/trainer.cpp step/transaction.cpp
-  ABOVE amp nn data
+  ABOVE amp nn models data
   USES $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> fmt::fmt)
 
-# What reads and writes JSON.
+# What reads and writes JSON, prints, or runs only once in a run.
 mantissa_file_unit(train files
+  display/progress_display.cpp display/terminal.cpp
   explain/comparison.cpp explain/profile.cpp explain/profile_text.cpp
   explain/report/curves.cpp explain/report/histograms.cpp explain/report/page.cpp explain/report/run_record.cpp
+  inference/saved_run.cpp inference/translate.cpp optimizers/make_optimizer.cpp
   run/checkpoint.cpp run/migration.cpp run/run.cpp run/run_files.cpp run/run_folder.cpp run/watched_steps.cpp
   run/written_files.cpp)
 

@@ -2,6 +2,7 @@
 #include <array>
 #include <map>
 
+#include "text/json_depth.h"
 #include "text/word_splitter.h"
 
 #include "mantissa/core/error.h"
@@ -156,7 +157,7 @@ class BytePairs final : public Tokenizer {
 }  // namespace
 
 std::unique_ptr<Tokenizer> make_byte_pair_tokenizer(std::string json, const TokenizerConfig& options) {
-  const Json file = Json::parse(json, [](int depth, Json::parse_event_t, const Json&) { return depth < 8; });
+  const Json file = parse_to_depth(json, 8);
   return std::make_unique<BytePairs>(file, std::move(json), options);
 }
 

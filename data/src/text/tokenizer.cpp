@@ -5,6 +5,7 @@
 #include <set>
 #include <sstream>
 
+#include "text/json_depth.h"
 #include "text/tokenizer_kinds.h"
 
 #include "mantissa/core/error.h"
@@ -21,10 +22,6 @@ auto naming_faults(const NamedFile& file, Read read) try {
   return read(file.contents);
 } catch (const std::exception& error) {
   throw InputError("cannot use ", file.path, ": ", error.what());
-}
-
-Json parse_to_depth(const std::string& text, int most) {
-  return Json::parse(text, [&](int depth, Json::parse_event_t, const Json&) { return depth < most; });
 }
 
 /// What tokenizer.json would be for a folder that has only vocab.json and merges.txt.

@@ -46,7 +46,7 @@ void time_run(const apps::TrainFlags& flags) {
 
   // A run's own whitening comes before its listener starts.
   models::Airbench model;
-  const Tensor images = randn({models::find_model("airbench").recipe.calibration_images, 3, 32, 32});
+  const Tensor images = randn({models::find_model("airbench").hyperparameters.calibration_images, 3, 32, 32});
   timed.lap();
   model.calibrate(images);
   std::cout << std::chrono::duration<double>(timed.total + timed.lap()).count() << '\n';

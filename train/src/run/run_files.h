@@ -4,7 +4,8 @@
 
 #include <filesystem>
 
-#include "mantissa/train/profile.h"
+#include "mantissa/train/comparison.h"
+#include "mantissa/train/run.h"
 
 // The names and JSON of the files in a run's folder, for the run that writes them and the report that reads
 // them.
@@ -14,21 +15,34 @@ namespace mantissa::train {
 namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
 
-inline constexpr const char* model_file = "model.safetensors";
-inline constexpr const char* summary_file = "summary.json";
-inline constexpr const char* metrics_file = "metrics.jsonl";
 inline constexpr const char* statistics_file = "statistics.jsonl";
 inline constexpr const char* plan_file = "plan.json";
 inline constexpr const char* diagnosis_file = "diagnosis.json";
 inline constexpr const char* profile_file = "profile.json";
 inline constexpr const char* trace_file = "trace.json";
 inline constexpr const char* report_file = "report.html";
-inline constexpr const char* comparison_file = "comparison.json";
 inline constexpr const char* previous_checkpoint_file = "checkpoint.previous.safetensors";
 /// Where a run that replaces another is, until its first checkpoint; and where the other is from
 /// then until it finishes.
 inline constexpr const char* new_run_folder = "mantissa-new-run";
 inline constexpr const char* replaced_run_folder = "mantissa-replaced-run";
+
+/// Near the start of every report, and so the way to recognise one.
+inline constexpr const char* report_title_start = "<title>mantissa: ";
+
+struct JsonSyntax {
+  bool throws = true;  ///< Otherwise a syntax error gives a discarded value.
+  bool allows_comments = false;
+};
+
+/// Drops values that are nested `max_depth` deep, as copying or printing them could overflow the stack.
+template <class Document = Json>
+Document parse_to_depth(const std::string& text, int max_depth, JsonSyntax syntax = {}) {
+  const auto is_shallow = [&](int depth, typename Document::parse_event_t, const Document&) {
+    return depth < max_depth;
+  };
+  return Document::parse(text, is_shallow, syntax.throws, syntax.allows_comments);
+}
 
 /// With a line end.
 std::string to_text(const Json& json, int indent);

@@ -27,7 +27,7 @@ constexpr std::array<OwnFormat, 12> own_formats{{
     {diagnosis_file, {R"("diverged":)", R"("remedies":)"}},
     {profile_file, {R"("findings":)", R"("fp32_saved_bytes":)"}},
     {trace_file, {R"("traceEvents":)", R"("cast_ms":)"}},
-    {report_file, {"<title>mantissa: "}},
+    {report_file, {report_title_start}},
     {comparison_file, {R"("seeds":)", R"("candidates":)"}},
     {"run.toml", {"# To repeat this run: "}},
     {previous_checkpoint_file, {R"("mantissa_checkpoint":)"}},

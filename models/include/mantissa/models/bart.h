@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "mantissa/models/generation.h"
-#include "mantissa/models/recipe.h"
+#include "mantissa/models/hyperparameters.h"
 #include "mantissa/nn/module.h"
 
 namespace mantissa::models {
@@ -37,17 +37,17 @@ BartConfig parse_bart_config(const std::filesystem::path& path, const std::strin
 std::string to_json(const BartConfig& config);
 
 /// For Multi30k, and other sets of about its size.
-inline const Recipe bart_recipe{.epochs = 6,
-                                .batch_size = 64,
-                                .optimizer = "adamw",
-                                .lr = 0.001,
-                                .momentum = 0.9,
-                                .beta2 = 0.98,
-                                .weight_decay = 0.01,
-                                .clip_norm = 1,
-                                .schedule = "linear",
-                                .warmup = 500,
-                                .label_smoothing = 0.1};
+inline const Hyperparameters bart_hyperparameters{.epochs = 6,
+                                                  .batch_size = 64,
+                                                  .optimizer = "adamw",
+                                                  .lr = 0.001,
+                                                  .momentum = 0.9,
+                                                  .beta2 = 0.98,
+                                                  .weight_decay = 0.01,
+                                                  .clip_norm = 1,
+                                                  .schedule = "linear",
+                                                  .warmup = 500,
+                                                  .label_smoothing = 0.1};
 
 /// BART (Lewis and others, 2019), with the arithmetic and parameter names of Hugging Face's
 /// BartForConditionalGeneration.

@@ -3,13 +3,13 @@
 #include <span>
 
 #include "mantissa/models/classifier.h"
-#include "mantissa/models/recipe.h"
+#include "mantissa/models/hyperparameters.h"
 
 namespace mantissa::models {
 
 struct CatalogEntry {
   std::string_view name;
-  Recipe recipe;
+  Hyperparameters hyperparameters;
   ImageProblem usual_problem;
   /// False if its layers are too narrow to keep a CPU's bf16 units busy, so that the casts would only cost
   /// time.

@@ -4,6 +4,8 @@
 
 namespace mantissa::train {
 
+inline constexpr const char* comparison_file = "comparison.json";
+
 struct Candidate {
   std::string name;
   amp::Policy policy;

@@ -11,4 +11,7 @@ namespace mantissa::train {
 void write_report(const std::vector<std::filesystem::path>& runs, const std::filesystem::path& page,
                   const Table& comparison = {});
 
+/// Whether write_report() wrote this file.
+bool is_report(const std::filesystem::path& file);
+
 }  // namespace mantissa::train

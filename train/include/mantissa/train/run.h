@@ -10,7 +10,11 @@
 
 namespace mantissa::train {
 
+// Files in a run's folder.
 inline constexpr const char* checkpoint_file = "checkpoint.safetensors";
+inline constexpr const char* model_file = "model.safetensors";
+inline constexpr const char* summary_file = "summary.json";
+inline constexpr const char* metrics_file = "metrics.jsonl";
 
 /// What to do about a run that is already in the folder.
 enum class EarlierRun : uint8_t { refuse, resume, overwrite };

@@ -126,7 +126,7 @@ void write_report(const std::vector<fs::path>& runs, const fs::path& page, const
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>mantissa: {0}</title>
+{7}{0}</title>
 <style>{1}</style>
 <h1>{0} <small>mantissa</small></h1>
 {2}{3}<h2>Curves</h2>
@@ -136,7 +136,11 @@ void write_report(const std::vector<fs::path>& runs, const fs::path& page, const
 )",
                                     title, page_style, comparison.empty() ? "" : table_html(comparison),
                                     findings, has_several ? concat(R"(<p class="key">)", key, "</p>\n") : "",
-                                    curve_charts(records), details));
+                                    curve_charts(records), details, report_title_start));
+}
+
+bool is_report(const fs::path& file) {
+  return read_start(file, 256).find(report_title_start) != std::string::npos;
 }
 
 }  // namespace mantissa::train

@@ -8,11 +8,7 @@
 namespace mantissa::train {
 namespace {
 
-Json parse_shallow(const std::string& text) {
-  return Json::parse(
-      text, [](int depth, Json::parse_event_t, const Json&) { return depth < 8; },
-      /*allow_exceptions=*/false);
-}
+Json parse_shallow(const std::string& text) { return parse_to_depth(text, 8, {.throws = false}); }
 
 Json read_if_present(const fs::path& path) {
   if (!fs::exists(path)) return {};

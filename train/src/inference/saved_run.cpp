@@ -1,8 +1,8 @@
-#include "saved_run.h"
-
-#include <nlohmann/json.hpp>
+#include "mantissa/train/saved_run.h"
 
 #include <cmath>
+
+#include "run/run_files.h"
 
 #include "mantissa/core/file.h"
 #include "mantissa/data/image_file.h"
@@ -10,11 +10,8 @@
 #include "mantissa/nn/state.h"
 #include "mantissa/ops/reduce.h"
 
-namespace mantissa::apps {
+namespace mantissa::train {
 namespace {
-
-namespace fs = std::filesystem;
-using Json = nlohmann::ordered_json;
 
 constexpr int64_t most_json_bytes = 16 << 20;
 
@@ -22,9 +19,7 @@ constexpr int64_t most_json_bytes = 16 << 20;
 template <class Read>
 auto read_json(const fs::path& path, const std::string& text, Read read) {
   try {
-    return read(Json::parse(
-        text, [](int depth, Json::parse_event_t, const Json&) { return depth < 8; }, true,
-        /*ignore_comments=*/true));
+    return read(parse_to_depth(text, 8, {.allows_comments = true}));
   } catch (const std::exception& error) {
     throw InputError("cannot use ", path, ": ", error.what());
   }
@@ -48,7 +43,7 @@ std::unique_ptr<models::Classifier> ClassifierConfig::make_model() const {
   return models::find_model(model).make({channels, size, std::ssize(classes)});
 }
 
-std::optional<std::string> model_named_in(const std::string& text) try {
+std::optional<std::string> known_model_type(const std::string& text) try {
   const std::string name =
       read_json({}, text, [](const Json& json) { return json.at("model_type").get<std::string>(); });
   return name == "bart" ? name : std::string(models::find_model(name).name);
@@ -68,10 +63,16 @@ std::string to_json(const ClassifierConfig& config) {
                   {"classes", config.classes},
                   {"pixel_mean", config.pixel_mean},
                   {"pixel_deviation", config.pixel_deviation}};
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return to_text(json, 2);
 }
 
-bool is_finite(const Tensor& tensor) {
+Settings saved_settings(const fs::path& folder) try {
+  return parse_to_depth<nlohmann::json>(read_start(folder / summary_file, most_json_bytes), 4).at("settings");
+} catch (const nlohmann::json::exception&) {
+  return {};
+}
+
+bool all_finite(const Tensor& tensor) {
   if (!is_floating(tensor.dtype()) || tensor.numel() == 0) return true;
   return std::isfinite(
       ops::reduce(ops::Reducer::absolute_max, tensor, Axes::iota(tensor.rank()), DType::f32).item());
@@ -79,13 +80,13 @@ bool is_finite(const Tensor& tensor) {
 
 void require_finite_weights(const nn::ModuleBase& model, const fs::path& source) {
   for (const auto& [name, tensor] : model.state_dict()) {
-    if (!is_finite(tensor))
+    if (!all_finite(tensor))
       throw InputError("cannot use the weights in ", source, ": ", name, " is not finite");
   }
 }
 
 SavedRun::SavedRun(const fs::path& path)
-    : folder(fs::is_regular_file(path) && path.filename() == weights_file ? path.parent_path() : path) {
+    : folder(fs::is_regular_file(path) && path.filename() == model_file ? path.parent_path() : path) {
   for (const fs::path& file : {folder / config_file, nn::weight_files(folder)[0]}) {
     if (!fs::exists(file))
       throw InputError(path, " is not the folder of a finished run: it has no ", file.filename());
@@ -109,4 +110,4 @@ amp::Policy SavedRun::policy() const {
                    [](const Json& json) { return amp::parse_policy(json.at("policy").dump()); });
 }
 
-}  // namespace mantissa::apps
+}  // namespace mantissa::train

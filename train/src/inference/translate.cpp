@@ -1,4 +1,4 @@
-#include "translate.h"
+#include "mantissa/train/translate.h"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 #include "mantissa/data/text_loader.h"
 #include "mantissa/train/interruption.h"
 
-namespace mantissa::apps {
+namespace mantissa::train {
 
 std::optional<std::string> Translations::describe_unfinished() const {
   std::vector<std::string> lines;
@@ -19,34 +19,37 @@ std::optional<std::string> Translations::describe_unfinished() const {
                 " sets the limit, up to the model's positions");
 }
 
-void Translator::check() const {
-  const models::BartConfig& config = model->config();
+void check_can_translate(const models::Bart& model, const data::Tokenizer& tokenizer) {
+  const models::BartConfig& config = model.config();
   config.generation.check(config.vocab_size);
-  if (tokenizer->size() > config.vocab_size)
-    throw InputError("the tokeniser has ", tokenizer->size(), " tokens, but the model only ",
+  if (tokenizer.size() > config.vocab_size)
+    throw InputError("the tokeniser has ", tokenizer.size(), " tokens, but the model only ",
                      config.vocab_size);
   if (config.pad_token_id != data::padding_token || config.eos_token_id != data::end_token)
     throw InputError("the model's pad_token_id and eos_token_id must be BART's own, ", data::padding_token,
                      " and ", data::end_token);
 }
 
-Translations Translator::translate(const std::vector<std::string>& sources) const {
-  const models::GenerationConfig& generation = model->config().generation;
+Translations translate(models::Bart& model, const data::Tokenizer& tokenizer,
+                       const std::vector<std::string>& sources) {
+  check_can_translate(model, tokenizer);
+  const models::GenerationConfig& generation = model.config().generation;
   const size_t tokens_in_a_batch = 2048 / generation.num_beams;
   Translations result{.sentences = std::vector<std::string>(sources.size()),
                       .is_unfinished = std::vector<bool>(sources.size())};
   std::vector<data::Tokens> encoded(sources.size());
   std::vector<size_t> waiting;
   for (size_t i = 0; i < sources.size(); ++i) {
+    if (!data::is_utf8(sources[i])) throw InputError("sentence ", i + 1, " is not UTF-8");
     if (data::is_blank(sources[i])) continue;
-    encoded[i] = tokenizer->encode(sources[i]);
-    result.cut += data::truncate(encoded[i], model->config().max_position_embeddings) ? 1 : 0;
+    encoded[i] = tokenizer.encode(sources[i]);
+    result.truncated_sources += data::truncate(encoded[i], model.config().max_position_embeddings) ? 1 : 0;
     waiting.push_back(i);
   }
   std::ranges::stable_sort(waiting, std::greater(), [&](size_t i) { return encoded[i].size(); });
 
   for (size_t first = 0; first < waiting.size();) {
-    train::throw_if_interrupted();
+    throw_if_interrupted();
     const size_t count =
         std::clamp<size_t>(tokens_in_a_batch / encoded[waiting[first]].size(), 1, waiting.size() - first);
     std::vector<data::Tokens> rows(count);
@@ -56,13 +59,13 @@ Translations Translator::translate(const std::vector<std::string>& sources) cons
       limits.push_back(
           generation.max_new_tokens.value_or(generation.min_new_tokens + 2 * std::ssize(rows[i]) + 10));
     }
-    const Tensor ids = data::pad_rows(rows, data::padding_token, model->parameters().front().device());
-    for (const auto& [tokens, is_cut] : model->decode(ids, ids != data::padding_token, limits)) {
-      result.sentences[waiting[first]] = tokenizer->decode(tokens);
+    const Tensor ids = data::pad_rows(rows, data::padding_token, model.parameters().front().device());
+    for (const auto& [tokens, is_cut] : model.decode(ids, ids != data::padding_token, limits)) {
+      result.sentences[waiting[first]] = tokenizer.decode(tokens);
       result.is_unfinished[waiting[first++]] = is_cut;
     }
   }
   return result;
 }
 
-}  // namespace mantissa::apps
+}  // namespace mantissa::train

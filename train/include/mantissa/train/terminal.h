@@ -1,0 +1,45 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "mantissa/core/text.h"
+
+// Printing to standard output, as ProgressDisplay and the programs do.
+
+namespace mantissa::train {
+
+/// Left-aligned columns, with no final line end. There must be at least one row.
+std::string aligned_table(const Table& rows);
+
+/// Replaces each control character with a question mark, so that a terminal does not act on it.
+std::string printable(std::string text, bool keeps_tabs = false);
+
+/// Writes a line to standard output, and flushes it.
+void print_line(std::string_view text);
+/// Throws if some output could not be written, unless the pipe or terminal was closed.
+void require_output_written();
+
+/// A progress bar on the last line of a terminal. Draw it only when is_due(), so that pipes and files get
+/// none.
+class ProgressBar {
+ public:
+  ProgressBar();
+  ~ProgressBar() { clear(); }
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+
+  bool is_on_terminal() const { return is_on_terminal_; }
+  /// True about ten times a second, and never without a terminal.
+  bool is_due() const;
+  void draw(double fraction, const std::string& text);
+  /// Call before printing a line.
+  void clear();
+
+ private:
+  bool is_on_terminal_;
+  bool is_visible_ = false;
+  std::chrono::steady_clock::time_point last_drawn_;
+};
+
+}  // namespace mantissa::train
