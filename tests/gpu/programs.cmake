@@ -9,7 +9,6 @@ add_test(NAME gpu COMMAND test_gpu --test-suite-exclude=long)
 set_tests_properties(gpu PROPERTIES ENVIRONMENT MANTISSA_TEST_DEVICE=cuda SKIP_RETURN_CODE 77)
 
 add_executable(record_clock gpu/record_clock/main.cpp)
-target_include_directories(record_clock PRIVATE ../apps)
 target_link_libraries(record_clock PRIVATE mantissa_trainers)
 
 add_library(host_gpu OBJECT
@@ -50,7 +49,7 @@ add_test(NAME scenarios_on_gpu COMMAND test_gpu --source-file=*/scenarios/*)
 set_tests_properties(scenarios_on_gpu PROPERTIES ENVIRONMENT MANTISSA_TEST_DEVICE=cuda SKIP_RETURN_CODE 77 LABELS scenarios)
 
 foreach(program train_cifar train_bart)
-  add_executable(${program}_on_host_gpu ../apps/${program}.cpp)
+  add_executable(${program}_on_host_gpu ../apps/trainers/${program}.cpp)
   target_link_libraries(${program}_on_host_gpu PRIVATE host_gpu mantissa_text_trainer)
 endforeach()
 mantissa_program_test(device_flags)

@@ -5,8 +5,8 @@
 #include <chrono>
 #include <iostream>
 
-#include "train_images.h"
-#include "training.h"
+#include "trainers/images/train_images.h"
+#include "trainers/training.h"
 
 #include "mantissa/mantissa.h"
 

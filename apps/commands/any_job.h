@@ -1,0 +1,13 @@
+#pragma once
+
+#include "trainers/images/train_images.h"
+#include "trainers/text/train_text.h"
+
+namespace mantissa::apps {
+
+/// For the commands that take any model.
+inline void with_job(const TrainFlags& flags, const JobUse& use) {
+  (flags.usual_data() == Program::bart ? with_text_job : with_image_job)(flags, use);
+}
+
+}  // namespace mantissa::apps

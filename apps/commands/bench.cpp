@@ -1,0 +1,170 @@
+#include "commands/bench.h"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+
+#include "common/terminal.h"
+
+#include "mantissa/mantissa.h"
+#include "mantissa/ops/elementwise.h"
+
+namespace mantissa::apps {
+namespace {
+
+struct Workload {
+  const models::CatalogEntry* classifier;  ///< Null for BART.
+  int64_t batch_size;
+};
+
+Workload parse_workload(std::string_view name) {
+  constexpr int64_t largest_batch = 65536;
+  const size_t split = name.rfind("-b");
+  int64_t batch_size = 0;
+  if (split == std::string_view::npos ||
+      std::from_chars(name.data() + split + 2, name.end(), batch_size).ptr != name.end() || batch_size < 1 ||
+      batch_size > largest_batch) {
+    throw InputError("a workload is a model and a batch size of up to ", largest_batch,
+                     ", as in lenet-b128, but got ", in_quotes(name));
+  }
+  const std::string_view model = name.substr(0, split);
+  return {model == "bart" ? nullptr : &models::find_model(model), batch_size};
+}
+
+/// A model with its optimiser and its loss on one random batch.
+struct Subject {
+  std::shared_ptr<nn::ModuleBase> model;
+  std::unique_ptr<train::Optimizer> optimizer;
+  std::function<Tensor()> loss;
+};
+
+Subject classifier_subject(const models::CatalogEntry& entry, int64_t batch_size, Device device) {
+  const models::ImageProblem& problem = entry.usual_problem;
+  const std::shared_ptr<models::Classifier> model = entry.make(problem);
+  model->set_device(device);
+  // Channels-last, as a loader's batches are.
+  const Shape shape{batch_size, problem.channels, problem.size.height, problem.size.width};
+  const Tensor images = ops::packed(randn(shape, {DType::f32, device}), channels_last(), DType::f32);
+  const Tensor labels = randint(0, problem.classes, {batch_size}, {DType::i64, device});
+  return {model,
+          std::make_unique<train::Sgd>(model->parameters(), train::SgdOptions{.lr = 0.001, .momentum = 0.9}),
+          [=] { return cross_entropy((*model)(images), labels); }};
+}
+
+Subject bart_subject(int64_t batch_size, Device device) {
+  constexpr int64_t length = 32;
+  const auto model = std::make_shared<models::Bart>();
+  model->set_device(device);
+  const auto tokens = [&] {
+    return randint(4, model->config().vocab_size, {batch_size, length}, {DType::i64, device});
+  };
+  return {model, std::make_unique<train::AdamW>(model->parameters(), train::AdamWOptions{.lr = 0.0001}),
+          [model, source = tokens(), inputs = tokens(), targets = tokens()] {
+            return cross_entropy(flatten((*model)(source, Tensor(), inputs), 0, 1), flatten(targets));
+          }};
+}
+
+struct Timing {
+  double median_ms, least_ms;
+  int64_t steps;
+};
+
+Timing time_steps(Device device, double seconds, const std::function<void()>& step,
+                  size_t least_samples = 3) {
+  using Clock = std::chrono::steady_clock;
+  // In training the host runs ahead of a GPU, so it is not made to wait for every step here either.
+  const int64_t steps_per_sample = device == Device::cpu ? 1 : 20;
+  std::vector<double> times;
+  for (double total = 0; train::on_any_rank(total < 1000 * seconds || times.size() < least_samples);
+       total += times.back()) {
+    const auto start = Clock::now();
+    for (int64_t i = 0; i < steps_per_sample; ++i) step();
+    synchronize(device);
+    times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+  }
+  std::ranges::sort(times);
+  return {times[times.size() / 2] / static_cast<double>(steps_per_sample),
+          times.front() / static_cast<double>(steps_per_sample), std::ssize(times) * steps_per_sample};
+}
+
+/// What a forward pass keeps for backward. The weights' working copies are there already.
+int64_t saved_bytes(const train::Trainer& trainer, const Subject& subject, Device device) {
+  const int64_t before = memory_stats(device).live_bytes;
+  const Tape tape;
+  const amp::Autocast autocast = trainer.autocast();
+  const Tensor loss = subject.loss();
+  return memory_stats(device).live_bytes - before;
+}
+
+/// Rounds one tensor that stays in the processor's cache to e4m3, to nearest even.
+void bench_quantizer(const BenchFlags& flags, Device device) {
+  const Tensor values = randn({1 << 16}, {DType::f32, device});
+  const Quantizer quantizer{NumberFormat::parse("e4m3")};
+  const double ms = time_steps(device, flags.seconds, [&] { ops::quantize(values, quantizer); }).median_ms;
+  const double per_second = static_cast<double>(values.numel()) * 1000 / ms;
+  const nlohmann::ordered_json result{
+      {"workload", flags.workload}, {"step_ms", ms}, {"elements_per_second", per_second}};
+  print_line(flags.json ? result.dump()
+                        : aligned_table({{"device", describe_device(flags.precision, device)},
+                                         {flags.workload,
+                                          fmt::format("{:.2f} billion elements/s", per_second / 1e9)}}));
+}
+
+}  // namespace
+
+void bench(const BenchFlags& flags) {
+  if (!(flags.seconds > 0 && flags.seconds <= 3600))
+    throw InputError("--seconds must be above 0 and at most 3600, but is ", flags.seconds);
+  const Device device = choose_device(flags.precision);
+  if (flags.workload == "quantize") return bench_quantizer(flags, device);
+  const Workload workload = parse_workload(flags.workload);
+  const models::CatalogEntry* entry = workload.classifier;
+  const amp::Policy policy =
+      choose_policy(flags.precision, device, entry == nullptr || entry->gains_from_cpu_bf16);
+  const auto [first, end] = own_share(workload.batch_size);
+  const Subject subject =
+      entry != nullptr ? classifier_subject(*entry, end - first, device) : bart_subject(end - first, device);
+  train::Trainer trainer(*subject.model, *subject.optimizer, policy, choose_trainer_options(flags.precision));
+  const auto step = [&] { trainer.step(subject.loss); };
+
+  time_steps(device, flags.seconds / 4, step, /*least_samples=*/2);
+  const int64_t earlier_allocations = memory_stats(device).system_allocations;
+  const DeviceStats earlier = device_stats(device);
+  const auto [median, least, steps] = time_steps(device, flags.seconds, step);
+  const DeviceStats later = device_stats(device);
+  const double samples_per_second = static_cast<double>(workload.batch_size) * 1000 / median;
+
+  if (!flags.json) {
+    return print_line(
+        aligned_table({{"device", describe_device(flags.precision, device)},
+                       {"precision", describe_precision(trainer, device)},
+                       {flags.workload, fmt::format("{:.3f} ms a step, {:.0f} samples/s (median of {} steps)",
+                                                    median, samples_per_second, steps)}}));
+  }
+  const nlohmann::ordered_json result{
+      {"workload", flags.workload},
+      {"precision", policy.precision()},
+      {"opt_level", to_string(policy.level())},
+      {"emulated", is_emulated(policy, device)},
+      {"device", to_string(device)},
+      {"device_name", device_name(device)},
+      {"instruction_set", cpu_instruction_set()},
+      {"ranks", ranks().count},
+      {"threads", num_threads()},
+      {"step_ms", median},
+      {"fastest_step_ms", least},
+      {"samples_per_second", samples_per_second},
+      {"steps", steps},
+      {"graph_replays", later.replays - earlier.replays},
+      {"host_reads", later.host_reads - earlier.host_reads},
+      {"skipped_steps", trainer.scaler().skipped_steps()},
+      {"peak_tensor_bytes", memory_stats(device).peak_bytes},
+      {"system_allocations", memory_stats(device).system_allocations - earlier_allocations},
+      {"saved_bytes", saved_bytes(trainer, subject, device)}};
+  print_line(result.dump());
+}
+
+}  // namespace mantissa::apps

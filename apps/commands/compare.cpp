@@ -1,0 +1,172 @@
+#include "commands/compare.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iostream>
+#include <numeric>
+
+#include "commands/any_job.h"
+#include "common/terminal.h"
+#include "trainers/data_folder.h"
+#include "trainers/output_folder.h"
+
+#include "mantissa/core/file.h"
+#include "mantissa/train/comparison.h"
+
+namespace mantissa::apps {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* comparison_heading = "# To repeat this comparison: mantissa compare --config ";
+
+bool is_precision_name(const std::string& name) {
+  return std::ranges::count(amp::precision_names(), name) > 0;
+}
+
+/// The flags that edit a policy apply to all but the baseline, and those that edit a recipe to all recipes.
+std::vector<train::Candidate> candidates_of(const TrainFlags& flags) {
+  std::vector<train::Candidate> candidates{{"fp32", amp::Policy::fp32()}};
+  for (const std::string& name : flags.candidates) {
+    if (name == "fp32") continue;
+    PrecisionFlags precision = flags.precision;
+    if (is_precision_name(name)) {
+      precision.precision = name;
+    } else if (fs::exists(name)) {
+      precision.policy_file = name;
+    } else {
+      throw InputError(in_quotes(name), " is no policy file, and none of ", join(amp::precision_names()));
+    }
+    if (is_precision_name(name) && amp::Policy::named(name).recipe() == nullptr) {
+      precision.forward_format = precision.gradient_format = std::nullopt;
+      precision.output_fused.clear();
+      precision.emulate = false;
+    }
+    candidates.push_back({is_precision_name(name) ? name : fs::path(name).filename().string(),
+                          choose_policy(precision, Device::cpu, false)});
+  }
+  if (candidates.size() < 2)
+    throw InputError("name what to compare with fp32, as in: mantissa compare bf16 fp8 tuned.json");
+  return candidates;
+}
+
+/// Those of the trainer that would make this run.
+TrainFlags flags_for(const TrainFlags& flags, const train::Trial& trial) {
+  TrainFlags own = flags;
+  own.program_name = default_dataset(flags).trainer;
+  own.seed = static_cast<int64_t>(trial.seed);
+  own.out = trial.folder;
+  own.resume = trial.earlier_run == train::EarlierRun::resume;
+  own.overwrite = trial.earlier_run == train::EarlierRun::overwrite;
+  const PrecisionFlags& given = flags.precision;
+  own.precision = {given.device, given.threads, given.no_graph, given.nondeterministic};
+  own.precision.policy_file = amp::to_json(trial.candidate.policy);
+  if (trial.candidate.name != "fp32") own.precision.loss_scale = given.loss_scale;
+  std::vector<std::string> dropped{
+      "precisions", "seeds",        "json",           "opt-level",       "allow",  "deny",
+      "exempt",     "output-fused", "forward-format", "gradient-format", "emulate"};
+  if (!own.precision.loss_scale) dropped.emplace_back("loss-scale");
+  std::erase_if(own.entries,
+                [&](const ConfigEntry& entry) { return std::ranges::count(dropped, entry.flag) > 0; });
+  return own;
+}
+
+std::string flags_to_compare_again(std::vector<ConfigEntry> entries) {
+  std::erase_if(entries, [](const ConfigEntry& entry) {
+    return entry.flag == "out" || entry.flag == "resume" || entry.flag == "overwrite" ||
+           entry.flag == "download-url";
+  });
+  for (ConfigEntry& entry : entries) {
+    for (std::string& name : entry.values) {
+      if (entry.flag == "precisions" && !is_precision_name(name)) name = fs::absolute(name);
+    }
+  }
+  return concat(comparison_heading, flags_file, "\n", to_toml(entries));
+}
+
+/// Whether to write it. A resumed comparison leaves alone the file that it was given.
+bool check_flags_file(const fs::path& file, const TrainFlags& flags) {
+  if (flags.resume && !fs::exists(file)) throw InputError("cannot resume: there is no ", file);
+  // train::compare() refuses the folder of a single run.
+  if (fs::exists(file.parent_path() / train::metrics_file)) return false;
+  if (has_contents(file, flags_to_compare_again(flags.entries)) ||
+      (flags.resume && is_among(file, flags.input_files())))
+    return false;
+  require_replaceable(file, read_start(file, 256).starts_with(comparison_heading), flags.input_files());
+  return true;
+}
+
+class TrialDisplay final : public train::RunListener {
+ public:
+  TrialDisplay(std::string label, std::function<void()> on_start)
+      : label_(std::move(label)), on_start_(std::move(on_start)) {}
+
+  void on_start(const train::Progress& progress) override {
+    if (progress.steps <= progress.total_steps) on_start_();
+  }
+  void on_step(const train::Progress& progress) override {
+    if (bar_.is_due())
+      bar_.draw(static_cast<double>(progress.steps) / static_cast<double>(progress.total_steps), label_);
+  }
+
+ private:
+  std::string label_;
+  std::function<void()> on_start_;
+  ProgressBar bar_;
+};
+
+}  // namespace
+
+void compare(const TrainFlags& flags) {
+  train::ComparisonOptions options{
+      .candidates = candidates_of(flags),
+      .seeds = std::vector<uint64_t>(flags.seeds),
+      .metric = flags.usual_data() == Program::bart ? "test_token_accuracy" : "test_accuracy",
+      .earlier_run = earlier_run(flags)};
+  std::iota(options.seeds.begin(), options.seeds.end(), flags.seed);
+  TrainFlags dry = flags;
+  dry.resume = false;
+  dry.precision = {flags.precision.device, flags.precision.threads};
+  // A slip in the last policy must not wait for the runs before it.
+  with_job(dry, [&](const Training& training, const Job& job) {
+    for (const train::Candidate& candidate : options.candidates)
+      const amp::ResolvedPolicy fits(candidate.policy, job.model);
+    training.check(job);
+  });
+  options.folder = flags.out ? fs::path(*flags.out) : new_run_folder("compare-" + flags.model);
+  const bool writes_flags = check_flags_file(options.folder / flags_file, flags);
+
+  const auto log = [&](const std::string& line) {
+    flags.json ? static_cast<void>(std::cerr << line << '\n') : print_line(line);
+  };
+  const auto train = [&](const train::Trial& trial) {
+    const std::string label = concat(printable(trial.candidate.name), ", seed ", trial.seed);
+    train::RunSummary summary;
+    try {
+      // The flags are kept once a run has accepted them.
+      TrialDisplay display(label, [&] {
+        if (writes_flags) write_text_file(options.folder / flags_file, flags_to_compare_again(flags.entries));
+      });
+      with_job(flags_for(flags, trial), [&](const Training& training, const Job& job) {
+        summary = training.run_quietly(job, display);
+      });
+    } catch (const DivergenceError& error) {
+      log(concat(label, ": ", printable(error.what())));
+      throw;
+    } catch (const train::Interrupted& error) {
+      throw train::Interrupted(label, ": ", error.what(), resume_advice(flags.program_name, options.folder));
+    }
+    log(fmt::format("{}: {:.2f}% in {:.1f} s", label, 100 * summary.metrics.at(options.metric),
+                    summary.progress.seconds));
+    return summary;
+  };
+  const std::vector<train::CandidateResult> results = train::compare(options, train);
+  print_line(flags.json ? read_text_file(options.folder / train::comparison_file, 1 << 26)
+                        : concat("\n", aligned_table(comparison_table(results, options.metric)),
+                                 "\n\nsaved in ", printable(options.folder)));
+  if (!results[0].mean)
+    throw DivergenceError("every run in fp32 diverged, so there is nothing to compare with");
+}
+
+}  // namespace mantissa::apps

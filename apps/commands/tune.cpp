@@ -1,0 +1,66 @@
+#include "commands/tune.h"
+
+#include <algorithm>
+
+#include "commands/any_job.h"
+#include "common/terminal.h"
+
+#include "mantissa/core/file.h"
+#include "mantissa/train/tuning.h"
+
+namespace mantissa::apps {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// As this command or `mantissa policy` writes one. An edit by hand keeps that form only by chance.
+bool is_written_policy(const fs::path& file) try {
+  const std::string text = read_start(file, max_config_bytes);
+  return text == amp::to_json(amp::parse_policy(text), 2) + "\n";
+} catch (const InputError&) {
+  return false;
+}
+
+}  // namespace
+
+void tune(const TrainFlags& flags) {
+  const fs::path file = flags.out.value_or("tuned.json");
+  require_replaceable(file, is_written_policy(file), flags.input_files());
+  if (fs::exists(file) && !flags.overwrite)
+    throw InputError(file, " would be replaced; allow that with --overwrite, or choose another --out");
+  if (flags.precision.precision == "auto" && !flags.precision.policy_file)
+    throw InputError("name the precision to lower the layers to, as in: mantissa tune --precision nvfp4");
+  create_folder(fs::absolute(file).parent_path());
+  with_job(flags, [&](const Training& training, const Job& job) {
+    job.model.set_device(training.device());
+    ProgressBar bar;
+    train::TuningOptions options{flags.budget, std::min(flags.batches, job.task.batches_per_epoch())};
+    if (const auto scaling = choose_trainer_options(flags.precision).loss_scaling;
+        scaling && scaling->min_scale == scaling->max_scale)
+      options.loss_scale = scaling->initial_scale;
+    options.on_progress = [&](int64_t done, int64_t expected) {
+      if (bar.is_due()) bar.draw(static_cast<double>(done) / static_cast<double>(expected), "measuring");
+    };
+    const auto loss = [&](int64_t batch) {
+      job.task.select_batch(0, batch);
+      return job.task.loss();
+    };
+    const train::Tuning tuning = train::tune(job.model, training.policy(), loss, options);
+    bar.clear();
+
+    Table rows{{"layer", "arithmetic", "gradient error alone", "choice"}};
+    for (const train::TunedLayer& layer : tuning.layers)
+      rows.push_back({layer.layer, percent(layer.arithmetic), brief(layer.error),
+                      layer.is_narrow ? training.policy().precision() : "exempt"});
+    print_line(concat(aligned_table(rows), "\n\nThe gradient error is ", brief(tuning.lowered_error),
+                      " with every layer lowered, and ", brief(tuning.floor_error), " with none."));
+    if (tuning.error > flags.budget)
+      throw InputError("no choice of layers meets the budget of ", brief(flags.budget), "; raise --budget");
+    write_text_file(file, amp::to_json(tuning.policy, 2) + "\n");
+    print_line(concat(printable(file), " keeps ", percent(tuning.narrow_arithmetic),
+                      " of the arithmetic narrow, at ", brief(tuning.error), ", within the budget of ",
+                      brief(flags.budget), "."));
+  });
+}
+
+}  // namespace mantissa::apps

@@ -1,6 +1,0 @@
-#include "train_images.h"
-
-int main(int argc, char** argv) {
-  using namespace mantissa::apps;
-  return run_trainer(Program::cifar, argc, argv, train_images);
-}

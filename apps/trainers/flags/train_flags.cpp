@@ -1,0 +1,277 @@
+#include "trainers/flags/train_flags.h"
+
+#include <csignal>
+
+#include "common/exit_status.h"
+#include "trainers/flags/config_options.h"
+#include "trainers/starting_point.h"
+
+#include "mantissa/core/file.h"
+#include "mantissa/core/ranks.h"
+#include "mantissa/train/run.h"
+
+namespace mantissa::apps {
+namespace {
+
+constexpr int64_t most_epochs = 1'000'000;
+
+struct ProgramText {
+  const char *name, *purpose, *model, *models, *data, *data_set;
+};
+
+constexpr const char* image_models = "lenet, mnist-cnn, resnet9 or airbench";
+constexpr const char* all_models = "lenet, mnist-cnn, resnet9, airbench or bart";
+constexpr const char* any_data =
+    "The data set's folder, its parent or its archive; by default the model's usual one";
+constexpr std::array<ProgramText, 5> programs{{
+    {"train_cifar", "Trains an image classifier on CIFAR-10, CIFAR-100, IDX files or folders of images.",
+     "lenet", image_models,
+     "The data set's folder, its parent or its archive; by default $MANTISSA_DATA or ~/.cache/mantissa",
+     "CIFAR-10 (170 MB)"},
+    {"train_mnist", "Trains an image classifier on MNIST, or on other IDX files.", "mnist-cnn", image_models,
+     "The data set's folder, its parent or its archive; by default mnist in $MANTISSA_DATA or "
+     "~/.cache/mantissa",
+     "MNIST (12 MB)"},
+    {"train_bart", "Trains BART to translate, on Multi30k or on any pair of parallel text files.", "bart",
+     "bart",
+     "Folder or archive with train.de, train.en and test*.de, test*.en; by default multi30k in "
+     "$MANTISSA_DATA or "
+     "~/.cache/mantissa",
+     "Multi30k (1 MB)"},
+    {"mantissa compare",
+     "Trains in several precisions from the same seeds, and gives each one's difference from fp32.", "lenet",
+     all_models, any_data, "the model's usual data set"},
+    {"mantissa tune",
+     "Finds the layers to exempt so that the most arithmetic stays narrow within an error budget.", "lenet",
+     all_models, any_data, "the model's usual data set"},
+}};
+
+template <class Value>
+CLI::Option* add_value(CLI::App& app, const std::string& name, Value& value, const std::string& type,
+                       const std::string& help) {
+  return app.add_option(name, value, help)->type_name(type)->check(not_empty());
+}
+
+void add_data_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags) {
+  app.option_defaults()->group("Data");
+  add_value(app, "--data", flags.data, "PATH", text.data);
+  app.add_flag("--download", flags.download,
+               concat("Fetch ", text.data_set, " into that folder if it is not there"));
+  add_value(app, "--download-url", flags.download_url, "URL", "Fetch the same from elsewhere");
+  app.add_flag("--no-shuffle", flags.no_shuffle, "Take samples in file order");
+}
+
+void add_image_flags(CLI::App& app, TrainFlags& flags) {
+  add_value(app, "--image-size", flags.image_size, "N|HxW", "Resize all images to this");
+  add_value(app, "--label-column", flags.label_column, "NAME",
+            "The column of a CSV file that has the labels");
+  app.add_flag("--skip-bad-images", flags.skip_bad_images, "Leave out the image files that cannot be read");
+  app.add_flag_function(
+         "--flip,!--no-flip", [&](int64_t count) { flags.flip = count > 0; },
+         "Mirror a random half of the training images, or none")
+      ->take_last();
+  add_value(app, "--crop", flags.crop, "N", "Pad training images by N pixels and crop at random")
+      ->transform(whole_number(0));
+  app.add_flag_function(
+         "--test-views,!--no-test-views", [&](int64_t count) { flags.test_views = count > 0; },
+         "End by testing on six mirrored and shifted views of each image, or on one")
+      ->take_last();
+}
+
+void add_text_flags(CLI::App& app, TrainFlags& flags) {
+  add_value(app, "--source-lang", flags.source_language, "CODE",
+            "The ending of the files to translate from; by default de, or en into de");
+  add_value(app, "--target-lang", flags.target_language, "CODE",
+            "The ending of the files to translate to; by default en, or de from en");
+  add_value(app, "--train", flags.train_files, "FILE",
+            "Train on this source and target file instead, gzipped or not")
+      ->expected(2)
+      ->excludes("--data", "--download", "--source-lang", "--target-lang");
+  add_value(app, "--test", flags.test_files, "FILE",
+            "Test on this source and target file; without any, some pairs are held out")
+      ->expected(2);
+  add_value(app, "--vocab-size", flags.vocab_size, "N", "The most SentencePiece tokens; by default 8000")
+      ->transform(whole_number(8, 1 << 20));
+  app.option_defaults()->group("Model");
+  add_value(app, "--model-config", flags.model_config, "FILE", "Take the sizes from this config.json");
+  add_value(app, "--dropout", flags.dropout, "X", "By default 0.1");
+}
+
+void add_recipe_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags) {
+  app.option_defaults()->group("Training (the model's recipe gives the defaults)");
+  add_value(app, "--model", flags.model, "NAME", concat(text.models, "; by default ", text.model));
+  add_value(app, "--init", flags.init, "PATH",
+            flags.program == Program::bart
+                ? "Start from a Hugging Face folder, a run's folder or safetensors weights"
+                : "Start from a run's folder or safetensors weights");
+  add_value(app, "--epochs", flags.epochs, "N", "0 only evaluates")->transform(whole_number(0, most_epochs));
+  add_value(app, "--max-steps", flags.max_steps, "N", "Stop once N batches have been seen in all")
+      ->transform(whole_number(0));
+  add_value(app, "--batch-size", flags.batch_size, "N", "Samples in a step")
+      ->transform(whole_number(1, max_elements));
+  add_value(app, "--optimizer", flags.optimizer, "NAME", "The update")
+      ->check(CLI::IsMember({"sgd", "adamw", "muon"}));
+  add_value(app, "--lr", flags.lr, "X", "Learning rate");
+  add_value(app, "--momentum", flags.momentum, "X", "SGD's or Muon's momentum, or AdamW's beta1");
+  add_value(app, "--weight-decay", flags.weight_decay, "X", "Added to SGD's gradient, or decoupled in AdamW");
+  add_value(app, "--clip-norm", flags.clip_norm, "X", "Limit the norm of the gradients");
+  add_value(app, "--label-smoothing", flags.label_smoothing, "X",
+            "The share of each target that is spread over all classes");
+  add_value(app, "--schedule", flags.schedule, "NAME", "How the rate falls to 0")
+      ->check(CLI::IsMember({"constant", "linear", "cosine"}));
+  add_value(app, "--warmup", flags.warmup, "N", "Updates over which the rate first rises")
+      ->transform(whole_number(0));
+  add_value(app, "--seed", flags.seed, "N", "For weights, shuffling, augmentation and dropout; by default 0")
+      ->transform(whole_number(0));
+}
+
+/// The keys of a run's file that this command passes over.
+std::vector<std::string> ignored_keys(const CLI::App& app, const TrainFlags& flags) {
+  std::vector<std::string> keys;
+  if (flags.program == Program::tune)
+    keys = {"checkpoint-every", "log-every", "stats-every", "retry-overflow"};
+  if (flags.takes_any_model()) keys.emplace_back("profile");
+  // A precision would replace that of the policy which was given to outrank it.
+  if (app.count("--policy") > 0) keys.emplace_back("precision");
+  return keys;
+}
+
+/// The run's own flags are those of the file in its folder, or else of the copy in its checkpoint.
+void inherit_flags(CLI::App& app, const TrainFlags& flags, const std::filesystem::path& folder) {
+  const std::filesystem::path file = folder / flags_file, checkpoint = folder / train::checkpoint_file;
+  std::string text;
+  if (std::filesystem::exists(file)) {
+    text = read_text_file(file, max_config_bytes);
+  } else if (std::filesystem::exists(checkpoint)) {
+    text = train::inspect_checkpoint(checkpoint).files[flags_file];
+  }
+  std::vector<std::string> ignored = ignored_keys(app, flags);
+  ignored.emplace_back("out");
+  // Those of a process that had the machine to itself would swamp it.
+  if (ranks().count > 1) ignored.emplace_back("threads");
+  // A comparison's limit is part of what it compares.
+  if (flags.program != Program::compare) ignored.emplace_back("max-steps");
+  apply_config(app, file, text, ignored);
+}
+
+/// The commands that take any model have the flags of both kinds.
+void refuse_other_kinds_flags(const CLI::App& app, const TrainFlags& flags) {
+  const std::vector<const char*> image_flags{"--image-size", "--label-column", "--skip-bad-images",
+                                             "--flip",       "--crop",         "--test-views"};
+  const std::vector<const char*> text_flags{"--source-lang", "--target-lang",  "--train",  "--test",
+                                            "--vocab-size",  "--model-config", "--dropout"};
+  for (const char* flag : flags.usual_data() == Program::bart ? image_flags : text_flags) {
+    const CLI::Option* option = app.get_option_no_throw(flag);
+    if (option != nullptr && option->count() > 0)
+      throw InputError(flag, " does not apply to the model ", in_quotes(flags.model));
+  }
+}
+
+void complete_flags(CLI::App& app, TrainFlags& flags) {
+  flags.precision.is_level_optional = app.count("--opt-level") == 0 || flags.program == Program::compare;
+  if (flags.config)
+    apply_config(app, *flags.config, read_text_file(*flags.config, max_config_bytes),
+                 ignored_keys(app, flags));
+  if (flags.download_url && !flags.download) throw InputError("--download-url needs --download");
+  if (flags.resume && !flags.out) throw InputError("--resume needs the run's folder, as --out");
+  if (flags.resume) inherit_flags(app, flags, *flags.out);
+  if (flags.init && app.count("--model") == 0) {
+    const std::optional<std::string> model = StartingPoint(flags).model();
+    if (model && (flags.takes_any_model() || (model == "bart") == (flags.program == Program::bart)))
+      flags.model = *model;
+  }
+  refuse_other_kinds_flags(app, flags);
+  flags.entries = entries_of(app);
+}
+
+void add_insight_flags(CLI::App& app, TrainFlags& flags) {
+  app.option_defaults()->group("Seeing what the precision does");
+  add_value(app, "--stats-every", flags.stats_every, "N",
+            "Measure each layer's tensors against their formats every N steps")
+      ->transform(whole_number(0));
+  app.add_flag("--retry-overflow", flags.retry_overflow,
+               "Repeat a batch that overflowed at the lower loss scale");
+  if (flags.program == Program::compare) return;
+  app.add_flag("--profile", flags.profile, "Time each op of the first steps, beside the same in fp32");
+  app.add_flag("--plan", flags.plan, "Print the precision and kernel of each op, and exit");
+}
+
+void add_compare_flags(CLI::App& app, TrainFlags& flags) {
+  app.option_defaults()->group("Comparison");
+  for (const char* single : {"--precision", "--policy"}) app.remove_option(app.get_option(single));
+  add_value(app, "precisions,--precisions,--precision,--policy", flags.candidates, "NAME|FILE",
+            "Precisions and policy files to compare with fp32")
+      ->delimiter(',')
+      ->take_all();
+  add_value(app, "--seeds", flags.seeds, "N", "How many seeds, from --seed on; by default 3")
+      ->transform(whole_number(1, 1000));
+  app.add_flag("--json", flags.json, "Print one JSON object");
+}
+
+void add_tune_flags(CLI::App& app, TrainFlags& flags) {
+  app.option_defaults()->group("Tuning");
+  // Taken, so that one list of flags serves a trainer and this, but not shown, as no update is made.
+  for (const char* flag : {"--epochs", "--max-steps", "--optimizer", "--lr", "--momentum", "--weight-decay",
+                           "--clip-norm", "--schedule", "--warmup"})
+    app.get_option(flag)->group("");
+  add_value(app, "--budget", flags.budget, "X",
+            concat("The most relative error of the gradients; by default ", flags.budget));
+  add_value(app, "--batches", flags.batches, "N", concat("Batches to measure on; by default ", flags.batches))
+      ->transform(whole_number(1, 1000));
+  add_value(app, "--out", flags.out, "FILE", "The policy file to write; by default tuned.json");
+  app.add_flag("--overwrite", flags.overwrite, "Replace an earlier policy there");
+}
+
+void add_output_flags(CLI::App& app, TrainFlags& flags) {
+  app.option_defaults()->group("Output");
+  add_value(app, "--out", flags.out, "DIR", "The run's folder; by default a new one under runs/");
+  CLI::Option* resume =
+      app.add_flag("--resume", flags.resume, "Go on from that folder's checkpoint, with that run's flags");
+  app.add_flag("--overwrite", flags.overwrite, "Replace the run in that folder")->excludes(resume);
+  add_value(app, "--checkpoint-every", flags.checkpoint_every, "N",
+            "Save every N steps, as well as after each epoch")
+      ->transform(whole_number(0));
+  add_value(app, "--log-every", flags.log_every, "N", "Steps to a line of metrics.jsonl; by default 100")
+      ->transform(whole_number(1));
+}
+
+}  // namespace
+
+std::vector<std::filesystem::path> TrainFlags::input_files() const {
+  std::vector<std::filesystem::path> files(candidates.begin(), candidates.end());
+  for (const auto& list : {train_files, test_files}) files.insert(files.end(), list.begin(), list.end());
+  for (const auto& file : {config, data, model_config, precision.policy_file}) {
+    if (file) files.emplace_back(*file);
+  }
+  return files;
+}
+
+int run_trainer(Program program, int argc, char** argv, void (*train)(const TrainFlags& flags)) {
+  const ProgramText& text = programs.at(static_cast<size_t>(program));
+  return exit_status_of(text.name, [&] {
+    CLI::App app(text.purpose, text.name);
+    set_up(app);
+    app.footer("Exit status: 0 done, 2 bad input or usage, 3 diverged, 1 anything else.");
+    TrainFlags flags{.program = program, .program_name = text.name, .model = text.model};
+    add_value(app, "--config", flags.config, "FILE",
+              "Take flags from this TOML file, such as a run's run.toml")
+        ->configurable(false);
+    add_data_flags(app, text, flags);
+    if (program != Program::bart) add_image_flags(app, flags);
+    if (program == Program::bart || flags.takes_any_model()) add_text_flags(app, flags);
+    add_recipe_flags(app, text, flags);
+    add_precision_flags(app, flags.precision);
+    if (program == Program::compare) add_compare_flags(app, flags);
+    if (program != Program::tune) add_insight_flags(app, flags);
+    (program == Program::tune ? add_tune_flags : add_output_flags)(app, flags);
+    if (!parse(app, argc, argv)) return;
+    if (flags.takes_any_model()) require_one_rank("it");
+    complete_flags(app, flags);
+    // A closed terminal or pipe must not end the run, and a limit on file sizes is reported as a full disk
+    // is.
+    for (const int number : {SIGPIPE, SIGXFSZ}) std::signal(number, SIG_IGN);
+    train(flags);
+  });
+}
+
+}  // namespace mantissa::apps

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/precision.h"
+#include "trainers/flags/config_file.h"
+
+#include "mantissa/train/tuning.h"
+
+namespace mantissa::apps {
+
+/// The last two are commands of `mantissa`, and take any model.
+enum class Program : uint8_t { cifar, mnist, bart, compare, tune };
+
+/// What is unset follows the model's recipe.
+struct TrainFlags {
+  Program program;
+  std::string program_name;
+  std::optional<std::string> config;
+  /// All that were given, on the command line or in a file.
+  std::vector<ConfigEntry> entries;
+
+  std::optional<std::string> data;
+  bool download = false;
+  std::optional<std::string> download_url;
+  bool no_shuffle = false;
+
+  std::optional<std::string> image_size;
+  std::string label_column;
+  bool skip_bad_images = false;
+  std::optional<bool> flip, test_views;
+  std::optional<int64_t> crop;
+
+  std::optional<std::string> source_language, target_language;
+  std::vector<std::string> train_files, test_files;
+  std::optional<int64_t> vocab_size;
+  std::optional<std::string> model_config;
+  std::optional<double> dropout;
+
+  std::string model;
+  std::optional<std::string> init, optimizer, schedule;
+  std::optional<int64_t> epochs, batch_size, max_steps, warmup;
+  std::optional<double> lr, momentum, weight_decay, clip_norm, label_smoothing;
+  int64_t seed = 0;
+
+  PrecisionFlags precision;
+
+  bool plan = false;
+  std::optional<std::string> out;
+  bool resume = false;
+  bool overwrite = false;
+  int64_t checkpoint_every = 0;
+  int64_t log_every = 100;
+
+  int64_t stats_every = 0;
+  bool profile = false;
+  bool retry_overflow = false;
+
+  std::vector<std::string> candidates;
+  int64_t seeds = 3;
+  double budget = train::TuningOptions().budget;
+  int64_t batches = train::TuningOptions().batches;
+  bool json = false;
+
+  /// The files that the flags name for reading, other than those of --init.
+  std::vector<std::filesystem::path> input_files() const;
+  bool takes_any_model() const { return program == Program::compare || program == Program::tune; }
+  /// The data set that it takes by default.
+  Program usual_data() const {
+    if (!takes_any_model()) return program;
+    if (model == "bart") return Program::bart;
+    return model == "mnist-cnn" ? Program::mnist : Program::cifar;
+  }
+};
+
+/// A trainer's main(): reads the flags, and gives them to `train` unless they only ask for the help or the
+/// version.
+int run_trainer(Program program, int argc, char** argv, void (*train)(const TrainFlags& flags));
+
+}  // namespace mantissa::apps

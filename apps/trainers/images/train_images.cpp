@@ -1,0 +1,160 @@
+#include "trainers/images/train_images.h"
+
+#include <fmt/format.h>
+
+#include <numeric>
+
+#include "common/terminal.h"
+#include "trainers/images/image_source.h"
+#include "trainers/training.h"
+
+#include "mantissa/models/catalog.h"
+#include "mantissa/nn/state.h"
+#include "mantissa/ops/elementwise.h"
+#include "mantissa/train/classification.h"
+#include "mantissa/train/make_optimizer.h"
+#include "mantissa/train/saved_run.h"
+
+namespace mantissa::apps {
+namespace {
+
+/// That of the run that --init names. Any other config.json that lies beside the weights is not ours to
+/// judge.
+std::optional<train::ClassifierConfig> initial_config(const StartingPoint& start) {
+  const auto file = start.files()(train::config_file);
+  return file && start.model() ? train::parse_classifier_config(file->path, file->contents) : std::nullopt;
+}
+
+std::string list_classes(const std::vector<std::string>& names) {
+  constexpr size_t most_shown = 4;
+  const std::vector<std::string> shown(names.begin(),
+                                       names.begin() + static_cast<int>(std::min(names.size(), most_shown)));
+  return concat(names.size(), " classes (", join(shown), names.size() > most_shown ? ", ...)" : ")");
+}
+
+/// Values for another number of channels give way to their mean.
+std::vector<float> for_channels(const std::vector<float>& values, int64_t channels) {
+  if (std::ssize(values) == channels) return values;
+  return {std::accumulate(values.begin(), values.end(), 0.0F) / static_cast<float>(values.size())};
+}
+
+train::ClassifierConfig config_for(const TrainFlags& flags, const models::Hyperparameters& hyperparameters,
+                                   const data::ImageData& data) {
+  const Tensor& images = data.train.images;
+  train::ClassifierConfig config{flags.model,
+                                 images.size(1),
+                                 {images.size(2), images.size(3)},
+                                 data.class_names,
+                                 for_channels(hyperparameters.pixel_mean, images.size(1)),
+                                 for_channels(hyperparameters.pixel_deviation, images.size(1))};
+  while (std::ssize(config.classes) < data.classes) config.classes.push_back(concat(config.classes.size()));
+  return config;
+}
+
+/// On the CPU, so that a run starts from the same weights on every device.
+void calibrate(models::Classifier& model, const data::ImageSet& set, int64_t images,
+               data::ImageLoaderOptions loading) {
+  constexpr int64_t most_values = int64_t{1} << 26;
+  loading.batch_size = std::clamp<int64_t>(most_values / (set.images.numel() / set.size()), 1, images);
+  loading.flip = false;
+  loading.crop_padding = 0;
+  loading.split_among_ranks = false;
+  loading.device = Device::cpu;
+  model.calibrate(data::ImageLoader(set, loading).batch(0, 0).inputs);
+}
+
+/// For other classes, the last layer keeps the values that it was made with. Gives that layer's name if so.
+std::optional<std::string> load_for_classes(models::Classifier& model, const std::filesystem::path& weights,
+                                            bool has_other_classes) {
+  const std::string last = model.named_parameters().back().name;
+  const std::string layer = last.substr(0, last.rfind('.'));
+  TensorMap fresh = model.state_dict();
+  std::erase_if(fresh, [&](const auto& entry) { return !entry.first.starts_with(layer + "."); });
+  for (auto& [name, tensor] : fresh) tensor = ops::clone(tensor);
+
+  const nn::LoadReport left = nn::load_weights(model, weights, {.strict = false});
+  const auto is_in_last_layer = [&](const std::string& name) { return fresh.contains(name); };
+  // A strict load names all that does not fit.
+  if (!left.missing.empty() || !left.unexpected.empty() ||
+      !std::ranges::all_of(left.mismatched, is_in_last_layer))
+    nn::load_weights(model, weights);
+  const bool is_new = has_other_classes || !left.mismatched.empty();
+  for (const auto& [name, tensor] : model.state_dict()) {
+    if (is_new && is_in_last_layer(name)) ops::copy(fresh.at(name), tensor);
+  }
+  train::require_finite_weights(model, weights);
+  return is_new ? std::optional(layer) : std::nullopt;
+}
+
+void print_accuracy(const std::filesystem::path& /*folder*/, const train::Metrics& metrics) {
+  const auto one_view = metrics.find("test_accuracy_one_view");
+  print_line(fmt::format("test accuracy {:.2f}%{}", 100 * metrics.at("test_accuracy"),
+                         one_view != metrics.end()
+                             ? fmt::format(" with six views, {:.2f}% with one", 100 * one_view->second)
+                             : ""));
+}
+
+}  // namespace
+
+void with_image_job(const TrainFlags& flags, const JobUse& use) {
+  const models::CatalogEntry& entry = models::find_model(flags.model);
+  const Training training(flags, entry.hyperparameters, entry.gains_from_cpu_bf16);
+  const models::Hyperparameters& hyperparameters = training.hyperparameters();
+  const std::optional<train::ClassifierConfig> initial = initial_config(training.start());
+  ImageSource source = load_image_source(flags, training.start(), initial);
+  data::ImageData& data = source.data;
+  const train::ClassifierConfig config = config_for(flags, hyperparameters, data);
+  const auto model = config.make_model();
+  const data::ImageLoaderOptions loading{.batch_size = hyperparameters.batch_size,
+                                         .shuffle = !flags.no_shuffle,
+                                         .seed = static_cast<uint64_t>(flags.seed),
+                                         .mean = config.pixel_mean,
+                                         .deviation = config.pixel_deviation,
+                                         .flip = hyperparameters.flip,
+                                         .alternate_flips = hyperparameters.alternate_flips,
+                                         .crop_padding = hyperparameters.crop_padding,
+                                         .reflect_edges = hyperparameters.reflect_edges,
+                                         .device = training.device()};
+  if (const auto& weights = training.start().weights()) {
+    const bool has_other_names = initial && initial->classes != config.classes;
+    if (const auto layer = load_for_classes(*model, *weights, has_other_names && !data.class_names.empty())) {
+      data.notes.push_back(concat(*weights,
+                                  " is for other classes or another image size, so this run keeps its body "
+                                  "and starts with a new last layer, ",
+                                  *layer));
+    } else if (has_other_names) {
+      data.notes.push_back(concat(
+          *weights,
+          " was trained on named classes, and these are only numbered; they are taken to be the same"));
+    }
+  } else if (hyperparameters.calibration_images > 0) {
+    calibrate(*model, data.train, hyperparameters.calibration_images, loading);
+  }
+
+  train::ClassificationTask task([&](const Tensor& batch) { return (*model)(batch); }, data, loading,
+                                 {.label_smoothing = hyperparameters.label_smoothing,
+                                  .test_views = hyperparameters.test_views,
+                                  .before_batch = [&](int64_t epoch) {
+                                    train::freeze_finished_groups(hyperparameters, *model, epoch);
+                                  }});
+  source.settings.insert({{"classes", join(config.classes)},
+                          {"flip", hyperparameters.flip ? "yes" : "no"},
+                          {"crop", concat(hyperparameters.crop_padding)}});
+  const Job job{
+      .model = *model,
+      .task = task,
+      .training_samples = data.train.size(),
+      .data_path = data.folder,
+      .data_description = concat(data.format, " in ", data.folder, ", ", data.train.size(), " training and ",
+                                 data.test.size(), " test images of ", list_classes(config.classes)),
+      .sample_name = "images",
+      .settings = source.settings,
+      .files = {{train::config_file, to_json(config)}},
+      .notes = data.notes,
+      .print_results = print_accuracy};
+  use(training, job);
+}
+
+void train_images(const TrainFlags& flags) { with_image_job(flags, &Training::run); }
+
+}  // namespace mantissa::apps

@@ -1,0 +1,75 @@
+#include "trainers/text/text_source.h"
+
+#include "trainers/data_folder.h"
+
+#include "mantissa/data/checksum.h"
+
+namespace mantissa::apps {
+namespace {
+
+data::Corpus read_corpus(const TrainFlags& flags, data::Split split) {
+  if (!flags.train_files.empty())
+    return {data::load_parallel_text({flags.train_files[0], flags.train_files[1]})};
+  // A default never repeats the language that was given, but for a run of the first release that began so.
+  const bool is_reversed =
+      split == data::Split::by_content && (flags.source_language == "en" || flags.target_language == "de");
+  const std::filesystem::path folder = data_folder(flags, "multi30k");
+  download_if_asked(flags, folder);
+  return data::load_corpus(folder, flags.source_language.value_or(is_reversed ? "en" : "de"),
+                           flags.target_language.value_or(is_reversed ? "de" : "en"), split);
+}
+
+std::string fingerprint(const data::ParallelText& text) {
+  return concat(text.size(), " lines, ", checksum(text.sources));
+}
+
+/// Whether this is the text of --init, whose weights were trained on most of what another
+/// split would hold out.
+bool splits_as_before(const StartingPoint& start, const data::ParallelText& text) {
+  const std::string earlier = start.setting("source_text");
+  if (earlier.empty()) return false;
+  data::ParallelText kept = text;
+  data::hold_out(kept, start.split());
+  return fingerprint(kept) == earlier;
+}
+
+}  // namespace
+
+std::string checksum(const std::vector<std::string>& lines) {
+  return "checksum " + data::Checksum().add(lines).text();
+}
+
+TextSource load_text_source(const TrainFlags& flags, const StartingPoint& start) {
+  data::Split split = start.is_resumed() ? start.split() : data::Split::by_content;
+  data::Corpus found = read_corpus(flags, split);
+  if (!flags.test_files.empty())
+    found.test = data::load_parallel_text({flags.test_files[0], flags.test_files[1]});
+  const std::string test_origin = found.test
+                                      ? concat(" test pairs from ", found.test->files.source.filename())
+                                      : " more held out for testing";
+
+  TextSource text{.train = std::move(found.train), .notes = found.notes, .files = found.files};
+  HeldOut held_out =
+      text.train.size() < data::most_pairs_with_whole_share ? HeldOut::whole_share : HeldOut::some;
+  if (found.test) {
+    held_out = HeldOut::none;
+  } else if (start.weights() && splits_as_before(start, text.train)) {
+    split = start.split();
+    if (split == data::Split::by_position || held_out == HeldOut::some) held_out = HeldOut::as_before;
+  }
+  text.test = found.test ? std::move(*found.test) : data::hold_out(text.train, split);
+  if (const auto note = data::describe_seen_pairs(text.train, text.test)) text.notes.push_back(*note);
+  text.description = concat(text.train.size(), " pairs from ", text.train.files.source, " to ",
+                            text.train.files.target.filename(), "; ", text.test.size(), test_origin);
+  text.settings = {
+      {"source_text", fingerprint(text.train)},
+      {"target_text", checksum(text.train.targets)},
+      {"test_text", concat(text.test.size(), " lines, ",
+                           checksum({checksum(text.test.sources), checksum(text.test.targets)}))},
+      {split_setting, name_of(split)}};
+  if (const auto note = start.track_exposure(text.settings, held_out, /*may_share_data=*/true))
+    text.notes.push_back(*note);
+  return text;
+}
+
+}  // namespace mantissa::apps

@@ -1,0 +1,109 @@
+#include "trainers/training.h"
+
+#include "trainers/banner.h"
+#include "trainers/flags/overrides.h"
+#include "trainers/flags/run_toml.h"
+#include "trainers/output_folder.h"
+
+#include "mantissa/core/random.h"
+#include "mantissa/train/data_parallel.h"
+#include "mantissa/train/make_optimizer.h"
+#include "mantissa/train/progress_display.h"
+
+namespace mantissa::apps {
+
+namespace fs = std::filesystem;
+
+Training::Training(const TrainFlags& flags, const models::Hyperparameters& usual, bool gains_from_cpu_bf16)
+    : flags_(flags),
+      device_(choose_device(flags.precision)),
+      policy_(choose_policy(flags.precision, device_, gains_from_cpu_bf16)),
+      trainer_options_(choose_trainer_options(flags.precision)),
+      hyperparameters_(with_overrides(usual, flags)),
+      start_(flags) {
+  if (hyperparameters_.clip_norm) trainer_options_.max_grad_norm = *hyperparameters_.clip_norm;
+  trainer_options_.retry_overflow = flags.retry_overflow;
+  manual_seed(flags.seed);
+}
+
+/// The number of epochs may change on resuming, unless the schedule depends on it.
+train::Settings Training::settings_of(const Job& job, const train::Trainer& trainer, int64_t warmup) const {
+  train::Settings settings{
+      {"model", flags_.model},
+      {"batch_size", concat(hyperparameters_.batch_size)},
+      {"optimizer", concat(hyperparameters_.optimizer)},
+      {"lr", concat(hyperparameters_.lr)},
+      {"momentum", concat(hyperparameters_.momentum)},
+      {"weight_decay", concat(hyperparameters_.weight_decay)},
+      {"clip_norm", hyperparameters_.clip_norm ? concat(*hyperparameters_.clip_norm) : "none"},
+      {"label_smoothing", concat(hyperparameters_.label_smoothing)},
+      {"schedule",
+       concat(hyperparameters_.schedule, hyperparameters_.schedule == "constant"
+                                             ? ""
+                                             : concat(" over ", hyperparameters_.epochs, " epochs"))},
+      {"warmup", concat(warmup)},
+      {"loss_scale", describe_loss_scaling(trainer.scaler().scaling())},
+      {"seed", concat(flags_.seed)},
+      {"shuffle", flags_.no_shuffle ? "no" : "yes"}};
+  settings.insert(job.settings.begin(), job.settings.end());
+  return settings;
+}
+
+std::vector<fs::path> Training::inputs(const Job& job) const {
+  std::vector<fs::path> files = job.data_files;
+  for (const std::vector<fs::path>& more : {flags_.input_files(), start_.inputs()})
+    files.insert(files.end(), more.begin(), more.end());
+  return files;
+}
+
+void Training::with_trainer(const Job& job, const Use& use) const {
+  job.model.set_device(device_);
+  const train::RunLength length{job.task.batches_per_epoch(), job.training_samples, flags_.warmup};
+  const auto optimizer = train::make_optimizer(hyperparameters_, job.model, length);
+  train::Trainer trainer(job.model, *optimizer, policy_, trainer_options_);
+  train::RunOptions options{
+      .folder = flags_.out.value_or(""),
+      .epochs = hyperparameters_.epochs,
+      .max_steps = flags_.max_steps,
+      .checkpoint_every = flags_.checkpoint_every,
+      .log_every = flags_.log_every,
+      .stats_every = flags_.stats_every,
+      .profile = flags_.profile,
+      .earlier_run = earlier_run(flags_),
+      .settings = settings_of(job, trainer, train::warmup_steps(hyperparameters_, length)),
+      .files = job.files,
+      .results = job.results,
+      .reserved_files = job.reserved_files,
+      .inputs = inputs(job)};
+  options.files[flags_file] = flags_to_repeat(flags_, job.data_path, policy_, device_);
+  use(trainer, options);
+}
+
+void Training::run(const Job& job) const {
+  with_trainer(job, [&](train::Trainer& trainer, train::RunOptions& options) {
+    print_banner(flags_, hyperparameters_, job, trainer, device_);
+    if (flags_.plan) return print_plan(trainer, job.task);
+    if (!flags_.out)
+      options.folder = train::broadcast(ranks().is_first() ? new_run_folder(flags_.model) : "");
+    const auto print_results = [&](const train::Metrics& metrics) {
+      job.print_results(options.folder, metrics);
+    };
+    train::ProgressDisplay display(options, {job.sample_name, print_results});
+    try {
+      train::run(trainer, job.task, options, &display);
+    } catch (const train::Interrupted& error) {
+      throw train::Interrupted(error.what(), resume_advice(flags_.program_name, options.folder));
+    }
+  });
+}
+
+train::RunSummary Training::run_quietly(const Job& job, train::RunListener& listener) const {
+  train::RunSummary summary;
+  with_trainer(job, [&](train::Trainer& trainer, train::RunOptions& options) {
+    options.results = nullptr;
+    summary = train::run(trainer, job.task, options, &listener);
+  });
+  return summary;
+}
+
+}  // namespace mantissa::apps
