@@ -7,7 +7,7 @@ namespace mantissa::apps {
 
 /// For the commands that take any model.
 inline void with_job(const TrainFlags& flags, const JobUse& use) {
-  (flags.usual_data() == Program::bart ? with_text_job : with_image_job)(flags, use);
+  (flags.default_trainer() == Program::bart ? with_text_job : with_image_job)(flags, use);
 }
 
 }  // namespace mantissa::apps

@@ -35,14 +35,14 @@ Workload parse_workload(std::string_view name) {
 }
 
 /// A model with its optimiser and its loss on one random batch.
-struct Subject {
+struct StepParts {
   std::shared_ptr<nn::ModuleBase> model;
   std::unique_ptr<train::Optimizer> optimizer;
   std::function<Tensor()> loss;
 };
 
-Subject classifier_subject(const models::CatalogEntry& entry, int64_t batch_size, Device device) {
-  const models::ImageProblem& problem = entry.usual_problem;
+StepParts classifier_parts(const models::CatalogEntry& entry, int64_t batch_size, Device device) {
+  const models::ImageProblem& problem = entry.default_problem;
   const std::shared_ptr<models::Classifier> model = entry.make(problem);
   model->set_device(device);
   // Channels-last, as a loader's batches are.
@@ -54,7 +54,7 @@ Subject classifier_subject(const models::CatalogEntry& entry, int64_t batch_size
           [=] { return cross_entropy((*model)(images), labels); }};
 }
 
-Subject bart_subject(int64_t batch_size, Device device) {
+StepParts bart_parts(int64_t batch_size, Device device) {
   constexpr int64_t length = 32;
   const auto model = std::make_shared<models::Bart>();
   model->set_device(device);
@@ -91,11 +91,11 @@ Timing time_steps(Device device, double seconds, const std::function<void()>& st
 }
 
 /// What a forward pass keeps for backward. The weights' working copies are there already.
-int64_t saved_bytes(const train::Trainer& trainer, const Subject& subject, Device device) {
+int64_t saved_bytes(const train::Trainer& trainer, const StepParts& parts, Device device) {
   const int64_t before = memory_stats(device).live_bytes;
   const Tape tape;
   const amp::Autocast autocast = trainer.autocast();
-  const Tensor loss = subject.loss();
+  const Tensor loss = parts.loss();
   return memory_stats(device).live_bytes - before;
 }
 
@@ -125,10 +125,10 @@ void bench(const BenchFlags& flags) {
   const amp::Policy policy =
       choose_policy(flags.precision, device, entry == nullptr || entry->gains_from_cpu_bf16);
   const auto [first, end] = own_share(workload.batch_size);
-  const Subject subject =
-      entry != nullptr ? classifier_subject(*entry, end - first, device) : bart_subject(end - first, device);
-  train::Trainer trainer(*subject.model, *subject.optimizer, policy, choose_trainer_options(flags.precision));
-  const auto step = [&] { trainer.step(subject.loss); };
+  const StepParts parts =
+      entry != nullptr ? classifier_parts(*entry, end - first, device) : bart_parts(end - first, device);
+  train::Trainer trainer(*parts.model, *parts.optimizer, policy, choose_trainer_options(flags.precision));
+  const auto step = [&] { trainer.step(parts.loss); };
 
   time_steps(device, flags.seconds / 4, step, /*least_samples=*/2);
   const int64_t earlier_allocations = memory_stats(device).system_allocations;
@@ -163,7 +163,7 @@ void bench(const BenchFlags& flags) {
       {"skipped_steps", trainer.scaler().skipped_steps()},
       {"peak_tensor_bytes", memory_stats(device).peak_bytes},
       {"system_allocations", memory_stats(device).system_allocations - earlier_allocations},
-      {"saved_bytes", saved_bytes(trainer, subject, device)}};
+      {"saved_bytes", saved_bytes(trainer, parts, device)}};
   print_line(result.dump());
 }
 

@@ -52,7 +52,7 @@ std::vector<train::Candidate> candidates_of(const TrainFlags& flags) {
 }
 
 /// Those of the trainer that would make this run.
-TrainFlags flags_for(const TrainFlags& flags, const train::Trial& trial) {
+TrainFlags flags_for_trial(const TrainFlags& flags, const train::Trial& trial) {
   TrainFlags own = flags;
   own.program_name = default_dataset(flags).trainer;
   own.seed = static_cast<int64_t>(trial.seed);
@@ -86,7 +86,7 @@ std::string flags_to_compare_again(std::vector<ConfigEntry> entries) {
 }
 
 /// Whether to write it. A resumed comparison leaves alone the file that it was given.
-bool check_flags_file(const fs::path& file, const TrainFlags& flags) {
+bool should_write_flags_file(const fs::path& file, const TrainFlags& flags) {
   if (flags.resume && !fs::exists(file)) throw InputError("cannot resume: there is no ", file);
   // train::compare() refuses the folder of a single run.
   if (fs::exists(file.parent_path() / train::metrics_file)) return false;
@@ -122,20 +122,20 @@ void compare(const TrainFlags& flags) {
   train::ComparisonOptions options{
       .candidates = candidates_of(flags),
       .seeds = std::vector<uint64_t>(flags.seeds),
-      .metric = flags.usual_data() == Program::bart ? "test_token_accuracy" : "test_accuracy",
+      .metric = flags.default_trainer() == Program::bart ? "test_token_accuracy" : "test_accuracy",
       .earlier_run = earlier_run(flags)};
   std::iota(options.seeds.begin(), options.seeds.end(), flags.seed);
-  TrainFlags dry = flags;
-  dry.resume = false;
-  dry.precision = {flags.precision.device, flags.precision.threads};
+  TrainFlags dry_run = flags;
+  dry_run.resume = false;
+  dry_run.precision = {flags.precision.device, flags.precision.threads};
   // A slip in the last policy must not wait for the runs before it.
-  with_job(dry, [&](const Training& training, const Job& job) {
+  with_job(dry_run, [&](const Training& training, const Job& job) {
     for (const train::Candidate& candidate : options.candidates)
       const amp::ResolvedPolicy fits(candidate.policy, job.model);
     training.check(job);
   });
   options.folder = flags.out ? fs::path(*flags.out) : new_run_folder("compare-" + flags.model);
-  const bool writes_flags = check_flags_file(options.folder / flags_file, flags);
+  const bool writes_flags = should_write_flags_file(options.folder / flags_file, flags);
 
   const auto log = [&](const std::string& line) {
     flags.json ? static_cast<void>(std::cerr << line << '\n') : print_line(line);
@@ -148,8 +148,8 @@ void compare(const TrainFlags& flags) {
       TrialDisplay display(label, [&] {
         if (writes_flags) write_text_file(options.folder / flags_file, flags_to_compare_again(flags.entries));
       });
-      with_job(flags_for(flags, trial), [&](const Training& training, const Job& job) {
-        summary = training.run_quietly(job, display);
+      with_job(flags_for_trial(flags, trial), [&](const Training& training, const Job& job) {
+        summary = training.run_with_listener(job, display);
       });
     } catch (const DivergenceError& error) {
       log(concat(label, ": ", printable(error.what())));

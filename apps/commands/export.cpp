@@ -16,7 +16,7 @@ namespace {
 using Tensors = std::vector<Tensor>;
 
 /// The run's lists and layer rules, around fp16, which is the only narrow type that opset 17 computes in.
-amp::Policy in_fp16(const amp::Policy& trained) {
+amp::Policy fp16_policy_like(const amp::Policy& trained) {
   amp::Policy policy =
       amp::Policy::fp16(trained.level() >= amp::OptLevel::O2 ? amp::OptLevel::O2 : amp::OptLevel::O1);
   for (const OpDef* op : trained.allowed()) policy = policy.allow(op->name());
@@ -38,7 +38,7 @@ std::vector<nn::OnnxInput> inputs_of(const train::SavedRun& run) {
 }
 
 /// One number if all channels share it.
-std::string as_shown(const std::vector<float>& values) {
+std::string format_channel_values(const std::vector<float>& values) {
   std::vector<std::string> numbers(values.size());
   std::ranges::transform(values, numbers.begin(), [](float value) { return concat(value); });
   return numbers.size() == 1 ? numbers[0] : concat("[", join(numbers), "]");
@@ -47,10 +47,10 @@ std::string as_shown(const std::vector<float>& values) {
 std::map<std::string, std::string> metadata_of(const train::ClassifierConfig& config) {
   const auto for_each_channel = [&](std::vector<float> values) {
     values.resize(config.channels, values.at(0));
-    return config.channels == 1 ? concat("[", values[0], "]") : as_shown(values);
+    return config.channels == 1 ? concat("[", values[0], "]") : format_channel_values(values);
   };
-  return {{"normalization",
-           concat("(pixel / 255 - ", as_shown(config.pixel_mean), ") / ", as_shown(config.pixel_deviation))},
+  return {{"normalization", concat("(pixel / 255 - ", format_channel_values(config.pixel_mean), ") / ",
+                                   format_channel_values(config.pixel_deviation))},
           {"pixel_mean", for_each_channel(config.pixel_mean)},
           {"pixel_deviation", for_each_channel(config.pixel_deviation)},
           {"classes", nlohmann::json(config.classes).dump()}};
@@ -68,7 +68,7 @@ void export_run(const ExportFlags& flags) {
   require_replaceable(file, is_own_export(file), {});
   const train::SavedRun run(flags.run);
   std::optional<amp::ResolvedPolicy> casts;
-  if (flags.mixed) casts.emplace(in_fp16(run.policy()), run.model());
+  if (flags.mixed) casts.emplace(fp16_policy_like(run.policy()), run.model());
   const std::vector<nn::OnnxInput> inputs = inputs_of(run);
   const auto forward = [&](const Tensors& x) {
     return Tensors{run.bart ? (*run.bart)(x[0], x[1], x[2]) : (*run.classifier)(x[0])};

@@ -23,7 +23,7 @@ using Json = nlohmann::ordered_json;
 void print_json(const Json& json) { print_line(json.dump(-1, ' ', false, Json::error_handler_t::replace)); }
 
 /// With the lines of standard input in place of "-".
-std::vector<std::string> expanded(const std::vector<std::string>& arguments) {
+std::vector<std::string> with_standard_input(const std::vector<std::string>& arguments) {
   std::vector<std::string> inputs;
   for (const std::string& argument : arguments) {
     const std::vector<std::string> lines =
@@ -96,7 +96,7 @@ void predict(const PredictFlags& flags) {
   const amp::ResolvedPolicy policy(
       choose_policy(flags.precision, Device::cpu, /*model_gains_from_cpu_bf16=*/false), run.model());
   run.model().set_dtype([&](const Scope& layer) { return policy.weight_dtype(layer); });
-  std::vector<std::string> inputs = expanded(flags.inputs);
+  std::vector<std::string> inputs = with_standard_input(flags.inputs);
   if (run.classifier) std::erase_if(inputs, data::is_blank);
   if (inputs.empty()) return;
   const amp::Autocast autocast(policy);

@@ -37,8 +37,10 @@ fs::path data_folder(const TrainFlags& flags, const std::string& name) {
 }
 
 DefaultDataset default_dataset(const TrainFlags& flags) {
-  if (flags.usual_data() == Program::bart) return {"train_bart", data::multi30k_url, data::download_multi30k};
-  if (flags.usual_data() == Program::mnist) return {"train_mnist", data::mnist_url, data::download_mnist};
+  if (flags.default_trainer() == Program::bart)
+    return {"train_bart", data::multi30k_url, data::download_multi30k};
+  if (flags.default_trainer() == Program::mnist)
+    return {"train_mnist", data::mnist_url, data::download_mnist};
   return {"train_cifar", data::cifar10_url, data::download_cifar10};
 }
 

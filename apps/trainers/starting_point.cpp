@@ -12,19 +12,19 @@ namespace fs = std::filesystem;
 
 /// A run that was cut short has its latest weights in its checkpoint. PyTorch's file is found so that its
 /// message can be given.
-fs::path weights_in(const fs::path& folder) {
-  fs::path usual = nn::weight_files(folder)[0];
+fs::path find_weights(const fs::path& folder) {
+  fs::path model = nn::weight_files(folder)[0];
   if (!fs::exists(folder / train::summary_file) && fs::exists(folder / train::checkpoint_file))
     return folder / train::checkpoint_file;
-  for (const fs::path& file : {usual, folder / train::checkpoint_file, folder / "pytorch_model.bin"}) {
+  for (const fs::path& file : {model, folder / train::checkpoint_file, folder / "pytorch_model.bin"}) {
     if (fs::exists(file)) return file;
   }
-  return usual;
+  return model;
 }
 
 }  // namespace
 
-std::string name_of(data::Split split) {
+std::string split_name(data::Split split) {
   return split == data::Split::by_content ? "by content" : "by position";
 }
 
@@ -34,7 +34,7 @@ StartingPoint::StartingPoint(const TrainFlags& flags) {
   if (is_resumed_) {
     checkpoint_ = own_checkpoint;
   } else if (flags.init) {
-    weights_ = fs::is_directory(*flags.init) ? weights_in(*flags.init) : fs::path(*flags.init);
+    weights_ = fs::is_directory(*flags.init) ? find_weights(*flags.init) : fs::path(*flags.init);
     if (nn::load_metadata(nn::weight_files(*weights_).back()).contains(nn::checkpoint_key))
       checkpoint_ = weights_;
     earlier_.settings = train::saved_settings(weights_->parent_path());
@@ -70,20 +70,21 @@ std::string StartingPoint::setting(const std::string& name) const {
 
 data::Split StartingPoint::split() const {
   const bool is_by_position =
-      !setting("model").empty() && setting(split_setting) != name_of(data::Split::by_content);
+      !setting("model").empty() && setting(split_setting) != split_name(data::Split::by_content);
   return is_by_position ? data::Split::by_position : data::Split::by_content;
 }
 
-std::optional<std::string> StartingPoint::track_exposure(train::Settings& settings, HeldOut held_out,
-                                                         bool may_share_data) const {
+std::optional<std::string> StartingPoint::check_test_leakage(train::Settings& settings, HeldOut held_out,
+                                                             bool may_share_data) const {
   constexpr const char* name = "clear_of_held_out";
   if (is_resumed_) {
     settings[name] = setting(name) == "yes" ? "yes" : "no";
     return {};
   }
-  const bool starts_clear = setting("model").empty() || setting(name) == "yes" || !may_share_data;
-  settings[name] = starts_clear && held_out == HeldOut::whole_share ? "yes" : "no";
-  const bool is_safe = starts_clear || held_out == HeldOut::none || held_out == HeldOut::as_before;
+  const bool starts_unexposed = setting("model").empty() || setting(name) == "yes" || !may_share_data;
+  settings[name] = starts_unexposed && held_out == HeldOut::full_fraction ? "yes" : "no";
+  const bool is_safe =
+      starts_unexposed || held_out == HeldOut::none || held_out == HeldOut::same_as_earlier_run;
   if (is_safe) return {};
   return concat("the test figures are too high if the run of ", weights_.value(),
                 " was trained on some of this data, as it did not hold out the same samples");

@@ -10,13 +10,13 @@ namespace mantissa::apps {
 
 /// The setting that holds a run's data::Split. The first release has none.
 inline constexpr const char* split_setting = "split";
-std::string name_of(data::Split split);
+std::string split_name(data::Split split);
 
 enum class HeldOut : uint8_t {
-  none,       ///< The data has a test set.
-  as_before,  ///< Just what the earlier run did, by position or up to the limit.
-  some,       ///< By content, but fewer than their share.
-  whole_share,
+  none,                 ///< The data has a test set.
+  same_as_earlier_run,  ///< Just what the earlier run did, by position or up to the limit.
+  capped,               ///< By content, but fewer than their share.
+  full_fraction,
 };
 
 /// The earlier work that a run builds on: the checkpoint that it resumes, or else what --init names.
@@ -40,8 +40,8 @@ class StartingPoint {
   data::Split split() const;
   /// Adds the setting that says whether a run's weights stay clear of all that is held out by content. Gives
   /// a note if they may have been trained on this run's own held-out samples.
-  std::optional<std::string> track_exposure(train::Settings& settings, HeldOut held_out,
-                                            bool may_share_data) const;
+  std::optional<std::string> check_test_leakage(train::Settings& settings, HeldOut held_out,
+                                                bool may_share_data) const;
 
  private:
   bool is_resumed_ = false;

@@ -14,12 +14,12 @@ namespace mantissa::apps {
 
 namespace fs = std::filesystem;
 
-Training::Training(const TrainFlags& flags, const models::Hyperparameters& usual, bool gains_from_cpu_bf16)
+Training::Training(const TrainFlags& flags, const models::Hyperparameters& defaults, bool gains_from_cpu_bf16)
     : flags_(flags),
       device_(choose_device(flags.precision)),
       policy_(choose_policy(flags.precision, device_, gains_from_cpu_bf16)),
       trainer_options_(choose_trainer_options(flags.precision)),
-      hyperparameters_(with_overrides(usual, flags)),
+      hyperparameters_(with_overrides(defaults, flags)),
       start_(flags) {
   if (hyperparameters_.clip_norm) trainer_options_.max_grad_norm = *hyperparameters_.clip_norm;
   trainer_options_.retry_overflow = flags.retry_overflow;
@@ -97,7 +97,7 @@ void Training::run(const Job& job) const {
   });
 }
 
-train::RunSummary Training::run_quietly(const Job& job, train::RunListener& listener) const {
+train::RunSummary Training::run_with_listener(const Job& job, train::RunListener& listener) const {
   train::RunSummary summary;
   with_trainer(job, [&](train::Trainer& trainer, train::RunOptions& options) {
     options.results = nullptr;

@@ -15,7 +15,7 @@ namespace mantissa::apps {
 /// download.
 class Training {
  public:
-  Training(const TrainFlags& flags, const models::Hyperparameters& usual, bool gains_from_cpu_bf16);
+  Training(const TrainFlags& flags, const models::Hyperparameters& defaults, bool gains_from_cpu_bf16);
 
   Device device() const { return device_; }
   const models::Hyperparameters& hyperparameters() const { return hyperparameters_; }
@@ -32,7 +32,7 @@ class Training {
     with_trainer(job, [](train::Trainer&, train::RunOptions&) {});
   }
   /// Only trains, into the folder of --out.
-  train::RunSummary run_quietly(const Job& job, train::RunListener& listener) const;
+  train::RunSummary run_with_listener(const Job& job, train::RunListener& listener) const;
 
  private:
   using Use = std::function<void(train::Trainer& trainer, train::RunOptions& options)>;

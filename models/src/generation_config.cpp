@@ -52,7 +52,7 @@ GenerationConfig parse_generation(Json json, const NamedFile& file) {
   if (json["early_stopping"] == "never") config.early_stopping = EarlyStopping::when_unable_to_improve;
   for (const auto& [key, inert] : unsupported_settings().items()) {
     if (!json[key].is_null() && json[key] != inert)
-      config.obstacle =
+      config.unsupported_setting =
           concat(file.path, " sets ", key, ", which this version cannot follow; remove it to go on without");
   }
   return config;
@@ -61,7 +61,7 @@ GenerationConfig parse_generation(Json json, const NamedFile& file) {
 }  // namespace
 
 void GenerationConfig::check(int64_t vocabulary_size) const {
-  if (!obstacle.empty()) throw InputError(obstacle);
+  if (!unsupported_setting.empty()) throw InputError(unsupported_setting);
   for_each_setting(*this, [&](const char* key, const auto& field) {
     if constexpr (requires { field.value_or(0); }) {
       check_range(key, field.value_or(0), 0,

@@ -33,7 +33,7 @@ TEST_CASE(
   // Neighbouring pixels and channels are correlated, and the mean is not zero.
   const Tensor images =
       4 * avg_pool2d(randn({300, 2, 10, 10}) + randn({300, 1, 10, 10}), 2, {.stride = 1}) + 1;
-  net.calibrate(images);
+  net.init_from_data(images);
   const Tensor outputs = flatten(transpose(conv2d(images, net.whiten.weight, {}), 0, 1), 1);
   const Tensor first = slice(outputs, 0, 0, 8);
   CHECK(largest_difference(first, -slice(outputs, 0, 8, 16)) < 1e-5);

@@ -25,9 +25,9 @@ models::Generated generated(models::GenerationConfig config, float scale = 1) {
 
 TEST_CASE("greedy decoding follows each rule, and says when it is cut") {
   CHECK(generated({}).tokens == Ids{1, 1, 1, 1});
-  CHECK(generated({}).is_cut);
+  CHECK(generated({}).is_truncated);
   CHECK(generated({.forced_bos_token_id = 2}).tokens == Ids{2});
-  CHECK_FALSE(generated({.forced_bos_token_id = 2}).is_cut);
+  CHECK_FALSE(generated({.forced_bos_token_id = 2}).is_truncated);
   CHECK(generated({.forced_bos_token_id = 2, .min_new_tokens = 2}).tokens == Ids{2, 1, 1, 1});
   CHECK(generated({.forced_eos_token_id = 3, .max_new_tokens = 3}).tokens == Ids{1, 1});
   CHECK(generated({.no_repeat_ngram_size = 2}).tokens == Ids{1, 1, 2});

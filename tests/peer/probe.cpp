@@ -30,7 +30,7 @@ void write_gradients(const std::string& name, const fs::path& folder) {
     logits = logits_of(*bart, batch);
     model = std::move(bart);
   } else {
-    auto classifier = models::find_model(name).make(models::find_model(name).usual_problem);
+    auto classifier = models::find_model(name).make(models::find_model(name).default_problem);
     nn::load_weights(*classifier, folder / "model.safetensors");
     const ForwardHook keep_convolutions(*classifier, [&](const OpEvent& event) {
       if (event.op.name() == "conv2d" && std::get<Dims>(event.call.attributes().at("relu"))[0] == 0)

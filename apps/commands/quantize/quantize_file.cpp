@@ -95,8 +95,8 @@ void quantize_file(const QuantizeFlags& flags) {
   const std::map<std::string, WeightRole> roles = weight_roles(file);
   for (const auto& [name, tensor] : file.tensors) {
     const WeightRole& role = roles.at(name);
-    if (!role.why_left.empty() && !(flags.all && is_floating(tensor.dtype()))) {
-      left.push_back({in_quotes(name), to_string(tensor.shape()), role.why_left});
+    if (!role.why_not_rounded.empty() && !(flags.all && is_floating(tensor.dtype()))) {
+      left.push_back({in_quotes(name), to_string(tensor.shape()), role.why_not_rounded});
       continue;
     }
     rows.push_back({in_quotes(name), to_string(tensor.shape())});

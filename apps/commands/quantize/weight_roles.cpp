@@ -49,7 +49,7 @@ bool is_embedding(const nn::Safetensors& file, const std::string& name, const Te
   return word == "shared" || word == "wte" || word == "wpe" || mentions(word, {"emb", "token", "position"});
 }
 
-std::string why_left(const nn::Safetensors& file, const std::string& name, const Tensor& tensor) {
+std::string why_not_rounded(const nn::Safetensors& file, const std::string& name, const Tensor& tensor) {
   const std::string word = last_word(name);
   if (!is_floating(tensor.dtype())) return concat(tensor.dtype());
   if (file.metadata.contains(nn::checkpoint_key) && !name.starts_with("model."))
@@ -82,17 +82,17 @@ std::map<std::string, WeightRole> weight_roles(const nn::Safetensors& file) {
   std::map<std::string, WeightRole> roles;
   std::vector<std::string> tables;
   for (const auto& [name, tensor] : file.tensors) {
-    WeightRole& role = roles[name] = {.why_left = why_left(file, name, tensor)};
-    if (role.why_left == embedding_table) tables.push_back(name);
-    if (role.why_left.empty())
+    WeightRole& role = roles[name] = {.why_not_rounded = why_not_rounded(file, name, tensor)};
+    if (role.why_not_rounded == embedding_table) tables.push_back(name);
+    if (role.why_not_rounded.empty())
       role.axes = has_inputs_first && has_bias_for_columns(file, name, tensor) ? ops::BlockAxes{0, 1}
                                                                                : ops::BlockAxes{1, 0};
   }
   // Rounding one name of a tied weight would break the tie, and the file would no longer load.
   for (auto& [name, role] : roles) {
     for (const std::string& table : tables) {
-      if (role.why_left.empty() && have_same_values(file.tensors.at(name), file.tensors.at(table)))
-        role.why_left = concat("tied to ", in_quotes(table));
+      if (role.why_not_rounded.empty() && have_same_values(file.tensors.at(name), file.tensors.at(table)))
+        role.why_not_rounded = concat("tied to ", in_quotes(table));
     }
   }
   return roles;

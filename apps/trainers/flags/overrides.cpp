@@ -29,7 +29,8 @@ models::Hyperparameters with_overrides(models::Hyperparameters hyperparameters, 
   hyperparameters.label_smoothing = flags.label_smoothing.value_or(hyperparameters.label_smoothing);
   hyperparameters.flip = flags.flip.value_or(hyperparameters.flip);
   hyperparameters.crop_padding = flags.crop.value_or(hyperparameters.crop_padding);
-  hyperparameters.test_views = flags.test_views.value_or(hyperparameters.test_views && hyperparameters.flip);
+  hyperparameters.test_time_augmentation =
+      flags.test_time_augmentation.value_or(hyperparameters.test_time_augmentation && hyperparameters.flip);
   if (!(hyperparameters.label_smoothing >= 0 && hyperparameters.label_smoothing <= 1))
     throw InputError("--label-smoothing must be from 0 to 1, but is ", hyperparameters.label_smoothing);
   return hyperparameters;

@@ -73,7 +73,7 @@ void add_image_flags(CLI::App& app, TrainFlags& flags) {
   add_value(app, "--crop", flags.crop, "N", "Pad training images by N pixels and crop at random")
       ->transform(whole_number(0));
   app.add_flag_function(
-         "--test-views,!--no-test-views", [&](int64_t count) { flags.test_views = count > 0; },
+         "--test-views,!--no-test-views", [&](int64_t count) { flags.test_time_augmentation = count > 0; },
          "End by testing on six mirrored and shifted views of each image, or on one")
       ->take_last();
 }
@@ -97,7 +97,7 @@ void add_text_flags(CLI::App& app, TrainFlags& flags) {
   add_value(app, "--dropout", flags.dropout, "X", "By default 0.1");
 }
 
-void add_recipe_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags) {
+void add_hyperparameter_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags) {
   app.option_defaults()->group("Training (the model's recipe gives the defaults)");
   add_value(app, "--model", flags.model, "NAME", concat(text.models, "; by default ", text.model));
   add_value(app, "--init", flags.init, "PATH",
@@ -155,12 +155,12 @@ void inherit_flags(CLI::App& app, const TrainFlags& flags, const std::filesystem
 }
 
 /// The commands that take any model have the flags of both kinds.
-void refuse_other_kinds_flags(const CLI::App& app, const TrainFlags& flags) {
+void refuse_flags_of_other_models(const CLI::App& app, const TrainFlags& flags) {
   const std::vector<const char*> image_flags{"--image-size", "--label-column", "--skip-bad-images",
                                              "--flip",       "--crop",         "--test-views"};
   const std::vector<const char*> text_flags{"--source-lang", "--target-lang",  "--train",  "--test",
                                             "--vocab-size",  "--model-config", "--dropout"};
-  for (const char* flag : flags.usual_data() == Program::bart ? image_flags : text_flags) {
+  for (const char* flag : flags.default_trainer() == Program::bart ? image_flags : text_flags) {
     const CLI::Option* option = app.get_option_no_throw(flag);
     if (option != nullptr && option->count() > 0)
       throw InputError(flag, " does not apply to the model ", in_quotes(flags.model));
@@ -180,11 +180,11 @@ void complete_flags(CLI::App& app, TrainFlags& flags) {
     if (model && (flags.takes_any_model() || (model == "bart") == (flags.program == Program::bart)))
       flags.model = *model;
   }
-  refuse_other_kinds_flags(app, flags);
+  refuse_flags_of_other_models(app, flags);
   flags.entries = entries_of(app);
 }
 
-void add_insight_flags(CLI::App& app, TrainFlags& flags) {
+void add_diagnostic_flags(CLI::App& app, TrainFlags& flags) {
   app.option_defaults()->group("Seeing what the precision does");
   add_value(app, "--stats-every", flags.stats_every, "N",
             "Measure each layer's tensors against their formats every N steps")
@@ -259,10 +259,10 @@ int run_trainer(Program program, int argc, char** argv, void (*train)(const Trai
     add_data_flags(app, text, flags);
     if (program != Program::bart) add_image_flags(app, flags);
     if (program == Program::bart || flags.takes_any_model()) add_text_flags(app, flags);
-    add_recipe_flags(app, text, flags);
+    add_hyperparameter_flags(app, text, flags);
     add_precision_flags(app, flags.precision);
     if (program == Program::compare) add_compare_flags(app, flags);
-    if (program != Program::tune) add_insight_flags(app, flags);
+    if (program != Program::tune) add_diagnostic_flags(app, flags);
     (program == Program::tune ? add_tune_flags : add_output_flags)(app, flags);
     if (!parse(app, argc, argv)) return;
     if (flags.takes_any_model()) require_one_rank("it");

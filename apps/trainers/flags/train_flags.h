@@ -31,7 +31,7 @@ struct TrainFlags {
   std::optional<std::string> image_size;
   std::string label_column;
   bool skip_bad_images = false;
-  std::optional<bool> flip, test_views;
+  std::optional<bool> flip, test_time_augmentation;
   std::optional<int64_t> crop;
 
   std::optional<std::string> source_language, target_language;
@@ -69,7 +69,7 @@ struct TrainFlags {
   std::vector<std::filesystem::path> input_files() const;
   bool takes_any_model() const { return program == Program::compare || program == Program::tune; }
   /// The data set that it takes by default.
-  Program usual_data() const {
+  Program default_trainer() const {
     if (!takes_any_model()) return program;
     if (model == "bart") return Program::bart;
     return model == "mnist-cnn" ? Program::mnist : Program::cifar;

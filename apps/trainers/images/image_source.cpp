@@ -29,7 +29,7 @@ std::string fingerprint(const data::ImageSet& set) {
 
 /// Compares the fingerprints with the earlier run's: up to ',' for the counts of images, and up to
 /// ']' for their shapes.
-bool agrees_up_to(char last, const StartingPoint& start, const train::Settings& settings) {
+bool fingerprints_match_up_to(char last, const StartingPoint& start, const train::Settings& settings) {
   return std::ranges::all_of(std::array{"training_data", "test_data"}, [&](const char* name) {
     const std::string& own = settings.at(name);
     return start.setting(name).starts_with(own.substr(0, own.find(last) + 1));
@@ -40,7 +40,7 @@ ImageSource load(const std::filesystem::path& folder, const data::ImageDataOptio
   ImageSource source{data::load_images(folder, options)};
   source.settings = {{"training_data", fingerprint(source.data.train)},
                      {"test_data", fingerprint(source.data.test)},
-                     {split_setting, name_of(options.split)}};
+                     {split_setting, split_name(options.split)}};
   return source;
 }
 
@@ -51,7 +51,8 @@ void carry_over_fingerprints(ImageSource& source, const StartingPoint& start) {
   const std::string own = concat(settings["training_data"], "; ", settings["test_data"]);
   const bool is_first_time = start.setting(split_setting).empty() &&
                              own != concat(start.setting("training_data"), "; ", start.setting("test_data"));
-  if (!agrees_up_to(']', start, settings) || (!is_first_time && start.setting(new_pixels_setting).empty()))
+  if (!fingerprints_match_up_to(']', start, settings) ||
+      (!is_first_time && start.setting(new_pixels_setting).empty()))
     return;
   settings[new_pixels_setting] = own;
   for (const char* name : {"training_data", "test_data"}) settings[name] = start.setting(name);
@@ -62,12 +63,13 @@ void carry_over_fingerprints(ImageSource& source, const StartingPoint& start) {
 }
 
 /// If this is the data of --init, whose weights were trained on most of what another split would hold out.
-std::optional<ImageSource> split_as_before(const data::ImageData& data, data::ImageDataOptions options,
-                                           const StartingPoint& start) try {
+std::optional<ImageSource> load_with_earlier_split(const data::ImageData& data,
+                                                   data::ImageDataOptions options,
+                                                   const StartingPoint& start) try {
   options.split = start.split();
   ImageSource source = load(data.folder, options);
   const auto count = [](const data::ImageData& each) { return each.train.size() + each.test.size(); };
-  if (!agrees_up_to(',', start, source.settings) || count(source.data) != count(data)) return {};
+  if (!fingerprints_match_up_to(',', start, source.settings) || count(source.data) != count(data)) return {};
   return source;
 } catch (const InputError&) {
   return {};
@@ -77,7 +79,7 @@ std::optional<ImageSource> split_as_before(const data::ImageData& data, data::Im
 
 ImageSource load_image_source(const TrainFlags& flags, const StartingPoint& start,
                               const std::optional<train::ClassifierConfig>& earlier) {
-  const bool is_mnist = flags.usual_data() == Program::mnist;
+  const bool is_mnist = flags.default_trainer() == Program::mnist;
   data::ImageDataOptions options{.preferred_format = is_mnist ? "IDX" : "CIFAR-10",
                                  .only_preferred = !flags.data,
                                  .label_column = flags.label_column,
@@ -94,14 +96,14 @@ ImageSource load_image_source(const TrainFlags& flags, const StartingPoint& star
   ImageSource source = load(folder, options);
   if (start.is_resumed() && !source.data.has_exact_pixels) carry_over_fingerprints(source, start);
   const bool has_same_classes = source.data.class_names == options.class_names;
-  HeldOut held_out = source.data.is_held_out ? HeldOut::whole_share : HeldOut::none;
+  HeldOut held_out = source.data.is_held_out ? HeldOut::full_fraction : HeldOut::none;
   if (options.split != start.split() && source.data.is_held_out && has_same_classes) {
-    if (std::optional<ImageSource> as_before = split_as_before(source.data, options, start)) {
-      source = std::move(*as_before);
-      held_out = HeldOut::as_before;
+    if (std::optional<ImageSource> resplit = load_with_earlier_split(source.data, options, start)) {
+      source = std::move(*resplit);
+      held_out = HeldOut::same_as_earlier_run;
     }
   }
-  if (const auto note = start.track_exposure(source.settings, held_out, has_same_classes))
+  if (const auto note = start.check_test_leakage(source.settings, held_out, has_same_classes))
     source.data.notes.push_back(*note);
   return source;
 }

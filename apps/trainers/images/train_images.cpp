@@ -52,20 +52,20 @@ train::ClassifierConfig config_for(const TrainFlags& flags, const models::Hyperp
 }
 
 /// On the CPU, so that a run starts from the same weights on every device.
-void calibrate(models::Classifier& model, const data::ImageSet& set, int64_t images,
-               data::ImageLoaderOptions loading) {
+void init_from_data(models::Classifier& model, const data::ImageSet& set, int64_t images,
+                    data::ImageLoaderOptions loading) {
   constexpr int64_t most_values = int64_t{1} << 26;
   loading.batch_size = std::clamp<int64_t>(most_values / (set.images.numel() / set.size()), 1, images);
   loading.flip = false;
   loading.crop_padding = 0;
   loading.split_among_ranks = false;
   loading.device = Device::cpu;
-  model.calibrate(data::ImageLoader(set, loading).batch(0, 0).inputs);
+  model.init_from_data(data::ImageLoader(set, loading).batch(0, 0).inputs);
 }
 
 /// For other classes, the last layer keeps the values that it was made with. Gives that layer's name if so.
-std::optional<std::string> load_for_classes(models::Classifier& model, const std::filesystem::path& weights,
-                                            bool has_other_classes) {
+std::optional<std::string> load_pretrained(models::Classifier& model, const std::filesystem::path& weights,
+                                           bool has_other_classes) {
   const std::string last = model.named_parameters().back().name;
   const std::string layer = last.substr(0, last.rfind('.'));
   TensorMap fresh = model.state_dict();
@@ -117,7 +117,7 @@ void with_image_job(const TrainFlags& flags, const JobUse& use) {
                                          .device = training.device()};
   if (const auto& weights = training.start().weights()) {
     const bool has_other_names = initial && initial->classes != config.classes;
-    if (const auto layer = load_for_classes(*model, *weights, has_other_names && !data.class_names.empty())) {
+    if (const auto layer = load_pretrained(*model, *weights, has_other_names && !data.class_names.empty())) {
       data.notes.push_back(concat(*weights,
                                   " is for other classes or another image size, so this run keeps its body "
                                   "and starts with a new last layer, ",
@@ -127,13 +127,13 @@ void with_image_job(const TrainFlags& flags, const JobUse& use) {
           *weights,
           " was trained on named classes, and these are only numbered; they are taken to be the same"));
     }
-  } else if (hyperparameters.calibration_images > 0) {
-    calibrate(*model, data.train, hyperparameters.calibration_images, loading);
+  } else if (hyperparameters.init_images > 0) {
+    init_from_data(*model, data.train, hyperparameters.init_images, loading);
   }
 
   train::ClassificationTask task([&](const Tensor& batch) { return (*model)(batch); }, data, loading,
                                  {.label_smoothing = hyperparameters.label_smoothing,
-                                  .test_views = hyperparameters.test_views,
+                                  .test_time_augmentation = hyperparameters.test_time_augmentation,
                                   .before_batch = [&](int64_t epoch) {
                                     train::freeze_finished_groups(hyperparameters, *model, epoch);
                                   }});

@@ -25,7 +25,7 @@ std::string fingerprint(const data::ParallelText& text) {
 
 /// Whether this is the text of --init, whose weights were trained on most of what another
 /// split would hold out.
-bool splits_as_before(const StartingPoint& start, const data::ParallelText& text) {
+bool is_earlier_runs_text(const StartingPoint& start, const data::ParallelText& text) {
   const std::string earlier = start.setting("source_text");
   if (earlier.empty()) return false;
   data::ParallelText kept = text;
@@ -50,12 +50,13 @@ TextSource load_text_source(const TrainFlags& flags, const StartingPoint& start)
 
   TextSource text{.train = std::move(found.train), .notes = found.notes, .files = found.files};
   HeldOut held_out =
-      text.train.size() < data::most_pairs_with_whole_share ? HeldOut::whole_share : HeldOut::some;
+      text.train.size() < data::most_pairs_with_uncapped_hold_out ? HeldOut::full_fraction : HeldOut::capped;
   if (found.test) {
     held_out = HeldOut::none;
-  } else if (start.weights() && splits_as_before(start, text.train)) {
+  } else if (start.weights() && is_earlier_runs_text(start, text.train)) {
     split = start.split();
-    if (split == data::Split::by_position || held_out == HeldOut::some) held_out = HeldOut::as_before;
+    if (split == data::Split::by_position || held_out == HeldOut::capped)
+      held_out = HeldOut::same_as_earlier_run;
   }
   text.test = found.test ? std::move(*found.test) : data::hold_out(text.train, split);
   if (const auto note = data::describe_seen_pairs(text.train, text.test)) text.notes.push_back(*note);
@@ -66,8 +67,8 @@ TextSource load_text_source(const TrainFlags& flags, const StartingPoint& start)
       {"target_text", checksum(text.train.targets)},
       {"test_text", concat(text.test.size(), " lines, ",
                            checksum({checksum(text.test.sources), checksum(text.test.targets)}))},
-      {split_setting, name_of(split)}};
-  if (const auto note = start.track_exposure(text.settings, held_out, /*may_share_data=*/true))
+      {split_setting, split_name(split)}};
+  if (const auto note = start.check_test_leakage(text.settings, held_out, /*may_share_data=*/true))
     text.notes.push_back(*note);
   return text;
 }

@@ -33,14 +33,14 @@ std::unique_ptr<data::Tokenizer> earlier_tokenizer(const TrainFlags& flags, cons
 
 /// That of --model-config. A resumed run needs no file but its checkpoint, so one that has gone, or that only
 /// an earlier release took, is no fault.
-std::optional<models::BartConfig> configured(const TrainFlags& flags, const StartingPoint& start) try {
+std::optional<models::BartConfig> read_model_config(const TrainFlags& flags, const StartingPoint& start) try {
   if (!flags.model_config) return {};
   NamedFile file{*flags.model_config, read_text_file(*flags.model_config, 1 << 20)};
   const models::BartConfig config = models::parse_bart_config(file.path, file.contents);
   models::GenerationConfig decoding =
       models::read_generation_config([&](const std::string&) { return file; });
   decoding.decoder_start_token_id = decoding.eos_token_id = decoding.forced_eos_token_id = std::nullopt;
-  if (!decoding.obstacle.empty() || to_json(decoding) != to_json(models::GenerationConfig()))
+  if (!decoding.unsupported_setting.empty() || to_json(decoding) != to_json(models::GenerationConfig()))
     print_line(concat("note: did not use the settings for generation in ", printable(file.path),
                       "; they belong in the run's ", models::generation_config_file));
   return config;
@@ -59,7 +59,8 @@ Translator make_translator(const TrainFlags& flags, const StartingPoint& start,
   std::optional<models::BartConfig> earlier;
   if (const auto file = start.files()(train::config_file))
     earlier = models::parse_bart_config(file->path, file->contents);
-  models::BartConfig config = configured(flags, start).value_or(earlier.value_or(models::BartConfig()));
+  models::BartConfig config =
+      read_model_config(flags, start).value_or(earlier.value_or(models::BartConfig()));
   config.dropout = flags.dropout.value_or(config.dropout);
   config.check();
 
@@ -98,8 +99,8 @@ train::Settings settings_for(const TrainFlags& flags, const StartingPoint& start
   return settings;
 }
 
-std::vector<std::string> unusable_pairs(const data::TextLoader& train, const data::TextLoader& test,
-                                        int64_t max_tokens) {
+std::vector<std::string> describe_unusable_pairs(const data::TextLoader& train, const data::TextLoader& test,
+                                                 int64_t max_tokens) {
   std::vector<std::string> notes;
   if (train.empty_pairs() > 0)
     notes.push_back(concat("left out ", train.empty_pairs(), " training pairs with an empty side"));
@@ -142,10 +143,10 @@ void with_text_job(const TrainFlags& flags, const JobUse& use) {
                                   .start_token = model.config().decoder_start_token_id,
                                   .device = training.device()};
   data::TextLoader train(corpus.train, tokenizer, options);
-  options.keeps_all = options.shuffle = true;
+  options.keeps_all_pairs = options.shuffle = true;
   options.seed = 0;
   data::TextLoader test(corpus.test, tokenizer, options);
-  std::vector<std::string> notes = unusable_pairs(train, test, options.max_tokens);
+  std::vector<std::string> notes = describe_unusable_pairs(train, test, options.max_tokens);
   notes.insert(notes.begin(), corpus.notes.begin(), corpus.notes.end());
   train::TranslationTask task(
       [&](const data::TextBatch& batch) {

@@ -46,7 +46,7 @@ int64_t background_for(const Levels& rgba) {
   return white;
 }
 
-void lay_on_background(Picture& picture) {
+void composite_on_background(Picture& picture) {
   if (!picture.has_alpha()) return;
   Levels levels = picture.pixels("RGBA");
   const int64_t background = background_for(levels);
@@ -66,9 +66,9 @@ uint32_t hash_of(const Levels& levels) {
 }
 
 /// Where the images of a tensor are written.
-class Planes {
+class ImageWriter {
  public:
-  explicit Planes(Tensor& images)
+  explicit ImageWriter(Tensor& images)
       : size(images.size(2), images.size(3)),
         channels_(images.size(1)),
         pixels_(images.mutable_data<uint8_t>()) {
@@ -92,20 +92,20 @@ class Planes {
   uint8_t* pixels_;
 };
 
-DecodedFile decode_file(const fs::path& path, std::string_view contents, const Planes& planes, int64_t index,
-                        Hashing hashing) {
-  const int64_t side = std::max({planes.size.height, planes.size.width, hashed_side});
+DecodedFile decode_file(const fs::path& path, std::string_view contents, const ImageWriter& writer,
+                        int64_t index, Hashing hashing) {
+  const int64_t side = std::max({writer.size.height, writer.size.width, hashed_side});
   Picture picture(path, contents, side);
-  DecodedFile file{.was_resized = picture.was_shrunk() || picture.size() != planes.size,
-                   .lost_levels = picture.depth() > 8};
-  file.is_exact = picture.is_plain_png() && !file.was_resized && !file.lost_levels;
-  lay_on_background(picture);
+  DecodedFile file{.was_resized = picture.was_shrunk() || picture.size() != writer.size,
+                   .lost_bit_depth = picture.depth() > 8};
+  file.is_exact = picture.is_plain_png() && !file.was_resized && !file.lost_bit_depth;
+  composite_on_background(picture);
   if (hashing == Hashing::on) {
     const bool may_differ = side > hashed_side && picture.is_jpeg();
     file.hash =
         hash_of(may_differ ? Picture(path, contents, hashed_side).pixels("RGB") : picture.pixels("RGB"));
   }
-  planes.write(index, picture);
+  writer.write(index, picture);
   return file;
 }
 
@@ -127,11 +127,11 @@ Tensor allocate_images(const Shape& shape, const fs::path& source) {
 
 std::vector<DecodedFile> decode_files(const FileTree& tree, std::span<const std::string> paths,
                                       Tensor& images, Hashing hashing) {
-  const Planes planes(images);
+  const ImageWriter writer(images);
   std::vector<DecodedFile> files(paths.size());
   for_each_picture(std::ssize(paths), [&](int64_t i) {
     try {
-      files[i] = decode_file(paths[i], tree.read(paths[i], max_image_file_bytes), planes, i, hashing);
+      files[i] = decode_file(paths[i], tree.read(paths[i], max_image_file_bytes), writer, i, hashing);
     } catch (const InputError& error) {
       files[i].fault = error.what();
     }
@@ -139,7 +139,7 @@ std::vector<DecodedFile> decode_files(const FileTree& tree, std::span<const std:
   return files;
 }
 
-std::string describe_lost_levels(int64_t count) {
+std::string describe_lost_bit_depth(int64_t count) {
   return concat("cut ", count, " images from 16 bits a channel to 8, so levels under ", level_step,
                 " apart may become equal; if they use little of their range, stretch it first");
 }
@@ -165,7 +165,7 @@ Tensor resize_images(const Tensor& images, Size2d size, const fs::path& source) 
   const int64_t channels = images.size(1);
   const Size2d own(images.size(2), images.size(3));
   Tensor resized = allocate_images({images.size(0), channels, size.height, size.width}, source);
-  const Planes planes(resized);
+  const ImageWriter writer(resized);
   const std::string header = concat(channels == 1 ? "P5 " : "P6 ", own.width, " ", own.height, " 255\n");
   for_each_picture(images.size(0), [&](int64_t index) {
     const uint8_t* image = images.data<uint8_t>() + index * channels * own.area();
@@ -173,7 +173,7 @@ Tensor resize_images(const Tensor& images, Size2d size, const fs::path& source) 
     for (int64_t i = 0; i < channels * own.area(); ++i)
       file += static_cast<char>(image[i % channels * own.area() + i / channels]);
     Picture picture(source, file, max_image_side);
-    planes.write(index, picture);
+    writer.write(index, picture);
   });
   return resized;
 }
@@ -181,16 +181,16 @@ Tensor resize_images(const Tensor& images, Size2d size, const fs::path& source) 
 Tensor read_images(const std::vector<fs::path>& paths, int64_t channels, Size2d size) {
   Tensor images = allocate_images({std::ssize(paths), channels, size.height, size.width}, "these files");
   std::vector<std::string> faults;
-  int64_t lost_levels = 0;
+  int64_t lost_bit_depth = 0;
   for (const DecodedFile& file :
        decode_files({}, std::vector<std::string>(paths.begin(), paths.end()), images, Hashing::off)) {
     if (!file.fault.empty()) faults.push_back(file.fault);
-    lost_levels += file.lost_levels ? 1 : 0;
+    lost_bit_depth += file.lost_bit_depth ? 1 : 0;
   }
   if (!faults.empty()) throw InputError(join(faults, "; "));
   // A data set of one's own calls this for every sample.
   static std::atomic<bool> has_noted = false;
-  if (lost_levels > 0 && !has_noted.exchange(true)) print_note(describe_lost_levels(lost_levels));
+  if (lost_bit_depth > 0 && !has_noted.exchange(true)) print_note(describe_lost_bit_depth(lost_bit_depth));
   return images;
 }
 

@@ -18,8 +18,8 @@ struct DecodedFile {
   /// Of the picture, whatever the file's format and metadata, and the size that was asked for.
   uint32_t hash = 0;
   bool was_resized = false;
-  bool lost_levels = false;  ///< It has more than 8 bits a channel.
-  bool is_exact = false;     ///< Its pixels owe nothing to the decoder or the resizer.
+  bool lost_bit_depth = false;  ///< It has more than 8 bits a channel.
+  bool is_exact = false;        ///< Its pixels owe nothing to the decoder or the resizer.
 };
 
 enum class Hashing : bool { off, on };
@@ -28,7 +28,7 @@ enum class Hashing : bool { off, on };
 std::vector<DecodedFile> decode_files(const FileTree& tree, std::span<const std::string> paths,
                                       Tensor& images, Hashing hashing);
 /// For a note.
-std::string describe_lost_levels(int64_t count);
+std::string describe_lost_bit_depth(int64_t count);
 
 /// The median of the files' sizes, or nothing if none can be read.
 std::optional<Size2d> median_size(const FileTree& tree, std::span<const std::string> paths);

@@ -99,8 +99,8 @@ Picture::Picture(const std::filesystem::path& path, std::string_view contents, i
   check(MANTISSA_MAGICK(MagickReadImageBlob)(wand_.get(), contents.data(), contents.size()));
   const int turn = orientation();
   if (format_ == "TIFF") refuse_unusual_tiff();
-  was_turned_ = turn > 1;
-  if (was_turned_) check(MANTISSA_MAGICK(MagickAutoOrientImage)(wand_.get(), turn));
+  was_rotated_ = turn > 1;
+  if (was_rotated_) check(MANTISSA_MAGICK(MagickAutoOrientImage)(wand_.get(), turn));
   if (MANTISSA_MAGICK(MagickGetImageColorspace)(wand_.get()) != rgb_colours)
     check(MANTISSA_MAGICK(MagickSetImageColorspace)(wand_.get(), rgb_colours));
 }

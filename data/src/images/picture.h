@@ -28,7 +28,7 @@ class Picture {
   Size2d size() const;
   bool is_jpeg() const { return format_ == "JPEG"; }
   /// Whether every decoder gives these very pixels.
-  bool is_plain_png() const { return format_ == "PNG" && !was_turned_ && !has_alpha(); }
+  bool is_plain_png() const { return format_ == "PNG" && !was_rotated_ && !has_alpha(); }
   bool was_shrunk() const { return was_shrunk_; }
   /// The bits that a channel needs.
   int64_t depth() const;
@@ -54,7 +54,7 @@ class Picture {
   std::string_view contents_;
   std::string format_;
   std::unique_ptr<magick::Wand, unsigned (*)(magick::Wand*)> wand_;
-  bool was_shrunk_ = false, was_turned_ = false;
+  bool was_shrunk_ = false, was_rotated_ = false;
 };
 
 }  // namespace mantissa::data

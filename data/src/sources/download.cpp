@@ -26,13 +26,13 @@ constexpr long patience_seconds = 60;
 constexpr long fair_bytes_per_second = 300'000, slow_seconds = 15;
 
 /// A query may hold a key too.
-std::string as_shown(const std::string& url) {
+std::string without_credentials(const std::string& url) {
   const std::string hidden =
       url.find("://") == std::string::npos ? url.substr(url.rfind('@') + 1) : without_passwords(url);
   return hidden.substr(0, hidden.find('?'));
 }
 
-const fs::path& created(const fs::path& folder) {
+const fs::path& ensure_folder(const fs::path& folder) {
   create_folder(folder);
   return folder;
 }
@@ -44,7 +44,7 @@ class Download {
       : file_(file),
         is_new_folder_(!is_taken(folder)),
         progress_(progress),
-        partial_(created(folder) / concat(file.md5, ".mantissa-partial"), OptionName::data_path) {}
+        partial_(ensure_folder(folder) / concat(file.md5, ".mantissa-partial"), OptionName::data_path) {}
   ~Download() {
     std::error_code ignored;
     if (partial_.size() == 0) fs::remove(partial_.path(), ignored);
@@ -74,7 +74,7 @@ class Download {
 
  private:
   std::optional<std::string> fetch_checked(const std::string& url, bool may_give_way) {
-    shown_ = as_shown(url);
+    shown_ = without_credentials(url);
     const bool is_resumed = partial_.size() > 0;
     if (!fetch(url, may_give_way)) return {};
     std::string contents = read_text_file(partial_.path(), partial_.size());
@@ -185,7 +185,7 @@ void write_unless_there(const fs::path& file, const std::string& contents) {
 void download_and_unpack(const RemoteFile& archive, const fs::path& folder,
                          const DownloadProgress& progress) {
   Download(folder, archive, progress).run([&](const std::string& contents) {
-    read_archive(as_shown(archive.url), contents, [&](const ArchiveMember& member) {
+    read_archive(without_credentials(archive.url), contents, [&](const ArchiveMember& member) {
       // Only the last part of a name is used, so no member can reach outside the folder.
       if (!member.contents.empty()) write_unless_there(folder / member.name.filename(), member.contents);
     });

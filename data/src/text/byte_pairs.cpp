@@ -30,9 +30,9 @@ std::array<std::string, 256> byte_spellings() {
   return spellings;
 }
 
-bool adds_barts_ends(const Json& processor) {
+bool adds_bos_and_eos(const Json& processor) {
   const std::string type = processor.is_null() ? "ByteLevel" : processor.at("type");
-  if (type == "Sequence") return std::ranges::all_of(processor.at("processors"), adds_barts_ends);
+  if (type == "Sequence") return std::ranges::all_of(processor.at("processors"), adds_bos_and_eos);
   // Hugging Face's class for BART supplies them where the file has none.
   if (type == "ByteLevel") return true;
   if (type != "TemplateProcessing")
@@ -52,7 +52,7 @@ const Json& checked(const Json& file) {
         !value.is_null() && value != Json("") && value != 0 && value != false)
       throw Error("this version cannot follow its ", key, ", ", value.dump());
   }
-  if (!adds_barts_ends(file.value("post_processor", Json())))
+  if (!adds_bos_and_eos(file.value("post_processor", Json())))
     throw Error("its post_processor must put <s> before the text and </s> after it");
   if (const Json decoder = file.value("decoder", Json());
       !decoder.is_null() && decoder.at("type") != "ByteLevel")

@@ -35,7 +35,7 @@ std::string without_numbers(std::string stem) {
 }
 
 /// Test sets that are named by year, as test2016 and test2017, are not parts of one.
-bool counts_from_start(const std::string& stem) {
+bool is_first_numbered_part(const std::string& stem) {
   const size_t first = stem.find_first_of(digits);
   return first != std::string::npos && std::strtoull(&stem[first], nullptr, 10) <= 1;
 }
@@ -76,7 +76,8 @@ struct PairFinder {
     std::ranges::copy_if(all, std::back_inserter(whole),
                          [&](const auto& stem) { return pair_of(folder, stem).has_value(); });
     if (whole.empty()) return {all.begin(), all.end()};
-    if (split == Split::by_position || (prefix != "train" && !counts_from_start(whole[0]))) return {whole[0]};
+    if (split == Split::by_position || (prefix != "train" && !is_first_numbered_part(whole[0])))
+      return {whole[0]};
     std::ranges::copy_if(all, std::back_inserter(parts), [&](const auto& stem) {
       return without_numbers(stem) == without_numbers(whole[0]);
     });

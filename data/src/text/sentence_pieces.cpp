@@ -124,9 +124,9 @@ class SentencePieces final : public Tokenizer {
 constexpr size_t longest_sample = 16384;
 
 /// Both sides of evenly spaced pairs.
-class Sample final : public sentencepiece::SentenceIterator {
+class TrainingSentences final : public sentencepiece::SentenceIterator {
  public:
-  explicit Sample(const ParallelText& text) : text_(text) {}
+  explicit TrainingSentences(const ParallelText& text) : text_(text) {}
 
   bool done() const override { return pair() >= text_.size(); }
   void Next() override { ++position_; }
@@ -148,8 +148,8 @@ class Sample final : public sentencepiece::SentenceIterator {
   mutable std::string line_;
 };
 
-sentencepiece::util::Status learn(const ParallelText& text, int64_t size, bool with_bytes,
-                                  std::string& model) {
+sentencepiece::util::Status train_sentencepiece(const ParallelText& text, int64_t size, bool with_bytes,
+                                                std::string& model) {
   std::unordered_map<std::string, std::string> settings{{"model_type", "bpe"},
                                                         {"character_coverage", "1"},
                                                         {"hard_vocab_limit", "false"},
@@ -168,7 +168,7 @@ sentencepiece::util::Status learn(const ParallelText& text, int64_t size, bool w
   const auto has_tab = [](const std::string& line) { return line.find('\t') != std::string::npos; };
   if (std::ranges::any_of(text.sources, has_tab) || std::ranges::any_of(text.targets, has_tab))
     settings["user_defined_symbols"] = "\t";
-  Sample sample(text);
+  TrainingSentences sample(text);
   return sentencepiece::SentencePieceTrainer::Train(settings, &sample, &model);
 }
 
@@ -182,9 +182,9 @@ std::unique_ptr<Tokenizer> train_tokenizer(const ParallelText& text, int64_t siz
   // The 256 bytes would crowd the words out of a smaller vocabulary.
   constexpr int64_t least_size_with_bytes = 512;
   std::string model;
-  if (size >= least_size_with_bytes && learn(text, size, /*with_bytes=*/true, model).ok())
+  if (size >= least_size_with_bytes && train_sentencepiece(text, size, /*with_bytes=*/true, model).ok())
     return make_sentencepiece_tokenizer(std::move(model));
-  const auto status = learn(text, size, /*with_bytes=*/false, model);
+  const auto status = train_sentencepiece(text, size, /*with_bytes=*/false, model);
   if (status.ok()) return make_sentencepiece_tokenizer(std::move(model));
   const std::string cause = status.ToString();
   if (cause.find("required_chars") != std::string::npos)

@@ -39,7 +39,7 @@ TextLoader::TextLoader(const ParallelText& text, const Tokenizer& tokenizer, con
     const bool is_long = truncate(target, options.max_tokens) || source_is_long;
     const bool is_empty = is_blank(text.sources[i]) || is_blank(text.targets[i]);
     if (is_empty || is_long) ++(is_empty ? empty_pairs_ : long_pairs_);
-    if ((is_empty || is_long) && !options.keeps_all) continue;
+    if ((is_empty || is_long) && !options.keeps_all_pairs) continue;
     sources_.push_back(std::move(source));
     targets_.push_back(std::move(target));
   }
@@ -53,9 +53,9 @@ TextLoader::TextLoader(const ParallelText& text, const Tokenizer& tokenizer, con
   std::iota(batch_order_.begin(), batch_order_.end(), 0);
 }
 
-void TextLoader::arrange(int64_t epoch) {
-  if (!options_.shuffle || epoch == arranged_epoch_) return;
-  arranged_epoch_ = epoch;
+void TextLoader::shuffle_for(int64_t epoch) {
+  if (!options_.shuffle || epoch == shuffled_epoch_) return;
+  shuffled_epoch_ = epoch;
   RandomSequence sequence{options_.seed, RandomStream::shuffling, static_cast<uint32_t>(epoch)};
   pair_order_ = random_permutation(size(), sequence);
   sequence.start = size();
@@ -76,7 +76,7 @@ TextBatch TextLoader::batch(int64_t epoch, int64_t index, bool is_split) {
   if (epoch < 0 || index < 0 || index >= batches_per_epoch())
     throw Error("TextLoader: there is no batch ", index, " of epoch ", epoch, "; an epoch has ",
                 batches_per_epoch());
-  arrange(epoch);
+  shuffle_for(epoch);
   const int64_t first = batch_order_[index] * options_.batch_size;
   const int64_t pairs = std::min(options_.batch_size, size() - first);
   const IndexRange share = is_split ? mantissa::own_share(pairs) : IndexRange{0, pairs};

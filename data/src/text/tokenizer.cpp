@@ -18,7 +18,7 @@ using Json = nlohmann::json;
 constexpr std::array usual_tokens{"<s>", "<pad>", "</s>", "<unk>", "<mask>"};
 
 template <class Read>
-auto naming_faults(const NamedFile& file, Read read) try {
+auto read_or_name_file(const NamedFile& file, Read read) try {
   return read(file.contents);
 } catch (const std::exception& error) {
   throw InputError("cannot use ", file.path, ": ", error.what());
@@ -31,7 +31,7 @@ std::optional<NamedFile> from_older_files(const FileSource& files) {
   if (!vocabulary)
     throw InputError(merges->path.parent_path() / byte_pair_file,
                      " is missing; get it from where the rest of the folder came from");
-  return naming_faults(*vocabulary, [&](const std::string& text) {
+  return read_or_name_file(*vocabulary, [&](const std::string& text) {
     const Json spelling{{"type", "ByteLevel"}, {"add_prefix_space", false}, {"trim_offsets", true}};
     Json file{{"model", {{"type", "BPE"}, {"vocab", parse_to_depth(text, 2)}, {"merges", Json::array()}}},
               {"pre_tokenizer", spelling},
@@ -63,7 +63,7 @@ std::optional<NamedFile> from_older_files(const FileSource& files) {
 
 /// Hugging Face also takes added tokens from these files, and saves them all in tokenizer.json.
 void refuse_other_added_tokens(const NamedFile& file, const std::string& vocabulary) {
-  naming_faults(file, [&](const std::string& text) {
+  read_or_name_file(file, [&](const std::string& text) {
     Json listed = parse_to_depth(text, 5), tokens = Json::array();
     for (const auto& entry : listed.items()) {
       if (file.path.filename() == "added_tokens.json") tokens.push_back(entry.key());
@@ -120,13 +120,14 @@ std::unique_ptr<Tokenizer> load_tokenizer(const std::filesystem::path& folder) {
 
 std::unique_ptr<Tokenizer> load_tokenizer(const FileSource& files) {
   if (const auto model = files(sentencepiece_file))
-    return naming_faults(*model, make_sentencepiece_tokenizer);
+    return read_or_name_file(*model, make_sentencepiece_tokenizer);
   std::optional<NamedFile> vocabulary = files(byte_pair_file);
   if (!vocabulary) vocabulary = from_older_files(files);
   if (!vocabulary) return nullptr;
   const auto config = files(tokenizer_config_file);
-  const TokenizerConfig options = config ? naming_faults(*config, parse_tokenizer_config) : TokenizerConfig();
-  auto tokenizer = naming_faults(
+  const TokenizerConfig options =
+      config ? read_or_name_file(*config, parse_tokenizer_config) : TokenizerConfig();
+  auto tokenizer = read_or_name_file(
       *vocabulary, [&](const std::string& json) { return make_byte_pair_tokenizer(json, options); });
   for (const char* name : {tokenizer_config_file, "added_tokens.json", "special_tokens_map.json"}) {
     if (const auto file = files(name)) refuse_other_added_tokens(*file, vocabulary->contents);

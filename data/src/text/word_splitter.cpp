@@ -100,8 +100,8 @@ WordSplitter::Stage WordSplitter::stage_of(const Json& tokens, bool is_normalize
   return stage;
 }
 
-void WordSplitter::pick_out(const Stage& stage, const std::string& text, std::vector<Part>& parts,
-                            const std::function<void(const std::string&)>& take_rest) {
+void WordSplitter::extract_added_tokens(const Stage& stage, const std::string& text, std::vector<Part>& parts,
+                                        const std::function<void(const std::string&)>& take_rest) {
   size_t done = 0;
   if (stage.pattern) {
     for_each_match(stage.pattern.get(), text, [&](const size_t* bounds) {
@@ -113,7 +113,7 @@ void WordSplitter::pick_out(const Stage& stage, const std::string& text, std::ve
   if (done < text.size()) take_rest(text.substr(done));
 }
 
-void WordSplitter::cut_words(std::string text, std::vector<Part>& parts) const {
+void WordSplitter::split_words(std::string text, std::vector<Part>& parts) const {
   if (adds_space_ && !text.starts_with(' ')) text.insert(0, " ");
   for_each_match(words_.get(), text, [&](const size_t* bounds) {
     parts.push_back({text.substr(bounds[0], bounds[1] - bounds[0])});
@@ -122,8 +122,9 @@ void WordSplitter::cut_words(std::string text, std::vector<Part>& parts) const {
 
 std::vector<WordSplitter::Part> WordSplitter::split(const std::string& text) const {
   std::vector<Part> parts;
-  pick_out(raw_, text, parts, [&](const std::string& raw) {
-    pick_out(normal_, normalize(raw), parts, [&](const std::string& plain) { cut_words(plain, parts); });
+  extract_added_tokens(raw_, text, parts, [&](const std::string& raw) {
+    extract_added_tokens(normal_, normalize(raw), parts,
+                         [&](const std::string& plain) { split_words(plain, parts); });
   });
   return parts;
 }

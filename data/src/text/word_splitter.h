@@ -45,9 +45,9 @@ class WordSplitter {
   void add_normalizer(const nlohmann::json& normalizer);
   std::string normalize(std::string text) const;
   Stage stage_of(const nlohmann::json& tokens, bool is_normalized, bool skips_special) const;
-  static void pick_out(const Stage& stage, const std::string& text, std::vector<Part>& parts,
-                       const std::function<void(const std::string&)>& take_rest);
-  void cut_words(std::string text, std::vector<Part>& parts) const;
+  static void extract_added_tokens(const Stage& stage, const std::string& text, std::vector<Part>& parts,
+                                   const std::function<void(const std::string&)>& take_rest);
+  void split_words(std::string text, std::vector<Part>& parts) const;
 
   std::vector<std::function<std::string(const std::string&)>> normalizers_;
   std::vector<AddedToken> added_;

@@ -73,7 +73,7 @@ Tensor Airbench::forward(const Tensor& images) {
   return head(flatten(max_pool2d(x, {x.size(2), x.size(3)}), 1)) / last_width;
 }
 
-void Airbench::calibrate(const Tensor& images) {
+void Airbench::init_from_data(const Tensor& images) {
   if (images.rank() != 4 || images.size(0) == 0 || images.size(1) != whiten.weight.size(1) ||
       std::min(images.size(2), images.size(3)) < airbench::patch_side) {
     throw Error("airbench: calibrating needs some images of ", whiten.weight.size(1),

@@ -54,17 +54,17 @@ struct Bart::Head : nn::Module<Head> {
   Parameter& weight;
 };
 
-Bart::Bart(const BartConfig& config, Undrawn /*tag*/)
+Bart::Bart(const BartConfig& config, SkipInit /*tag*/)
     : config_(checked(config)),
       body_(add<Body>("model", config_)),
       head_(add<Head>("lm_head", body_.shared.weight)),
       final_logits_bias_(add_buffer("final_logits_bias", zeros({1, config.vocab_size}))) {}
 
-Bart::Bart(const BartConfig& config, const std::filesystem::path& weights) : Bart(config, Undrawn()) {
+Bart::Bart(const BartConfig& config, const std::filesystem::path& weights) : Bart(config, SkipInit()) {
   load_weights(weights);
 }
 
-Bart::Bart(const BartConfig& config) : Bart(config, Undrawn()) {
+Bart::Bart(const BartConfig& config) : Bart(config, SkipInit()) {
   for (Parameter& parameter : parameters()) {
     if (parameter.rank() == 2)
       parameter.assign(config.init_std > 0 ? nn::init::normal(parameter.shape(), 0, config.init_std)

@@ -37,7 +37,7 @@ struct Stopwatch final : train::RunListener {
 void time_run(const apps::TrainFlags& flags) {
   const auto run = [](const apps::TrainFlags& given, Stopwatch& stopwatch) {
     apps::with_image_job(given, [&](const apps::Training& training, const apps::Job& job) {
-      training.run_quietly(job, stopwatch);
+      training.run_with_listener(job, stopwatch);
     });
   };
   Stopwatch warm_up, timed;
@@ -46,9 +46,9 @@ void time_run(const apps::TrainFlags& flags) {
 
   // A run's own whitening comes before its listener starts.
   models::Airbench model;
-  const Tensor images = randn({models::find_model("airbench").hyperparameters.calibration_images, 3, 32, 32});
+  const Tensor images = randn({models::find_model("airbench").hyperparameters.init_images, 3, 32, 32});
   timed.lap();
-  model.calibrate(images);
+  model.init_from_data(images);
   std::cout << std::chrono::duration<double>(timed.total + timed.lap()).count() << '\n';
 }
 

@@ -80,7 +80,7 @@ void supersede_trials(const ComparisonOptions& options) {
 }
 
 /// Earlier figures must not stand beside new runs.
-void set_results_aside(const fs::path& folder) {
+void move_earlier_results(const fs::path& folder) {
   if (!is_taken(folder / comparison_file)) return;
   WrittenFiles aside(folder / replaced_run_folder);
   WrittenFiles(folder).move_all_to(aside);
@@ -158,7 +158,7 @@ std::vector<CandidateResult> compare(const ComparisonOptions& options,
           throw InputError(trial.folder, " has taken ", summary.progress.steps,
                            " steps, so a comparison that it is in cannot be cut to ",
                            summary.progress.total_steps);
-        if (trial.earlier_run == EarlierRun::overwrite) set_results_aside(options.folder);
+        if (trial.earlier_run == EarlierRun::overwrite) move_earlier_results(options.folder);
         results[i].values.emplace_back(summary.metrics.at(options.metric));
         results[i].seconds += summary.progress.seconds;
       } catch (const DivergenceError&) {

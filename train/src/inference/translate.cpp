@@ -60,9 +60,9 @@ Translations translate(models::Bart& model, const data::Tokenizer& tokenizer,
           generation.max_new_tokens.value_or(generation.min_new_tokens + 2 * std::ssize(rows[i]) + 10));
     }
     const Tensor ids = data::pad_rows(rows, data::padding_token, model.parameters().front().device());
-    for (const auto& [tokens, is_cut] : model.decode(ids, ids != data::padding_token, limits)) {
+    for (const auto& [tokens, is_truncated] : model.decode(ids, ids != data::padding_token, limits)) {
       result.sentences[waiting[first]] = tokenizer.decode(tokens);
-      result.is_unfinished[waiting[first++]] = is_cut;
+      result.is_unfinished[waiting[first++]] = is_truncated;
     }
   }
   return result;

@@ -1,6 +1,6 @@
 #include "mantissa/train/classification.h"
 
-#include "run/test_figures.h"
+#include "run/test_metrics.h"
 
 #include "mantissa/autograd/functions.h"
 #include "mantissa/autograd/tape.h"
@@ -20,7 +20,7 @@ int64_t test_batch_size(const data::ImageSet& set, const data::ImageLoaderOption
   return loading.device == Device::cpu ? std::min(size, most_on_a_cpu) : size;
 }
 
-data::ImageLoaderOptions split(data::ImageLoaderOptions options) {
+data::ImageLoaderOptions split_by_default(data::ImageLoaderOptions options) {
   options.split_among_ranks = options.split_among_ranks.value_or(true);
   return options;
 }
@@ -30,7 +30,7 @@ data::ImageLoaderOptions split(data::ImageLoaderOptions options) {
 ClassificationTask::ClassificationTask(Logits logits, const data::ImageData& data,
                                        const data::ImageLoaderOptions& loading, ClassificationOptions options)
     : logits_(std::move(logits)),
-      train_(data.train, split(loading)),
+      train_(data.train, split_by_default(loading)),
       test_(data.test, {.batch_size = test_batch_size(data.test, loading),
                         .shuffle = false,
                         .mean = loading.mean,
@@ -61,7 +61,7 @@ Tensor ClassificationTask::mean_over_views(int64_t test_batch, const Tensor& pla
   return total / 8;
 }
 
-Metrics ClassificationTask::evaluate(bool with_views) {
+Metrics ClassificationTask::evaluate(bool with_augmentation) {
   const NoGrad no_grad;
   double loss = 0, right = 0, right_in_one_view = 0, count = 0;
   for (int64_t index = ranks().index; index < test_.batches_per_epoch(); index += ranks().count) {
@@ -71,7 +71,7 @@ Metrics ClassificationTask::evaluate(bool with_views) {
       return sum(argmax(logits, 1) == batch.targets).item<double>();
     };
     Tensor logits = logits_(batch.inputs);
-    if (with_views) {
+    if (with_augmentation) {
       right_in_one_view += correct(logits);
       logits = mean_over_views(index, logits);
     }
@@ -82,10 +82,12 @@ Metrics ClassificationTask::evaluate(bool with_views) {
   }
   const std::vector<double> totals = sum_over_ranks({count, loss, right, right_in_one_view});
   Metrics metrics{{"test_loss", totals[1] / totals[0]}, {"test_accuracy", totals[2] / totals[0]}};
-  if (with_views) metrics["test_accuracy_one_view"] = totals[3] / totals[0];
-  return without_false_figures(metrics);
+  if (with_augmentation) metrics["test_accuracy_one_view"] = totals[3] / totals[0];
+  return nan_unless_loss_is_finite(metrics);
 }
 
-Metrics ClassificationTask::evaluate_finally() { return required_finite(evaluate(options_.test_views)); }
+Metrics ClassificationTask::evaluate_finally() {
+  return require_finite_loss(evaluate(options_.test_time_augmentation));
+}
 
 }  // namespace mantissa::train

@@ -110,13 +110,13 @@ class RunLoop {
     step.add_loss_to(window_loss_);
     const bool logs = at_epoch_end() || progress_.steps % options_.log_every == 0;
     const bool is_stopping = on_any_rank(is_interrupted());
-    owes_checkpoint_ |=
+    is_checkpoint_due_ |=
         at_epoch_end() || (options_.checkpoint_every > 0 && progress_.steps % options_.checkpoint_every == 0);
     const bool is_last = progress_.steps == progress_.total_steps;
     // Looking at a GPU's figures makes it wait for the host, so that is done only when they are needed.
-    if (logs || owes_checkpoint_ || is_stopping || is_last || window_loss_.device() == Device::cpu) {
+    if (logs || is_checkpoint_due_ || is_stopping || is_last || window_loss_.device() == Device::cpu) {
       refresh_progress();
-      act_on_verdict(is_last);
+      check_for_divergence(is_last);
     }
     progress_.seconds = seconds_so_far();
     listener_.on_step(progress_);
@@ -124,7 +124,7 @@ class RunLoop {
     if (logs) log_training();
     // The weights of a run that is failing must not replace the last good ones.
     if ((is_stopping && incurable_streak_ <= 1) ||
-        (owes_checkpoint_ && (incurable_streak_ == 0 || is_last))) {
+        (is_checkpoint_due_ && (incurable_streak_ == 0 || is_last))) {
       check_weights();
       save();
     }
@@ -135,7 +135,7 @@ class RunLoop {
     return at_epoch_end() ? std::optional(evaluate()) : std::nullopt;
   }
 
-  void act_on_verdict(bool is_last) {
+  void check_for_divergence(bool is_last) {
     amp::LossScaler& scaler = trainer_.scaler();
     incurable_streak_ = scaler.incurable_skips();
     if (incurable_streak_ == 0 && std::exchange(previous_saved_step_, {})) folder_.drop_previous_checkpoint();
@@ -230,7 +230,7 @@ class RunLoop {
     if (ranks().is_first()) write_checkpoint();
     wait_for_ranks();
     saved_step_ = progress_.steps;
-    owes_checkpoint_ = false;
+    is_checkpoint_due_ = false;
   }
 
   /// The update just before a checkpoint may be the fatal one, so the previous one stays until a step
@@ -248,7 +248,7 @@ class RunLoop {
       folder_.drop_previous_checkpoint();
       throw;
     }
-    folder_.note_checkpoint();
+    folder_.after_checkpoint();
   }
 
   void resume() {
@@ -277,7 +277,7 @@ class RunLoop {
   int64_t window_start_ = trainer_.optimizer().updates();
   int64_t first_step_ = 0, logged_step_ = 0;
   std::optional<int64_t> saved_step_, previous_saved_step_;
-  bool owes_checkpoint_ = false;
+  bool is_checkpoint_due_ = false;
   int64_t incurable_streak_ = 0;  ///< Skips in a row that a lower loss scale would not have saved.
   std::optional<Diagnosis> first_diagnosis_;
 };

@@ -8,17 +8,20 @@
 namespace mantissa::train {
 namespace {
 
-enum class Holding : uint8_t {
+enum class FolderContents : uint8_t {
   no_run,
-  early_try,  ///< A run that ended before its first checkpoint, and so left nothing worth keeping.
+  run_without_checkpoint,  ///< A run that ended before its first checkpoint, and so left nothing worth
+                           ///< keeping.
   results,
 };
 
-Holding holding_of(const WrittenFiles& files) {
+FolderContents contents_of(const WrittenFiles& files) {
   for (const char* name : {checkpoint_file, summary_file, model_file}) {
-    if (files.is_ours(name)) return Holding::results;
+    if (files.is_ours(name)) return FolderContents::results;
   }
-  return files.is_ours(metrics_file) && files.is_ours(statistics_file) ? Holding::early_try : Holding::no_run;
+  return files.is_ours(metrics_file) && files.is_ours(statistics_file)
+             ? FolderContents::run_without_checkpoint
+             : FolderContents::no_run;
 }
 
 std::unique_ptr<GrowingFile> open_log(const fs::path& path) {
@@ -36,7 +39,7 @@ RunFolder::RunFolder(const RunOptions& options) : options_(options) {
   if (fs::is_regular_file(log)) metrics_ = open_log(log);
   files_ = std::make_unique<WrittenFiles>(options.folder, options.inputs);
   check_earlier_run();
-  check_names();
+  check_files_are_writable();
   if (!metrics_) metrics_ = open_log(log);
 }
 
@@ -51,19 +54,19 @@ RunFolder::~RunFolder() {
 
 void RunFolder::check_earlier_run() const {
   if (options_.earlier_run == EarlierRun::overwrite || has_checkpoint_to_resume()) return;
-  const Holding holding = holding_of(*files_);
-  if (options_.earlier_run == EarlierRun::resume && (holding == Holding::results || !metrics_)) {
+  const FolderContents found = contents_of(*files_);
+  if (options_.earlier_run == EarlierRun::resume && (found == FolderContents::results || !metrics_)) {
     throw InputError("cannot resume: there is no ", checkpoint_path(), "; check the run's ",
                      OptionName::run_folder, ", or start without ", OptionName::resume);
   }
-  if (holding == Holding::results) {
+  if (found == FolderContents::results) {
     throw InputError(path(), " already holds a run; go on with ", OptionName::resume, ", replace it with ",
                      OptionName::overwrite, ", or choose another ", OptionName::run_folder);
   }
 }
 
 /// So that a file that is in the way stops the run before its first step, and not after its last.
-void RunFolder::check_names() const {
+void RunFolder::check_files_are_writable() const {
   std::vector<std::string> names{model_file, summary_file,   metrics_file, statistics_file,
                                  plan_file,  diagnosis_file, report_file,  previous_checkpoint_file};
   if (options_.profile) names.insert(names.end(), {profile_file, trace_file});
@@ -82,8 +85,8 @@ void RunFolder::check_names() const {
     for (const char* name : {model_file, checkpoint_file})
       subfolder(replaced_run_folder).require_writable(name);
   }
-  const bool may_replace =
-      options_.earlier_run != EarlierRun::refuse || holding_of(*files_) == Holding::early_try;
+  const bool may_replace = options_.earlier_run != EarlierRun::refuse ||
+                           contents_of(*files_) == FolderContents::run_without_checkpoint;
   for (const std::string& name : names) {
     files_->require_writable(name);
     if (!may_replace && is_taken(path() / name) && !has_contents(path() / name, ""))
@@ -108,7 +111,7 @@ void RunFolder::begin(int64_t metrics_bytes, int64_t statistics_bytes, bool has_
       print_note(
           "a run that was to replace this one ended before its first checkpoint, so this goes on with the "
           "earlier one");
-  } else if (holding_of(*files_) == Holding::results) {
+  } else if (contents_of(*files_) == FolderContents::results) {
     subfolder(new_run_folder).remove_folder();
     create_folder(options_.folder / new_run_folder);
     earlier_files_ = std::exchange(files_, std::make_unique<WrittenFiles>(subfolder(new_run_folder)));
@@ -129,12 +132,12 @@ void RunFolder::begin(int64_t metrics_bytes, int64_t statistics_bytes, bool has_
   }
 }
 
-void RunFolder::note_checkpoint() {
+void RunFolder::after_checkpoint() {
   files_->remove(summary_file);
   if (!earlier_files_) return;
   // Of several runs in a row that did not finish, the one to keep is that which they all set out to replace.
   WrittenFiles replaced = subfolder(replaced_run_folder);
-  if (earlier_files_->is_ours(summary_file) || holding_of(replaced) != Holding::results) {
+  if (earlier_files_->is_ours(summary_file) || contents_of(replaced) != FolderContents::results) {
     replaced.remove_all();
     earlier_files_->move_all_to(replaced);
   }

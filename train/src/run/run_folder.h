@@ -41,7 +41,7 @@ class RunFolder {
   void restore_previous_checkpoint() const;
   /// Call after each checkpoint. The summary of an earlier finish is then wrong, and a replacement takes the
   /// other run's place.
-  void note_checkpoint();
+  void after_checkpoint();
 
   /// Appends a line to metrics.jsonl.
   void log(const Progress& progress, const Metrics& metrics);
@@ -62,7 +62,7 @@ class RunFolder {
 
  private:
   void check_earlier_run() const;
-  void check_names() const;
+  void check_files_are_writable() const;
   WrittenFiles subfolder(const char* name) const {
     return WrittenFiles(options_.folder / name, options_.inputs);
   }

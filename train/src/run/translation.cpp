@@ -1,6 +1,6 @@
 #include "mantissa/train/translation.h"
 
-#include "run/test_figures.h"
+#include "run/test_metrics.h"
 
 #include "mantissa/autograd/functions.h"
 #include "mantissa/autograd/tape.h"
@@ -41,10 +41,10 @@ Metrics TranslationTask::evaluate() {
     tokens += static_cast<double>(batch.target_tokens);
   }
   const std::vector<double> totals = sum_over_ranks({tokens, loss, correct});
-  return without_false_figures(
+  return nan_unless_loss_is_finite(
       {{"test_loss", totals[1] / totals[0]}, {"test_token_accuracy", totals[2] / totals[0]}});
 }
 
-Metrics TranslationTask::evaluate_finally() { return required_finite(evaluate()); }
+Metrics TranslationTask::evaluate_finally() { return require_finite_loss(evaluate()); }
 
 }  // namespace mantissa::train

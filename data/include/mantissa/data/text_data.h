@@ -47,7 +47,7 @@ Corpus load_corpus(const std::filesystem::path& path, const std::string& source_
                    const std::string& target_language, Split split = Split::by_content);
 
 /// A text with fewer is all but certain to stay under the limit of hold_out().
-inline constexpr int64_t most_pairs_with_whole_share = 18'000;
+inline constexpr int64_t most_pairs_with_uncapped_hold_out = 18'000;
 /// Moves about one pair in 20 out of `text`, with at most 1,000 different sources. Pairs with
 /// one source stay together.
 ParallelText hold_out(ParallelText& text, Split split = Split::by_content);

@@ -32,7 +32,7 @@ struct TextLoaderOptions {
   int64_t max_tokens = 1024;  ///< For each side of a pair.
   int64_t start_token = end_token;
   /// Cuts a pair that is too long, and keeps one with an empty side. Otherwise both are left out.
-  bool keeps_all = false;
+  bool keeps_all_pairs = false;
   Device device = Device::cpu;
   bool drop_last = false;  ///< Leaves out the pairs that do not fill a batch.
 };
@@ -52,13 +52,13 @@ class TextLoader {
 
  private:
   TextBatch batch(int64_t epoch, int64_t index, bool is_split);
-  void arrange(int64_t epoch);
+  void shuffle_for(int64_t epoch);
 
   TextLoaderOptions options_;
   std::vector<Tokens> sources_, targets_;
   int64_t long_pairs_ = 0, empty_pairs_ = 0;
   std::vector<int64_t> pair_order_, batch_order_;
-  int64_t arranged_epoch_ = -1;
+  int64_t shuffled_epoch_ = -1;
 };
 
 }  // namespace mantissa::data

@@ -13,7 +13,7 @@ using Folders = std::vector<fs::path>;
 
 constexpr int most_class_levels = 3;
 
-struct Survey {
+struct FolderScanner {
   /// Those that can be read.
   Folders subfolders(const fs::path& folder) const {
     Folders folders;
@@ -104,47 +104,47 @@ bool is_image(const fs::path& file, Split split) {
 
 bool has_unsorted_images(const FileTree& tree, const fs::path& folder) {
   constexpr std::array<std::string_view, 4> image_words{"images", "image", "imgs", "img"};
-  const Survey survey{tree};
-  const Folders folders = survey.image_folders(folder);
-  if (folders.empty()) return survey.has_images(folder, 0);
-  if (folders.size() == 1) return !survey.has_classes_below(folders[0], most_class_levels);
+  const FolderScanner scanner{tree};
+  const Folders folders = scanner.image_folders(folder);
+  if (folders.empty()) return scanner.has_images(folder, 0);
+  if (folders.size() == 1) return !scanner.has_classes_below(folders[0], most_class_levels);
   const bool is_split =
-      !survey.named_with(folders, train_words).empty() && !survey.named_with(folders, test_words).empty();
-  return survey.training_folders(folders).empty() &&
-         (is_split || survey.named_with(folders, image_words).size() == folders.size());
+      !scanner.named_with(folders, train_words).empty() && !scanner.named_with(folders, test_words).empty();
+  return scanner.training_folders(folders).empty() &&
+         (is_split || scanner.named_with(folders, image_words).size() == folders.size());
 }
 
 bool holds_class_folders(const FileTree& tree, const fs::path& folder) {
-  const Survey survey{tree};
-  const Folders folders = survey.image_folders(folder);
-  return folders.size() > 1 || !survey.training_folders(folders).empty();
+  const FolderScanner scanner{tree};
+  const Folders folders = scanner.image_folders(folder);
+  return folders.size() > 1 || !scanner.training_folders(folders).empty();
 }
 
 ClassLayout::ClassLayout(const FileTree& tree, const fs::path& folder, Split split) : training(folder) {
-  const Survey survey{tree, split};
-  const Folders folders = survey.image_folders(folder);
-  const Folders trains = survey.training_folders(folders);
+  const FolderScanner scanner{tree, split};
+  const Folders folders = scanner.image_folders(folder);
+  const Folders trains = scanner.training_folders(folders);
   if (trains.size() > 1)
     throw InputError(folder, " has both ", trains[0].filename(), " and ", trains[1].filename(),
                      "; name one with ", OptionName::data_path, ", or move the other");
   if (trains.size() == 1) {
-    training = survey.unwrapped(trains[0]);
+    training = scanner.unwrapped(trains[0]);
     Folders rest = folders;
     std::erase(rest, trains[0]);
-    for (const fs::path& test : survey.named_with(rest, test_words)) {
-      tests.push_back(survey.unwrapped(test));
+    for (const fs::path& test : scanner.named_with(rest, test_words)) {
+      tests.push_back(scanner.unwrapped(test));
       std::erase(rest, test);
     }
     others = rest;
     return;
   }
-  if (const Folders loose = survey.named_with(folders, train_words);
-      !loose.empty() && folders.size() <= 4 && !survey.named_with(folders, test_words).empty())
+  if (const Folders loose = scanner.named_with(folders, train_words);
+      !loose.empty() && folders.size() <= 4 && !scanner.named_with(folders, test_words).empty())
     throw InputError(
         loose[0],
         " has its images loose; put each in a folder named for its class, or add a CSV file of their labels");
   for (const fs::path& inner : folders) {
-    if (!survey.has_classes_below(inner, most_class_levels)) continue;
+    if (!scanner.has_classes_below(inner, most_class_levels)) continue;
     throw InputError(folder, " holds several data sets, or classes with folders of their own, such as ",
                      inner, "; name one set with ", OptionName::data_path,
                      ", or move the classes into a folder named train");

@@ -18,7 +18,7 @@ namespace mantissa::data {
 namespace {
 
 constexpr uint8_t unsigned_bytes = 0x08;
-constexpr int64_t most_inflation = 1032;  // Deflate cannot shrink data further.
+constexpr int64_t max_compression_ratio = 1032;  // Deflate cannot shrink data further.
 
 uint32_t read_word(GzipFile& file) {
   uint32_t word = 0;
@@ -38,7 +38,7 @@ Shape read_idx_shape(GzipFile& file, int rank) {
     claimed *= static_cast<double>(shape.back());
   }
   if (claimed == 0) file.fail(concat("is empty: its shape is ", shape));
-  if (claimed > static_cast<double>(file.stored_bytes() * (file.is_gzipped() ? most_inflation : 1)))
+  if (claimed > static_cast<double>(file.stored_bytes() * (file.is_gzipped() ? max_compression_ratio : 1)))
     file.fail(concat("is cut short: its ", file.stored_bytes(), " bytes cannot hold the shape ", shape));
   if (rank == 3 && std::max(shape[1], shape[2]) > max_image_side)
     throw InputError(file.path(), " has the shape ", shape, ", but a side may have at most ", max_image_side,
@@ -154,7 +154,7 @@ int64_t count_classes(const IdxPart& train, const IdxPart& test) {
 }
 
 /// EMNIST stores each image transposed, and numbers its letters from 1.
-void straighten_emnist(ImageData& data, int64_t first_label) {
+void fix_emnist_layout(ImageData& data, int64_t first_label) {
   for (ImageSet* set : {&data.train, &data.test}) {
     set->images = ops::contiguous(view::transpose(set->images, 2, 3));
     for (int64_t& label : std::span(set->labels.mutable_data<int64_t>(), set->size())) label -= first_label;
@@ -204,7 +204,7 @@ ImageData read_idx(const FileTree& tree, const fs::path& path, const ImageDataOp
   if (!prefix.starts_with("emnist-")) return data;
   const int64_t first_label =
       std::min({std::ranges::min(train.labels), std::ranges::min(test.labels), int64_t{1}});
-  straighten_emnist(data, first_label);
+  fix_emnist_layout(data, first_label);
   if (const fs::path mapping = folder / (prefix + "mapping.txt"); tree.is_file(mapping))
     data.class_names = emnist_names(lines_of(tree.open(mapping)), first_label, data.classes);
   return data;

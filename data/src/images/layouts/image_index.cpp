@@ -4,14 +4,14 @@
 
 namespace mantissa::data {
 
-Purpose purpose_of(std::string_view name) {
-  if (has_word(name, train_words)) return Purpose::training;
-  if (has_word(name, Words(test_words).first(2))) return Purpose::test;
-  return has_word(name, test_words) ? Purpose::validation : Purpose::unknown;
+Subset subset_of(std::string_view name) {
+  if (has_word(name, train_words)) return Subset::training;
+  if (has_word(name, Words(test_words).first(2))) return Subset::test;
+  return has_word(name, test_words) ? Subset::validation : Subset::unknown;
 }
 
 ImageIndex::ImageIndex(const FileTree& tree, const fs::path& folder) {
-  std::map<fs::path, Purpose> purposes_of_folders;
+  std::map<fs::path, Subset> subsets_of_folders;
   for (const fs::path& file : tree.files_below(folder)) {
     if (!is_image(file)) continue;
     const std::string inside = normalized(concat("/", file.lexically_relative(folder)));
@@ -20,13 +20,13 @@ ImageIndex::ImageIndex(const FileTree& tree, const fs::path& folder) {
         images_by_name_[inside.substr(slash + 1, end - slash - 1)].push_back(paths_.size());
     }
     const auto [own, is_new] =
-        purposes_of_folders.try_emplace(fs::path(inside).parent_path(), Purpose::unknown);
+        subsets_of_folders.try_emplace(fs::path(inside).parent_path(), Subset::unknown);
     for (const fs::path& name : is_new ? own->first : fs::path()) {
       folder_names_.insert(name);
-      if (own->second == Purpose::unknown) own->second = purpose_of(name.native());
+      if (own->second == Subset::unknown) own->second = subset_of(name.native());
     }
     paths_.push_back(file);
-    all_purposes_.insert(purposes_.emplace_back(own->second));
+    all_subsets_.insert(subsets_.emplace_back(own->second));
   }
 }
 
@@ -43,15 +43,15 @@ std::span<const size_t> ImageIndex::find(std::string name) const {
   return images_by_name_.at(name);
 }
 
-std::vector<size_t> ImageIndex::find(const std::string& name, Purpose table) const {
+std::vector<size_t> ImageIndex::find(const std::string& name, Subset table) const {
   const std::span<const size_t> all = find(name);
   std::vector<size_t> found(all.begin(), all.end());
-  if (table != Purpose::unknown && all_purposes_.contains(table) &&
+  if (table != Subset::unknown && all_subsets_.contains(table) &&
       name.find_first_of("/\\") == std::string::npos)
-    std::erase_if(
-        found, [&](size_t image) { return purpose(image) != table && purpose(image) != Purpose::unknown; });
+    std::erase_if(found,
+                  [&](size_t image) { return subset(image) != table && subset(image) != Subset::unknown; });
   const auto is_other = [&](size_t image) {
-    return purpose(image) != (table == Purpose::unknown ? Purpose::training : table);
+    return subset(image) != (table == Subset::unknown ? Subset::training : table);
   };
   if (!std::ranges::all_of(found, is_other)) std::erase_if(found, is_other);
   return found;

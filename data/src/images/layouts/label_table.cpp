@@ -76,9 +76,9 @@ LabelTable::LabelTable(const FileTree& tree, fs::path file, const ImageIndex& im
     if (!found) continue;
     image_column_ = *found;
     for (size_t column = 0; column < header_.size(); ++column) {
-      const bool has_purposes = std::ranges::any_of(
+      const bool has_subsets = std::ranges::any_of(
           rows_, [&](const CsvRow& row) { return lower_case(row.cell(column)).starts_with("train"); });
-      if (has_purposes && std::ranges::count(split_headings, lower_case(header_[column])) > 0)
+      if (has_subsets && std::ranges::count(split_headings, lower_case(header_[column])) > 0)
         split_column_ = column;
     }
     return;
@@ -128,7 +128,7 @@ bool LabelTable::is_empty(size_t column) const {
 
 std::map<size_t, LabelTable::Label> LabelTable::labels(size_t column,
                                                        std::vector<std::string>& faults) const {
-  const Purpose own_purpose = purpose_of(path_.stem().native());
+  const Subset own_subset = subset_of(path_.stem().native());
   std::map<size_t, Label> labels;
   for (const CsvRow& row : rows_) {
     const std::string name = row.cell(image_column_), label = as_label(row.cell(column));
@@ -136,15 +136,15 @@ std::map<size_t, LabelTable::Label> LabelTable::labels(size_t column,
     if ((name + label).find_first_of("\r\n") != std::string::npos)
       throw InputError(place, "ends a cell of several lines, as if a quote were not closed, in the row of ",
                        in_quotes(name));
-    const Purpose stated = split_column_ ? purpose_of(row.cell(*split_column_)) : Purpose::unknown;
-    const std::vector<size_t> found = images_.find(name, stated != Purpose::unknown ? stated : own_purpose);
+    const Subset stated = split_column_ ? subset_of(row.cell(*split_column_)) : Subset::unknown;
+    const std::vector<size_t> found = images_.find(name, stated != Subset::unknown ? stated : own_subset);
     if (found.empty()) {
       faults.push_back(concat(place, "names ", in_quotes(name), ", but there is no such image"));
     } else if (found.size() > 1) {
       faults.push_back(concat(place, "may mean ", images_.path(found[0]), " or ", images_.path(found[1])));
     } else if (label.empty() || row.cells.size() > header_.size()) {
       faults.push_back(place + (label.empty() ? "has no label" : "has more cells than the first row"));
-    } else if (const Label entry{label, stated != Purpose::unknown ? stated : images_.purpose(found[0])};
+    } else if (const Label entry{label, stated != Subset::unknown ? stated : images_.subset(found[0])};
                labels.try_emplace(found[0], entry).first->second.name != label) {
       throw InputError(path_, " gives ", in_quotes(name), " a second label in line ", row.line,
                        ", but an image can have only one class");

@@ -10,7 +10,7 @@ class LabelTable {
  public:
   struct Label {
     std::string name;
-    Purpose purpose;  ///< By the row's split, or else the image's folder.
+    Subset subset;  ///< By the row's split, or else the image's folder.
   };
 
   /// A file in which no column names images is an InputError.

@@ -25,7 +25,7 @@ Size2d usual_size(const FileTree& tree, const LabelledFiles& files) {
 }
 
 /// Moves the chosen images into a set of their own. The rest close up in place, which spares a copy of them.
-ImageSet take_out(ImageSet& set, const std::vector<bool>& is_chosen) {
+ImageSet extract_samples(ImageSet& set, const std::vector<bool>& is_chosen) {
   Shape shape = set.images.shape();
   shape[0] = std::ranges::count(is_chosen, true);
   ImageSet taken{Tensor::empty(shape, {DType::u8}), Tensor::empty({shape[0]}, {DType::i64})};
@@ -51,7 +51,8 @@ std::vector<bool> held_out_by_position(std::span<const HashedSample> samples) {
 }
 
 /// Gives the note for a run that goes on without them.
-std::string describe_or_refuse(const std::vector<std::string>& faults, bool may_skip, bool is_nothing_left) {
+std::string skip_or_refuse_bad_images(const std::vector<std::string>& faults, bool may_skip,
+                                      bool is_nothing_left) {
   const std::string named = join_some(faults, most_named_faults, "; ");
   if (is_nothing_left)
     throw InputError("none of the training images, or none of the test images, can be read: ", named);
@@ -74,9 +75,9 @@ struct Decoder {
       is_bad.push_back(!file.fault.empty());
       resized += file.was_resized ? 1 : 0;
       is_exact &= file.is_exact;
-      lost_levels += file.lost_levels ? 1 : 0;
+      lost_bit_depth += file.lost_bit_depth ? 1 : 0;
     }
-    take_out(set, is_bad);
+    extract_samples(set, is_bad);
     return set;
   }
 
@@ -86,7 +87,7 @@ struct Decoder {
   Size2d size;
   Hashing hashing;
   std::vector<std::string>& faults;
-  int64_t resized = 0, lost_levels = 0;
+  int64_t resized = 0, lost_bit_depth = 0;
   bool is_exact = channels == 3;
 };
 
@@ -110,16 +111,17 @@ ImageData read_listed_images(const FileTree& tree, ImageListing listing, const f
                  .notes = std::move(listing.notes)};
   data.has_exact_pixels = decoder.is_exact;
   if (!listing.faults.empty())
-    data.notes.push_back(describe_or_refuse(listing.faults, options.skip_bad_images,
-                                            samples.empty() || (!holds_out && test_samples.empty())));
+    data.notes.push_back(skip_or_refuse_bad_images(listing.faults, options.skip_bad_images,
+                                                   samples.empty() || (!holds_out && test_samples.empty())));
   if (holds_out) {
-    data.test =
-        take_out(data.train, options.split == Split::by_position
-                                 ? held_out_by_position(samples)
-                                 : held_out_by_content(samples, 1.0 / held_out_period, samples.size()));
+    data.test = extract_samples(data.train,
+                                options.split == Split::by_position
+                                    ? held_out_by_position(samples)
+                                    : held_out_by_content(samples, 1.0 / held_out_period, samples.size()));
     if (data.test.size() == 0)
-      throw InputError(source, " has one distinct image of each class, too few to both train and test on",
-                       decoder.lost_levels > 0 ? "; " + describe_lost_levels(decoder.lost_levels) : "");
+      throw InputError(
+          source, " has one distinct image of each class, too few to both train and test on",
+          decoder.lost_bit_depth > 0 ? "; " + describe_lost_bit_depth(decoder.lost_bit_depth) : "");
     data.is_held_out = true;
     data.notes.push_back(concat("held out ", data.test.size(),
                                 " images for testing, as there are no test images with classes"));
@@ -127,7 +129,7 @@ ImageData read_listed_images(const FileTree& tree, ImageListing listing, const f
   if (decoder.resized > 0)
     data.notes.push_back(concat("resized ", decoder.resized, " images to ", decoder.size, "; ",
                                 OptionName::image_size, " sets another size"));
-  if (decoder.lost_levels > 0) data.notes.push_back(describe_lost_levels(decoder.lost_levels));
+  if (decoder.lost_bit_depth > 0) data.notes.push_back(describe_lost_bit_depth(decoder.lost_bit_depth));
   return data;
 }
 

@@ -20,13 +20,13 @@ std::vector<fs::path> tables_in(const FileTree& tree, const fs::path& folder, bo
   std::vector<fs::path> tables;
   for (const auto& [path, is_folder] : tree.list(folder)) {
     const std::string name = path.stem();
-    const bool is_for_testing = purpose_of(name) < Purpose::training;
+    const bool is_for_testing = subset_of(name) < Subset::training;
     if (!is_folder && lower_case(path.extension()) == ".csv" && !has_word(name, answer_form_words) &&
         is_for_testing == for_testing)
       tables.push_back(path);
   }
   std::ranges::stable_sort(tables, {},
-                           [](const fs::path& table) { return purpose_of(table.stem().native()); });
+                           [](const fs::path& table) { return subset_of(table.stem().native()); });
   return tables;
 }
 
@@ -122,11 +122,11 @@ class TableImages {
   /// Of a table that has the training images too, those for testing or else those for
   /// validation. The others go.
   static Labels take_test_rows(Labels& all) {
-    std::map<Purpose, Labels> by_purpose;
-    for (const auto& entry : all) by_purpose[std::min(entry.second.purpose, Purpose::training)].insert(entry);
-    if (by_purpose.size() < 2 || !by_purpose.contains(Purpose::training)) return {};
-    all = by_purpose[Purpose::training];
-    return by_purpose.begin()->second;
+    std::map<Subset, Labels> by_subset;
+    for (const auto& entry : all) by_subset[std::min(entry.second.subset, Subset::training)].insert(entry);
+    if (by_subset.size() < 2 || !by_subset.contains(Subset::training)) return {};
+    all = by_subset[Subset::training];
+    return by_subset.begin()->second;
   }
 
   void add_training_images(const Labels& labels, const std::string& heading) {

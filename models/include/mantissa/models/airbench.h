@@ -14,7 +14,7 @@ class Airbench final : public Classifier {
 
   Tensor forward(const Tensor& images) override;
   /// Sets the frozen filters of `whiten`.
-  void calibrate(const Tensor& images) override;
+  void init_from_data(const Tensor& images) override;
 
   nn::Conv2d& whiten;
   nn::Sequential& layers;  ///< A GELU, and three groups of conv1, norm1, conv2 and norm2.

@@ -78,9 +78,9 @@ class Bart final : public nn::Module<Bart> {
  private:
   struct Body;
   struct Head;
-  struct Undrawn {};
+  struct SkipInit {};
 
-  Bart(const BartConfig& config, Undrawn /*tag*/);
+  Bart(const BartConfig& config, SkipInit /*tag*/);
 
   BartConfig config_;
   Body& body_;

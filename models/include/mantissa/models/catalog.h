@@ -10,7 +10,7 @@ namespace mantissa::models {
 struct CatalogEntry {
   std::string_view name;
   Hyperparameters hyperparameters;
-  ImageProblem usual_problem;
+  ImageProblem default_problem;
   /// False if its layers are too narrow to keep a CPU's bf16 units busy, so that the casts would only cost
   /// time.
   bool gains_from_cpu_bf16;

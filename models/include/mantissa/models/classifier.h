@@ -17,7 +17,7 @@ class Classifier : public nn::Module<Classifier> {
  public:
   virtual Tensor forward(const Tensor& images) = 0;
   /// Sets the weights that start from the data, given some normalised training images. Most models have none.
-  virtual void calibrate(const Tensor& /*images*/) {}
+  virtual void init_from_data(const Tensor& /*images*/) {}
 
  protected:
   /// Gives the images' size, or throws an InputError if they are too small for the model.

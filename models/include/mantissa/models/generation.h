@@ -29,7 +29,7 @@ struct GenerationConfig {
   double length_penalty = 1;
   EarlyStopping early_stopping = EarlyStopping::when_unlikely_to_improve;
   /// Names a setting of the file that cannot be followed. That matters only to a model that generates.
-  std::string obstacle;
+  std::string unsupported_setting;
 
   /// Throws an InputError for the obstacle, or for a field that is out of range.
   void check(int64_t vocabulary_size) const;
@@ -41,7 +41,7 @@ std::string to_json(const GenerationConfig& config);
 
 struct Generated {
   std::vector<int64_t> tokens;  ///< Those after the start token, and before the end token.
-  bool is_cut = false;          ///< Whether it met its limit.
+  bool is_truncated = false;    ///< Whether it met its limit.
 };
 
 /// Gives logits [sequences, vocabulary], where each source has `num_beams` sequences in a row. Sequence i is

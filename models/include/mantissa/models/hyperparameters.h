@@ -38,8 +38,8 @@ struct Hyperparameters {
   bool alternate_flips = false;
   int64_t crop_padding = 0;
   bool reflect_edges = false;
-  bool test_views = false;
-  int64_t calibration_images = 0;  ///< How many images Classifier::calibrate() is given.
+  bool test_time_augmentation = false;
+  int64_t init_images = 0;  ///< How many images Classifier::init_from_data() is given.
 };
 
 }  // namespace mantissa::models

@@ -12,7 +12,7 @@ struct ClassificationOptions {
   /// The last evaluation averages the logits of six views: the image with a weight of 1/2 and its two
   /// diagonal one-pixel shifts with 1/4 each, all with and without mirroring. It also gives
   /// "test_accuracy_one_view".
-  bool test_views = false;
+  bool test_time_augmentation = false;
   /// Called whenever a batch is chosen, as to freeze a layer from some epoch on. Epochs count from 0.
   std::function<void(int64_t epoch)> before_batch;
 };
@@ -30,11 +30,11 @@ class ClassificationTask final : public Task {
   int64_t batches_per_epoch() const override { return train_.batches_per_epoch(); }
   int64_t select_batch(int64_t epoch, int64_t index) override;
   Tensor loss() override;
-  Metrics evaluate() override { return evaluate(/*with_views=*/false); }
+  Metrics evaluate() override { return evaluate(/*with_augmentation=*/false); }
   Metrics evaluate_finally() override;
 
  private:
-  Metrics evaluate(bool with_views);
+  Metrics evaluate(bool with_augmentation);
   Tensor mean_over_views(int64_t test_batch, const Tensor& plain_logits);
 
   Logits logits_;

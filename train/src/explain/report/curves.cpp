@@ -13,7 +13,7 @@ using Points = std::vector<CurvePoint>;
 constexpr double plot_left = 52, plot_right = 310, plot_top = 8, plot_bottom = 158;
 
 /// Averages neighbours, so that a long run gives a short path.
-Points thinned(const Points& points) {
+Points downsampled(const Points& points) {
   const size_t group = 1 + points.size() / 300;
   Points means;
   for (size_t first = 0; first < points.size(); first += group) {
@@ -89,7 +89,7 @@ class CurveChart {
   static std::vector<Points> curves_of(const std::string& figure, const std::vector<RunRecord>& runs) {
     std::vector<Points> curves(runs.size());
     std::ranges::transform(runs, curves.begin(), [&](const RunRecord& run) {
-      return run.curves.contains(figure) ? thinned(run.curves.at(figure)) : Points();
+      return run.curves.contains(figure) ? downsampled(run.curves.at(figure)) : Points();
     });
     return curves;
   }

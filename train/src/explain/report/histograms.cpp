@@ -65,7 +65,7 @@ class Histogram {
   int first_, smallest_, normal_, beyond_, low_ = 0, high_ = 0;
 };
 
-std::string facts_of(const Json& tensor) {
+std::string describe_tensor(const Json& tensor) {
   std::vector<std::string> facts{tensor.at("amax").is_number() ? "amax " + brief(tensor["amax"])
                                                                : "not finite"};
   if (tensor.at("snr_db").is_number())
@@ -77,7 +77,7 @@ std::string facts_of(const Json& tensor) {
   return join(facts);
 }
 
-std::string updates_of(const Json& layer) {
+std::string describe_updates(const Json& layer) {
   if (!layer.contains("updates")) return "";
   const Json& updates = layer["updates"];
   const Json& without = updates.at("rounded_away_without_master");
@@ -95,7 +95,7 @@ std::string histogram_charts(const Json& statistics) {
         fmt::format("<details{}><summary><b>{}</b> {} <small>{}</small></summary><div class=\"strips\">\n",
                     statistics["layers"].size() <= most_open ? " open" : "",
                     escaped(layer.at("layer").get<std::string>()), escaped(layer.at("op").get<std::string>()),
-                    updates_of(layer));
+                    describe_updates(layer));
     for (const char* role :
          {"input", "weight", "output", "input_gradient", "weight_gradient", "output_gradient"}) {
       if (!layer.contains(role)) {
@@ -106,7 +106,7 @@ std::string histogram_charts(const Json& statistics) {
       html +=
           fmt::format("<figure><figcaption>{} <small>{}</small></figcaption>{}<small>{}</small></figure>\n",
                       in_words(role), escaped(tensor.at("format").get<std::string>()),
-                      Histogram(tensor).svg("magnitudes of the " + in_words(role)), facts_of(tensor));
+                      Histogram(tensor).svg("magnitudes of the " + in_words(role)), describe_tensor(tensor));
     }
     html += "</div></details>\n";
   }

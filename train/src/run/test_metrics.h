@@ -8,13 +8,13 @@
 namespace mantissa::train {
 
 /// The argmax of NaN logits is still a class, and would be counted right now and then.
-inline Metrics without_false_figures(Metrics metrics) {
+inline Metrics nan_unless_loss_is_finite(Metrics metrics) {
   if (std::isfinite(metrics.at("test_loss"))) return metrics;
   for (auto& [name, value] : metrics) value = NAN;
   return metrics;
 }
 
-inline Metrics required_finite(Metrics metrics) {
+inline Metrics require_finite_loss(Metrics metrics) {
   if (std::isnan(metrics.at("test_loss")))
     throw DivergenceError("the model's output on the test set is not finite");
   return metrics;

@@ -12,7 +12,8 @@ TEST_CASE("the last evaluation weighs the image, its diagonal shifts and their m
     return cat({corner * 0, corner}, 1);
   };
   train::ClassificationTask task(logits, {.train = set, .test = set},
-                                 {.deviation = {1.0F / 255}, .device = device()}, {.test_views = true});
+                                 {.deviation = {1.0F / 255}, .device = device()},
+                                 {.test_time_augmentation = true});
   CHECK(task.evaluate().at("test_accuracy") == 0);
   const train::Metrics metrics = task.evaluate_finally();
   // With reflected edges, either shift brings the centre to both top corners.
