@@ -51,7 +51,7 @@ std::vector<train::Candidate> candidates_of(const TrainFlags& flags) {
   return candidates;
 }
 
-/// Those of the trainer that would make this run.
+/// The flags with which a trainer would make this run.
 TrainFlags flags_for_trial(const TrainFlags& flags, const train::Trial& trial) {
   TrainFlags own = flags;
   own.program_name = default_dataset(flags).trainer;
@@ -85,7 +85,7 @@ std::string flags_to_compare_again(std::vector<ConfigEntry> entries) {
   return concat(comparison_heading, flags_file, "\n", to_toml(entries));
 }
 
-/// Whether to write it. A resumed comparison leaves alone the file that it was given.
+/// Throws if the file may not be replaced. A resumed comparison does not rewrite a file that it was given.
 bool should_write_flags_file(const fs::path& file, const TrainFlags& flags) {
   if (flags.resume && !fs::exists(file)) throw InputError("cannot resume: there is no ", file);
   // train::compare() refuses the folder of a single run.
@@ -128,7 +128,7 @@ void compare(const TrainFlags& flags) {
   TrainFlags dry_run = flags;
   dry_run.resume = false;
   dry_run.precision = {flags.precision.device, flags.precision.threads};
-  // A slip in the last policy must not wait for the runs before it.
+  // Every policy is checked first, so that a mistake in the last is not found after the other runs.
   with_job(dry_run, [&](const Training& training, const Job& job) {
     for (const train::Candidate& candidate : options.candidates)
       const amp::ResolvedPolicy fits(candidate.policy, job.model);
@@ -144,7 +144,7 @@ void compare(const TrainFlags& flags) {
     const std::string label = concat(printable(trial.candidate.name), ", seed ", trial.seed);
     train::RunSummary summary;
     try {
-      // The flags are kept once a run has accepted them.
+      // The flags are saved only once a run has accepted them.
       TrialDisplay display(label, [&] {
         if (writes_flags) write_text_file(options.folder / flags_file, flags_to_compare_again(flags.entries));
       });

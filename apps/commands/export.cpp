@@ -15,7 +15,8 @@ namespace {
 
 using Tensors = std::vector<Tensor>;
 
-/// The run's lists and layer rules, around fp16, which is the only narrow type that opset 17 computes in.
+/// An fp16 policy with the run's lists and layer rules. fp16 is the only 16-bit type that opset 17 computes
+/// in.
 amp::Policy fp16_policy_like(const amp::Policy& trained) {
   amp::Policy policy =
       amp::Policy::fp16(trained.level() >= amp::OptLevel::O2 ? amp::OptLevel::O2 : amp::OptLevel::O1);
@@ -56,7 +57,7 @@ std::map<std::string, std::string> metadata_of(const train::ClassifierConfig& co
           {"classes", nlohmann::json(config.classes).dump()}};
 }
 
-/// Its second field names the program that wrote it.
+/// An ONNX file's second field names the program that wrote it.
 bool is_own_export(const std::filesystem::path& file) {
   return read_start(file, 12).ends_with("\x12\x08mantissa");
 }

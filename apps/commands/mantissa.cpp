@@ -133,7 +133,7 @@ void run_command(int argc, char** argv) {
   report_command->add_option("--out", page, "The page; by default report.html")
       ->type_name("FILE")
       ->check(not_empty());
-  // These two are only listed here: they have a trainer's flags, and main() hands them over.
+  // These two are added only for --help. They take a trainer's flags, so main() parses them separately.
   app.add_subcommand("compare", "Train in several precisions, and give each one's difference from fp32");
   app.add_subcommand("tune", "Find the layers to exempt from a narrow precision");
 

@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// As this command or `mantissa policy` writes one. An edit by hand keeps that form only by chance.
+/// Whether it is exactly as this command or `mantissa policy` writes it, which an edited file rarely is.
 bool is_written_policy(const fs::path& file) try {
   const std::string text = read_start(file, max_config_bytes);
   return text == amp::to_json(amp::parse_policy(text), 2) + "\n";

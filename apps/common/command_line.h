@@ -9,7 +9,8 @@
 
 #include "mantissa/ops/runtime.h"
 
-// What the programs' uses of CLI11 share. It is slow to compile, so one file in each program includes this.
+// CLI11 helpers for all the programs. CLI11 is slow to compile, so only one file in each program includes
+// this.
 
 namespace mantissa::apps {
 
@@ -68,7 +69,7 @@ inline void add_precision_flags(CLI::App& app, PrecisionFlags& flags) {
       ->transform(whole_number(1, max_threads));
 }
 
-/// Call before adding flags.
+/// Sets the defaults that all programs share. Call it before adding flags.
 inline void set_up(CLI::App& app) {
   // So that a script can pass its user's flags after its own.
   app.option_defaults()->take_last();

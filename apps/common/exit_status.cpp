@@ -41,7 +41,7 @@ int exit_status_of(std::string_view program, const std::function<void()>& body) 
   }
   try {
     train::join_ranks();
-    // The first rank speaks for all.
+    // Only the first rank prints.
     if (!ranks().is_first()) std::cout.setstate(std::ios::failbit);
     body();
     train::require_output_written();

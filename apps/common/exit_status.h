@@ -9,7 +9,7 @@ namespace mantissa::apps {
 /// divergence or 1 for anything else.
 int exit_status_of(std::string_view program, const std::function<void()>& body);
 
-/// For the commands that do not share their work.
+/// Throws under mpirun, for commands that cannot split their work among ranks.
 void require_one_rank(std::string_view command);
 
 }  // namespace mantissa::apps

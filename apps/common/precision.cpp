@@ -55,7 +55,7 @@ bool uses_fp8_units(const amp::Policy& policy, Device device) {
          has_native_products(device, lower);
 }
 
-/// Nothing if the policy is to decide.
+/// Gives nothing without --loss-scale, so that the policy decides.
 std::optional<amp::LossScaling> choose_loss_scaling(const PrecisionFlags& flags) {
   if (!flags.loss_scale) return {};
   const std::string& text = *flags.loss_scale;

@@ -18,20 +18,20 @@ struct PrecisionFlags {
   std::string precision = "auto";
   std::optional<std::string> opt_level, loss_scale, policy_file, forward_format, gradient_format;
   std::vector<std::string> allow, deny, exempt, output_fused;
-  /// For a level that comes from a stored file, or serves several precisions: fp32 passes it over, and says
-  /// so.
+  /// Set if the opt level comes from a stored file, or serves several precisions. fp32 then ignores it, with
+  /// a note.
   bool is_level_optional = false;
 };
 
 /// Also applies the thread count and the choice of determinism.
 Device choose_device(const PrecisionFlags& flags);
-/// That of --policy, which names a file or is the JSON itself, and otherwise fp32.
+/// The policy that --policy gives, as a file name or as JSON. Without that flag it is fp32.
 amp::Policy base_policy(const PrecisionFlags& flags);
 /// The policy file, if any, edited by the other flags.
 amp::Policy choose_policy(const PrecisionFlags& flags, Device device, bool model_gains_from_cpu_bf16);
 train::TrainerOptions choose_trainer_options(const PrecisionFlags& flags);
 
-/// Also says why, if the device was left to the program and is no GPU.
+/// If --device auto found no GPU, it also says why.
 std::string describe_device(const PrecisionFlags& flags, Device device);
 bool is_emulated(const amp::Policy& policy, Device device);
 std::string describe_precision(const train::Trainer& trainer, Device device);

@@ -10,8 +10,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A run that was cut short has its latest weights in its checkpoint. PyTorch's file is found so that its
-/// message can be given.
+/// An unfinished run's latest weights are in its checkpoint. PyTorch's file cannot be loaded, but is returned
+/// so that the error says how to convert it.
 fs::path find_weights(const fs::path& folder) {
   fs::path model = nn::weight_files(folder)[0];
   if (!fs::exists(folder / train::summary_file) && fs::exists(folder / train::checkpoint_file))

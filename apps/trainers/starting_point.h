@@ -12,11 +12,12 @@ namespace mantissa::apps {
 inline constexpr const char* split_setting = "split";
 std::string split_name(data::Split split);
 
+/// Which samples a run holds out for testing.
 enum class HeldOut : uint8_t {
   none,                 ///< The data has a test set.
-  same_as_earlier_run,  ///< Just what the earlier run did, by position or up to the limit.
-  capped,               ///< By content, but fewer than their share.
-  full_fraction,
+  same_as_earlier_run,  ///< The same samples as the earlier run, by position or up to the cap.
+  capped,               ///< By content, but the cap may keep it under the usual fraction.
+  full_fraction,        ///< By content, with no cap in effect.
 };
 
 /// The earlier work that a run builds on: the checkpoint that it resumes, or else what --init names.
@@ -25,21 +26,21 @@ class StartingPoint {
   explicit StartingPoint(const TrainFlags& flags);
 
   bool is_resumed() const { return is_resumed_; }
-  /// Those that the run must load itself. A resumed one gets its own from the checkpoint.
+  /// The weights of --init. Unset for a resumed run, whose checkpoint has its weights.
   const std::optional<std::filesystem::path>& weights() const { return weights_; }
-  /// Those that came with the weights: in their checkpoint, or else beside them.
+  /// The files that came with the weights: in their checkpoint, or else in their folder.
   FileSource files() const;
   /// The files of --init.
   std::vector<std::filesystem::path> inputs() const;
 
   /// The name of the model that the weights are for, if their config.json gives one of ours.
   std::optional<std::string> model() const;
-  /// One of the earlier run's. Empty if it had none of that name.
+  /// A setting of the earlier run, or "" if it had none of that name.
   std::string setting(const std::string& name) const;
   /// How the earlier run held out test samples, if it was one of ours.
   data::Split split() const;
-  /// Adds the setting that says whether a run's weights stay clear of all that is held out by content. Gives
-  /// a note if they may have been trained on this run's own held-out samples.
+  /// Records in `settings` whether the weights have never been trained on a sample that is held out by
+  /// content. Gives a warning if the initial weights may have been trained on this run's test samples.
   std::optional<std::string> check_test_leakage(train::Settings& settings, HeldOut held_out,
                                                 bool may_share_data) const;
 

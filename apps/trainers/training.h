@@ -11,7 +11,7 @@
 
 namespace mantissa::apps {
 
-/// What the three trainers share. Make it before reading any data, so that a slip does not wait for a
+/// What the three trainers share. Make it before reading any data, so that a bad flag is reported before a
 /// download.
 class Training {
  public:
@@ -22,7 +22,7 @@ class Training {
   const StartingPoint& start() const { return start_; }
 
   const amp::Policy& policy() const { return policy_; }
-  /// The files that nothing may replace.
+  /// The run's input files, which it must never replace.
   std::vector<std::filesystem::path> inputs(const Job& job) const;
 
   /// Prints the banner, and then the plan or else trains, showing its progress and its results.
@@ -31,7 +31,7 @@ class Training {
   void check(const Job& job) const {
     with_trainer(job, [](train::Trainer&, train::RunOptions&) {});
   }
-  /// Only trains, into the folder of --out.
+  /// Trains into the folder of --out, and prints nothing.
   train::RunSummary run_with_listener(const Job& job, train::RunListener& listener) const;
 
  private:

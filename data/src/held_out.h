@@ -12,8 +12,8 @@ struct HashedSample {
   int64_t label = 0;
 };
 
-/// Which samples to test on: those with a hash in the lowest `share` of the range, and of those the `most`
-/// lowest hashes. Each class keeps a sample to train on, and at least one is held out if that allows.
+/// Marks the test samples: those whose hash is in the lowest `share` of the range, up to the `most` lowest
+/// hashes. Each class keeps a sample to train on, and at least one is held out if that allows.
 std::vector<bool> held_out_by_content(std::span<const HashedSample> samples, double share, size_t most);
 
 /// The note on test samples that are also in the training set.

@@ -39,7 +39,7 @@ Tensor Loader::samples_of(int64_t epoch, int64_t index) {
     ordered_epoch_ = epoch;
   }
   const int64_t first = index * options_.batch_size, samples = samples_in(index);
-  // Batch norm needs two samples, and must not fail at the end of an epoch for want of them.
+  // Batch norm needs two samples, and must not fail on an epoch's short last batch.
   const bool is_small_rest = samples < options_.batch_size && samples < 2 * int64_t{ranks().count};
   const bool splits = options_.split_among_ranks.value_or(options_.shuffle) && !is_small_rest;
   const IndexRange share = splits ? own_share(samples) : IndexRange{0, samples};

@@ -47,7 +47,7 @@ void apply_rules(const GenerationConfig& config, const std::vector<int64_t>& tok
   if (length == config.max_new_tokens) force(config.forced_eos_token_id);
 }
 
-/// That for one source.
+/// The search for one source.
 class Search {
  public:
   Search(const GenerationConfig& config, int64_t limit)
@@ -93,7 +93,7 @@ class Search {
   }
 
  private:
-  /// Twice as many as there are beams, so that enough go on even if each beam's best is the end token.
+  /// Twice as many as there are beams, so that enough continue even if each beam's best is the end token.
   std::vector<Continuation> best_continuations(std::span<float> scores) const {
     const size_t vocabulary = scores.size() / beams_.size(), wanted = 2 * beams_.size();
     std::vector<Continuation> best;
@@ -103,7 +103,7 @@ class Search {
       if (std::ranges::any_of(row, [](float score) { return !(score < -impossible); }))
         throw InputError("the model's output is not finite, from its weights or from too narrow a precision");
       apply_rules(config_, beams_[beam].tokens, row);
-      // Adding to a lone beam's scores could only round two of them together.
+      // With one beam, adding its score would change no ranking, but could round two scores into a tie.
       const float so_far = beams_.size() > 1 ? beams_[beam].score : 0;
       for (size_t token = 0; token < vocabulary; ++token) {
         const float score = so_far + row[token];

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int64_t most_beams = 256, most_tokens = int64_t{1} << 40;
 
-/// The settings that change a result and are not followed, each with the value at which it does nothing.
+/// The unsupported settings that would change a result, each with the value that turns it off.
 const Json& unsupported_settings() {
   static const Json settings = Json::parse(R"({
     "bad_words_ids": [], "begin_suppress_tokens": [], "constraints": [], "diversity_penalty": 0, "do_sample": false,

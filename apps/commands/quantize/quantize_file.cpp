@@ -100,7 +100,7 @@ void quantize_file(const QuantizeFlags& flags) {
       continue;
     }
     rows.push_back({in_quotes(name), to_string(tensor.shape())});
-    // Drawn for the values and not the name, so that a tied weight stays tied under stochastic rounding.
+    // Seeded by the values, not the name, so that a tied weight stays tied under stochastic rounding.
     if (quantizer.rounding == Rounding::stochastic)
       manual_seed(flags.seed ^ std::stoull(data::Checksum().add(tensor).text(), nullptr, 16) << 32);
     const Tensor saturations = ops::integer_scalar(0, Device::cpu);

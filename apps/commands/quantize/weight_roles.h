@@ -11,7 +11,7 @@ namespace mantissa::apps {
 /// What a recipe would do with one tensor of a file.
 struct WeightRole {
   ops::BlockAxes axes;
-  std::string why_not_rounded;  ///< Empty for the weight of a product, which it would round.
+  std::string why_not_rounded;  ///< Empty for a weight that a recipe would round.
 };
 
 /// Judged from names, shapes and metadata, as the file comes without its model.

@@ -16,7 +16,7 @@ struct ConfigEntry {
 
   std::string flag;  ///< Without its leading dashes.
   std::vector<std::string> values;
-  Kind kind = Kind::text;  ///< Numbers and truth values are bare.
+  Kind kind = Kind::text;  ///< Numbers and booleans are bare, that is, unquoted.
 };
 
 /// Underscores in a key stand for dashes. A fault is an InputError that gives the line.

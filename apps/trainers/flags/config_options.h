@@ -3,7 +3,7 @@
 #include "common/command_line.h"
 #include "trainers/flags/config_file.h"
 
-// Between a config file's entries and CLI11's options, which check them as they do the command line.
+// Converts between a config file's entries and CLI11's options, so that both get the same checks.
 
 namespace mantissa::apps {
 
@@ -40,8 +40,7 @@ inline void set_option(CLI::Option& option, const ConfigEntry& entry) {
   }
 }
 
-/// Gives each option that has no value yet that of the file, unless it is one of `ignored` or an option that
-/// is set excludes it.
+/// Sets each unset option from the file, unless it is in `ignored` or is excluded by an option that is set.
 inline void apply_config(CLI::App& app, const std::filesystem::path& file, const std::string& text,
                          const std::vector<std::string>& ignored = {}) try {
   const auto is_set = [](const CLI::Option* option) { return option->count() > 0; };

@@ -125,18 +125,18 @@ void add_hyperparameter_flags(CLI::App& app, const ProgramText& text, TrainFlags
       ->transform(whole_number(0));
 }
 
-/// The keys of a run's file that this command passes over.
+/// The keys of run.toml that this command ignores.
 std::vector<std::string> ignored_keys(const CLI::App& app, const TrainFlags& flags) {
   std::vector<std::string> keys;
   if (flags.program == Program::tune)
     keys = {"checkpoint-every", "log-every", "stats-every", "retry-overflow"};
   if (flags.takes_any_model()) keys.emplace_back("profile");
-  // A precision would replace that of the policy which was given to outrank it.
+  // --policy on the command line takes precedence over the file's precision.
   if (app.count("--policy") > 0) keys.emplace_back("precision");
   return keys;
 }
 
-/// The run's own flags are those of the file in its folder, or else of the copy in its checkpoint.
+/// Takes a resumed run's flags from its run.toml, or else from the copy in its checkpoint.
 void inherit_flags(CLI::App& app, const TrainFlags& flags, const std::filesystem::path& folder) {
   const std::filesystem::path file = folder / flags_file, checkpoint = folder / train::checkpoint_file;
   std::string text;
@@ -147,14 +147,14 @@ void inherit_flags(CLI::App& app, const TrainFlags& flags, const std::filesystem
   }
   std::vector<std::string> ignored = ignored_keys(app, flags);
   ignored.emplace_back("out");
-  // Those of a process that had the machine to itself would swamp it.
+  // A single process's thread count, on every rank, would oversubscribe the machine.
   if (ranks().count > 1) ignored.emplace_back("threads");
   // A comparison's limit is part of what it compares.
   if (flags.program != Program::compare) ignored.emplace_back("max-steps");
   apply_config(app, file, text, ignored);
 }
 
-/// The commands that take any model have the flags of both kinds.
+/// The commands that take any model have both the image flags and the text flags.
 void refuse_flags_of_other_models(const CLI::App& app, const TrainFlags& flags) {
   const std::vector<const char*> image_flags{"--image-size", "--label-column", "--skip-bad-images",
                                              "--flip",       "--crop",         "--test-views"};
@@ -210,7 +210,7 @@ void add_compare_flags(CLI::App& app, TrainFlags& flags) {
 
 void add_tune_flags(CLI::App& app, TrainFlags& flags) {
   app.option_defaults()->group("Tuning");
-  // Taken, so that one list of flags serves a trainer and this, but not shown, as no update is made.
+  // Accepted, so that a trainer's flags work here too, but hidden, as tuning makes no update.
   for (const char* flag : {"--epochs", "--max-steps", "--optimizer", "--lr", "--momentum", "--weight-decay",
                            "--clip-norm", "--schedule", "--warmup"})
     app.get_option(flag)->group("");

@@ -15,7 +15,7 @@ namespace mantissa::apps {
 /// The last two are commands of `mantissa`, and take any model.
 enum class Program : uint8_t { cifar, mnist, bart, compare, tune };
 
-/// What is unset follows the model's recipe.
+/// What is unset follows the model's default hyperparameters.
 struct TrainFlags {
   Program program;
   std::string program_name;
@@ -68,7 +68,7 @@ struct TrainFlags {
   /// The files that the flags name for reading, other than those of --init.
   std::vector<std::filesystem::path> input_files() const;
   bool takes_any_model() const { return program == Program::compare || program == Program::tune; }
-  /// The data set that it takes by default.
+  /// The trainer whose data set it takes by default.
   Program default_trainer() const {
     if (!takes_any_model()) return program;
     if (model == "bart") return Program::bart;

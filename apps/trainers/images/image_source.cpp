@@ -45,7 +45,7 @@ ImageSource load(const std::filesystem::path& folder, const data::ImageDataOptio
 }
 
 /// The first release decoded and resized by other arithmetic, so only the shapes of its images can be
-/// checked. Such a run keeps its old fingerprints, and from then on is held to a new one.
+/// checked. Such a run keeps its old fingerprints, and later resumes also check a new one.
 void carry_over_fingerprints(ImageSource& source, const StartingPoint& start) {
   train::Settings& settings = source.settings;
   const std::string own = concat(settings["training_data"], "; ", settings["test_data"]);
@@ -62,7 +62,8 @@ void carry_over_fingerprints(ImageSource& source, const StartingPoint& start) {
         "could be checked; the test figures hold if no file has been renamed or replaced");
 }
 
-/// If this is the data of --init, whose weights were trained on most of what another split would hold out.
+/// Reloads the data with the split of --init's run, if it is that run's data. Its weights were trained on
+/// most of what another split would hold out.
 std::optional<ImageSource> load_with_earlier_split(const data::ImageData& data,
                                                    data::ImageDataOptions options,
                                                    const StartingPoint& start) try {

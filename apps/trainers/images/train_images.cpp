@@ -18,8 +18,7 @@
 namespace mantissa::apps {
 namespace {
 
-/// That of the run that --init names. Any other config.json that lies beside the weights is not ours to
-/// judge.
+/// The config of the run that --init names. An unrelated config.json beside the weights is ignored.
 std::optional<train::ClassifierConfig> initial_config(const StartingPoint& start) {
   const auto file = start.files()(train::config_file);
   return file && start.model() ? train::parse_classifier_config(file->path, file->contents) : std::nullopt;
@@ -32,7 +31,7 @@ std::string list_classes(const std::vector<std::string>& names) {
   return concat(names.size(), " classes (", join(shown), names.size() > most_shown ? ", ...)" : ")");
 }
 
-/// Values for another number of channels give way to their mean.
+/// If the values are for another number of channels, their mean is used for every channel.
 std::vector<float> for_channels(const std::vector<float>& values, int64_t channels) {
   if (std::ssize(values) == channels) return values;
   return {std::accumulate(values.begin(), values.end(), 0.0F) / static_cast<float>(values.size())};
@@ -63,7 +62,8 @@ void init_from_data(models::Classifier& model, const data::ImageSet& set, int64_
   model.init_from_data(data::ImageLoader(set, loading).batch(0, 0).inputs);
 }
 
-/// For other classes, the last layer keeps the values that it was made with. Gives that layer's name if so.
+/// If the weights are for other classes, the last layer keeps its fresh initialisation, and its name is
+/// returned.
 std::optional<std::string> load_pretrained(models::Classifier& model, const std::filesystem::path& weights,
                                            bool has_other_classes) {
   const std::string last = model.named_parameters().back().name;
@@ -74,7 +74,7 @@ std::optional<std::string> load_pretrained(models::Classifier& model, const std:
 
   const nn::LoadReport left = nn::load_weights(model, weights, {.strict = false});
   const auto is_in_last_layer = [&](const std::string& name) { return fresh.contains(name); };
-  // A strict load names all that does not fit.
+  // A strict load throws an error that lists every mismatch.
   if (!left.missing.empty() || !left.unexpected.empty() ||
       !std::ranges::all_of(left.mismatched, is_in_last_layer))
     nn::load_weights(model, weights);

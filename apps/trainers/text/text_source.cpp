@@ -10,7 +10,8 @@ namespace {
 data::Corpus read_corpus(const TrainFlags& flags, data::Split split) {
   if (!flags.train_files.empty())
     return {data::load_parallel_text({flags.train_files[0], flags.train_files[1]})};
-  // A default never repeats the language that was given, but for a run of the first release that began so.
+  // The default language differs from the one that was given, except when resuming a run of the first
+  // release.
   const bool is_reversed =
       split == data::Split::by_content && (flags.source_language == "en" || flags.target_language == "de");
   const std::filesystem::path folder = data_folder(flags, "multi30k");
@@ -23,8 +24,8 @@ std::string fingerprint(const data::ParallelText& text) {
   return concat(text.size(), " lines, ", checksum(text.sources));
 }
 
-/// Whether this is the text of --init, whose weights were trained on most of what another
-/// split would hold out.
+/// Whether --init's run used this text. If so, its weights were trained on most of what another split would
+/// hold out.
 bool is_earlier_runs_text(const StartingPoint& start, const data::ParallelText& text) {
   const std::string earlier = start.setting("source_text");
   if (earlier.empty()) return false;

@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 constexpr const char* translations_file = "translations.txt";
 constexpr const char* references_file = "references.txt";
 
-/// That which came with the weights, if any did.
+/// The tokeniser that came with the weights, or null.
 std::unique_ptr<data::Tokenizer> earlier_tokenizer(const TrainFlags& flags, const StartingPoint& start) {
   std::unique_ptr<data::Tokenizer> tokenizer = data::load_tokenizer(start.files());
   if (tokenizer && flags.vocab_size && !start.is_resumed())
@@ -31,8 +31,8 @@ std::unique_ptr<data::Tokenizer> earlier_tokenizer(const TrainFlags& flags, cons
   return tokenizer;
 }
 
-/// That of --model-config. A resumed run needs no file but its checkpoint, so one that has gone, or that only
-/// an earlier release took, is no fault.
+/// Reads --model-config. A resumed run needs only its checkpoint, so there it ignores a file that is missing
+/// or that only an earlier release accepted.
 std::optional<models::BartConfig> read_model_config(const TrainFlags& flags, const StartingPoint& start) try {
   if (!flags.model_config) return {};
   NamedFile file{*flags.model_config, read_text_file(*flags.model_config, 1 << 20)};
@@ -66,7 +66,7 @@ Translator make_translator(const TrainFlags& flags, const StartingPoint& start,
 
   Translator translator{.tokenizer = earlier_tokenizer(flags, start)};
   if (translator.tokenizer) {
-    // The user may have edited the run's own.
+    // The user may have edited the run's generation_config.json.
     const bool has_own =
         start.is_resumed() && fs::exists(fs::path(flags.out.value_or("")) / models::generation_config_file);
     config.generation =
@@ -74,7 +74,7 @@ Translator make_translator(const TrainFlags& flags, const StartingPoint& start,
   } else {
     translator.tokenizer = data::train_tokenizer(text, flags.vocab_size.value_or(config.vocab_size));
   }
-  // A published table may have more rows than its tokeniser has tokens.
+  // A published model's embedding table may have more rows than its tokeniser has tokens.
   config.vocab_size = earlier ? earlier->vocab_size : translator.tokenizer->size();
   translator.model = start.weights() ? std::make_unique<models::Bart>(config, *start.weights())
                                      : std::make_unique<models::Bart>(config);
@@ -86,8 +86,8 @@ Translator make_translator(const TrainFlags& flags, const StartingPoint& start,
 /// What a resumed run must repeat.
 train::Settings settings_for(const TrainFlags& flags, const StartingPoint& start, const TextSource& text,
                              models::BartConfig config) {
-  // Neither of these has a part in training a run that has begun, but the first release
-  // counted the forced token.
+  // Neither of these affects a run that has begun, but the first release's checksum included the forced
+  // token.
   config.init_std = 0;
   config.generation =
       start.is_resumed() ? models::read_generation_config(start.files()) : models::GenerationConfig();

@@ -8,7 +8,7 @@
 
 namespace mantissa::data {
 
-/// Finds a class by its name, whatever the composition, and in another letter case if only one fits.
+/// Finds a class by name, in any Unicode normal form, and in another letter case if only one class matches.
 class ClassIndex {
  public:
   explicit ClassIndex(const std::vector<std::string>& names) {

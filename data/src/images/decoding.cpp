@@ -23,8 +23,8 @@ constexpr int64_t hashed_side = 128;
 
 uint8_t in_8_bits(uint16_t level) { return static_cast<uint8_t>((level + level_step / 2) / level_step); }
 
-/// White, as a viewer has it, unless over a tenth of the drawing would not stand out; and then the first grey
-/// from which it does.
+/// White, as in an image viewer, unless over a tenth of the drawing would lack contrast. Then it is the first
+/// grey with enough contrast.
 int64_t background_for(const Levels& rgba) {
   std::array<int64_t, 256> drawn{};
   int64_t total = 0;
@@ -65,7 +65,7 @@ uint32_t hash_of(const Levels& levels) {
   return Checksum().add(bytes).value();
 }
 
-/// Where the images of a tensor are written.
+/// Writes decoded images into a tensor.
 class ImageWriter {
  public:
   explicit ImageWriter(Tensor& images)
@@ -144,7 +144,7 @@ std::string describe_lost_bit_depth(int64_t count) {
                 " apart may become equal; if they use little of their range, stretch it first");
 }
 
-/// Of up to a thousand evenly spaced files, which spares reading them all twice.
+/// It samples up to a thousand evenly spaced files, to avoid reading them all twice.
 std::optional<Size2d> median_size(const FileTree& tree, std::span<const std::string> paths) {
   std::vector<Size2d> sizes(std::min<size_t>(paths.size(), 1000));
   for_each_picture(std::ssize(sizes), [&](int64_t i) {
@@ -152,7 +152,7 @@ std::optional<Size2d> median_size(const FileTree& tree, std::span<const std::str
     try {
       sizes[i] = Picture::size_in_file(path, tree.read(path, max_image_file_bytes));
     } catch (const InputError&) {
-      sizes[i] = 0;  // Decoding names it, with any others.
+      sizes[i] = 0;  // Decoding reports all the bad files together.
     }
   });
   std::erase(sizes, Size2d(0));
@@ -188,7 +188,7 @@ Tensor read_images(const std::vector<fs::path>& paths, int64_t channels, Size2d 
     lost_bit_depth += file.lost_bit_depth ? 1 : 0;
   }
   if (!faults.empty()) throw InputError(join(faults, "; "));
-  // A data set of one's own calls this for every sample.
+  // A user's Dataset may call this for every sample.
   static std::atomic<bool> has_noted = false;
   if (lost_bit_depth > 0 && !has_noted.exchange(true)) print_note(describe_lost_bit_depth(lost_bit_depth));
   return images;

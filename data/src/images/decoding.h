@@ -15,11 +15,11 @@ Tensor allocate_images(const Shape& shape, const fs::path& source);
 /// What decoding found out about a file.
 struct DecodedFile {
   std::string fault;  ///< Empty if it was read.
-  /// Of the picture, whatever the file's format and metadata, and the size that was asked for.
+  /// A hash of the pixels, independent of the file's format and metadata and of the requested size.
   uint32_t hash = 0;
   bool was_resized = false;
   bool lost_bit_depth = false;  ///< It has more than 8 bits a channel.
-  bool is_exact = false;        ///< Its pixels owe nothing to the decoder or the resizer.
+  bool is_exact = false;        ///< Its pixels do not depend on the decoder or the resizer.
 };
 
 enum class Hashing : bool { off, on };
@@ -27,13 +27,13 @@ enum class Hashing : bool { off, on };
 /// Fills `images`, u8 [count, channels, height, width], as read_image() does.
 std::vector<DecodedFile> decode_files(const FileTree& tree, std::span<const std::string> paths,
                                       Tensor& images, Hashing hashing);
-/// For a note.
+/// The note on images that were rounded to 8 bits.
 std::string describe_lost_bit_depth(int64_t count);
 
 /// The median of the files' sizes, or nothing if none can be read.
 std::optional<Size2d> median_size(const FileTree& tree, std::span<const std::string> paths);
 
-/// Of u8 [count, 1 or 3, height, width].
+/// `images` is u8 [count, 1 or 3, height, width].
 Tensor resize_images(const Tensor& images, Size2d size, const fs::path& source);
 
 }  // namespace mantissa::data

@@ -40,11 +40,11 @@ bool holds_matlab_cifar100(const FileTree& tree, const fs::path& folder) {
 struct Layout {
   std::string_view format;
   decltype(&holds_idx) is_in;
-  decltype(&read_idx) read;  ///< Null for an edition that is only recognised.
+  decltype(&read_idx) read;  ///< Null for an edition that is recognised but cannot be read.
   std::string_view edition = {};
 };
 
-/// Class folders come last, as a folder of anything may happen to have some with images.
+/// Class folders come last, as any folder may happen to have subfolders with images.
 constexpr std::array<Layout, 9> layouts{{{"CIFAR-10", holds_cifar10, read_cifar10},
                                          {"CIFAR-100", holds_cifar100, read_cifar100},
                                          {"IDX", holds_idx, read_idx},
@@ -129,7 +129,8 @@ ImageData read_data_set(const FileTree& tree, const Layout& layout, const fs::pa
   return data;
 }
 
-/// That of a file which names its data set. Some sets are downloaded file by file, and some share a folder.
+/// The layout that a single file's name indicates. Some sets are downloaded file by file, and some share a
+/// folder.
 const Layout* layout_of_file(const fs::path& file) {
   const std::string name = lower_case(file.filename());
   const auto named = [](std::string_view format) {

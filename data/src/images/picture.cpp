@@ -39,7 +39,7 @@ std::string format_of(const std::filesystem::path& path, std::string_view conten
       path, contents.empty() ? " is empty" : " is not a JPEG, PNG, WebP, TIFF, BMP, GIF, PGM or PPM image");
 }
 
-/// That of a PNG or WebP file, which GraphicsMagick does not look at by itself.
+/// The EXIF chunk of a PNG or WebP file, which GraphicsMagick ignores.
 std::string_view exif_chunk(std::string_view file, bool is_png) {
   for (size_t start = is_png ? 8 : 12; start + 8 <= file.size();) {
     uint32_t stored = 0;
@@ -88,8 +88,8 @@ Picture::Picture(const std::filesystem::path& path, std::string_view contents)
 
 Picture::Picture(const std::filesystem::path& path, std::string_view contents, int64_t least_side)
     : Picture(path, contents) {
-  // Asked for a size, the decoder would also enlarge a small image. A small file is quicker to decode
-  // than to ask about.
+  // Asked for a size, the decoder would also enlarge a small image. For a small file, decoding is quicker
+  // than reading the size first.
   if (is_jpeg() && contents.size() > 8192) {
     const Size2d stored = size_in_file(path, contents);
     was_shrunk_ = std::min(stored.height, stored.width) >= 2 * least_side;
@@ -129,7 +129,8 @@ int Picture::orientation() const {
   return turn <= 8 ? turn : 0;
 }
 
-/// GraphicsMagick would clip the one and take the other for RGB, without a word. EXIF is TIFF's own format.
+/// GraphicsMagick would silently clip 32-bit channels, and read Lab colours as RGB. A TIFF's tags can be read
+/// as EXIF.
 void Picture::refuse_unusual_tiff() const {
   constexpr int first_lab_kind = 8;
   if (const int bits = tag_in(contents_, "BitsPerSample"); bits > 16)
@@ -141,8 +142,8 @@ void Picture::refuse_unusual_tiff() const {
 void Picture::check(unsigned succeeded) const {
   int severity = 0;
   std::string cause = take_text(MANTISSA_MAGICK(MagickGetException)(wand_.get(), &severity));
-  // Most warnings are of stray bytes or odd metadata, but libjpeg also only warns as it makes up
-  // what a file lacks.
+  // Most warnings are of stray bytes or odd metadata, but libjpeg also only warns when it fills in a file's
+  // missing data.
   const std::string words = lower_case(cause);
   const auto says = [&](const char* part) { return words.find(part) != std::string::npos; };
   const bool lacks_pixels = says("premature end") || (says("corrupt jpeg") && !says("extraneous bytes"));
@@ -162,7 +163,7 @@ Size2d Picture::size() const {
 }
 
 int64_t Picture::depth() const {
-  // The answer takes a pass over the pixels, so it is asked only of a file that can hold more.
+  // Finding the depth takes a pass over the pixels, so it is done only if the file can hold more than 8 bits.
   const bool may_be_deep = format_ == "TIFF" ? tag_in(contents_, "BitsPerSample") > 8
                                              : format_ == "PNG" || format_ == "PNM" || format_ == "BIGTIFF";
   if (!may_be_deep) return 8;

@@ -16,8 +16,8 @@ namespace mantissa::data {
 /// faults, it throws the first.
 void for_each_picture(int64_t count, const std::function<void(int64_t)>& work);
 
-/// An image file in GraphicsMagick's hands, upright and in RGB. A fault in the file is an
-/// InputError that names it.
+/// An image file decoded by GraphicsMagick, upright and in RGB. A fault in the file is an InputError that
+/// names it.
 class Picture {
  public:
   /// A JPEG's decoder may shrink it, to no less than `least_side` each way.
@@ -37,7 +37,7 @@ class Picture {
   std::vector<uint16_t> pixels(const std::string& channels) const;
 
   void replace_with_opaque(std::vector<uint16_t> rgb);
-  /// Stretches it, by averaging over areas.
+  /// Resizes it by area averaging.
   void resize(Size2d size);
 
  private:

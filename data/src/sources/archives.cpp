@@ -14,8 +14,7 @@ namespace {
 
 constexpr size_t block_bytes = size_t{1} << 16;
 
-/// libarchive gives names in the thread's encoding, and in the default one has none for a name with an
-/// accent.
+/// libarchive converts names to the thread's locale, and in the default one fails on a name with an accent.
 class Utf8Names {
  public:
   Utf8Names() = default;
@@ -107,7 +106,7 @@ class ArchiveReader {
                        " GiB; unpack it, and give the folder");
   }
 
-  /// Past the archive's own size, it grows with what is there, whatever the header claims.
+  /// It reserves no more than the archive's size, whatever the header claims, and then grows as data arrives.
   std::string read_member(int64_t claimed_bytes) {
     check_room(claimed_bytes);
     std::string contents;

@@ -19,13 +19,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// In a row, from one address, that bring nothing new.
+/// The most attempts in a row on one URL that receive nothing new.
 constexpr int most_failures = 4;
 constexpr long patience_seconds = 60;
-/// An address that stays under this speed for so long gives way to the next.
+/// If a URL stays under this speed for this long, the next mirror is tried.
 constexpr long fair_bytes_per_second = 300'000, slow_seconds = 15;
 
-/// A query may hold a key too.
+/// It drops the query too, which may hold an access key.
 std::string without_credentials(const std::string& url) {
   const std::string hidden =
       url.find("://") == std::string::npos ? url.substr(url.rfind('@') + 1) : without_passwords(url);
@@ -39,7 +39,7 @@ const fs::path& ensure_folder(const fs::path& folder) {
 
 class Download {
  public:
-  /// The partial file is named for the checksum, so that any copy can go on from another's bytes.
+  /// The partial file is named for the checksum, so that any mirror can resume another's download.
   Download(const fs::path& folder, const RemoteFile& file, const DownloadProgress& progress)
       : file_(file),
         is_new_folder_(!is_taken(folder)),
@@ -61,7 +61,7 @@ class Download {
     for (size_t i = 0; !contents && i < urls.size(); ++i) {
       const bool may_give_way = i < file_.mirrors.size();
       contents = fetch_checked(urls[i], may_give_way);
-      // A slow address is better than none.
+      // A slow mirror is better than none.
       if (may_give_way && status_ == CURLE_OPERATION_TIMEDOUT) urls.push_back(std::string(urls[i]));
     }
     if (!contents && has_wrong_copy_)
@@ -141,7 +141,7 @@ class Download {
     return count;
   }
 
-  /// Whether the last request's fault is of a kind that does not last.
+  /// Whether the last request's error is transient.
   bool may_pass() const {
     if (status_ == CURLE_HTTP_RETURNED_ERROR) return answer_ >= 500 || answer_ == 408 || answer_ == 429;
     constexpr std::array lasting{CURLE_WRITE_ERROR,
@@ -153,7 +153,7 @@ class Download {
     return std::ranges::count(lasting, status_) == 0;
   }
 
-  /// libcurl's fuller message may quote the address.
+  /// libcurl's detailed message may quote the URL.
   std::string cause() const {
     if (status_ == CURLE_WRITE_ERROR) return concat("it is longer than the expected ", file_.bytes, " bytes");
     return status_ == CURLE_HTTP_RETURNED_ERROR ? concat("the server answered ", answer_)

@@ -5,7 +5,7 @@
 
 #include "mantissa/core/error.h"
 
-// What the readers share.
+// Checks on files that all the readers make.
 
 namespace mantissa::data {
 

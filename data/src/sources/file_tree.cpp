@@ -15,7 +15,7 @@ constexpr int most_member_levels = 64;
 
 bool is_hidden(const fs::path& name) { return name.native().starts_with('.') || name == "__MACOSX"; }
 
-/// One spelling for each place.
+/// Normalises a path, so that each file has one key.
 std::string key_of(const fs::path& path) { return (path / "").lexically_normal(); }
 
 }  // namespace
@@ -32,7 +32,7 @@ FileTree::FileTree(const fs::path& path) {
         ? add_member(read.name, std::make_shared<const std::string>(std::move(read.contents)))
         : links.push_back(std::move(read));
   });
-  // One that leads nowhere is an empty file, which a reader that needs it will name.
+  // A broken link becomes an empty file, which a reader that needs it will report.
   for (const ArchiveMember& link : links) {
     const auto original = members_.find(key_of(existing / link.same_as.relative_path()));
     add_member(link.name,

@@ -23,13 +23,13 @@ class FileTree {
 
   /// The disk.
   FileTree() = default;
-  /// The archive that `path` is, or leads into, and otherwise the disk.
+  /// The archive, if `path` is one or points into one, and otherwise the disk.
   explicit FileTree(const fs::path& path);
 
   bool is_archive() const { return archive_.has_value(); }
   bool is_file(const fs::path& path) const;
   bool is_folder(const fs::path& path) const;
-  /// By name, without hidden entries and those that macOS adds to archives.
+  /// Sorted by name, without hidden entries and those that macOS adds to archives.
   std::vector<Entry> list(const fs::path& folder) const;
   /// At any depth, in the order of list(). A link is not followed into one of `above`, or
   /// into a folder twice.
@@ -39,13 +39,13 @@ class FileTree {
   std::string read(const fs::path& file, int64_t max_bytes) const;
   GzipFile open(const fs::path& file) const;
 
-  /// The folders that `matches`, of those nearest to `root`, which may be the one. It gives up a few levels,
-  /// or a few thousand folders, down.
+  /// The matching folders nearest to `root`, which may match itself. It gives up after a few levels, or a few
+  /// thousand folders.
   std::vector<fs::path> search(const fs::path& root,
                                const std::function<bool(const fs::path&)>& matches) const;
 
  private:
-  /// Links share them.
+  /// Shared, as links have the same contents.
   using Contents = std::shared_ptr<const std::string>;
 
   void add_member(const fs::path& name, Contents contents);
@@ -57,7 +57,7 @@ class FileTree {
   std::unordered_map<std::string, std::map<std::string, bool>> folders_;
 };
 
-/// The one archive in `folder` on the disk, going by names, if it has just one.
+/// The archive in `folder` on the disk, judged by file names, if there is exactly one.
 std::optional<fs::path> only_archive_in(const fs::path& folder);
 
 }  // namespace mantissa::data

@@ -60,7 +60,7 @@ class GzipFile {
     gzseek(file_.get(), place, SEEK_SET);
   }
 
-  /// For a file that has proved to be wrong, to give the likeliest cause.
+  /// Call it on a file that could not be parsed, to report the likeliest cause.
   void refuse_web_page() {
     gzrewind(file_.get());
     std::string start(256, '\0');

@@ -33,7 +33,7 @@ std::array<std::string, 256> byte_spellings() {
 bool adds_bos_and_eos(const Json& processor) {
   const std::string type = processor.is_null() ? "ByteLevel" : processor.at("type");
   if (type == "Sequence") return std::ranges::all_of(processor.at("processors"), adds_bos_and_eos);
-  // Hugging Face's class for BART supplies them where the file has none.
+  // Hugging Face's BartTokenizer adds them if the file does not.
   if (type == "ByteLevel") return true;
   if (type != "TemplateProcessing")
     return processor.at("cls").at(1) == begin_token && processor.at("sep").at(1) == end_token;
@@ -91,7 +91,7 @@ class BytePairs final : public Tokenizer {
       if (id < 0 || id >= room) throw Error("the id of ", in_quotes(content), " is out of range");
       texts_[id] = is_special ? "" : content;
     }
-    // A model need have no row for these. bart-large-cnn has none for <mask>.
+    // A model may have no embedding for these. bart-large-cnn has none for <mask>.
     while (texts_.back().empty()) texts_.pop_back();
   }
 

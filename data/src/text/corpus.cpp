@@ -44,7 +44,7 @@ struct PairFinder {
   const FileTree& tree;
   std::string source_ending, target_ending;
 
-  /// Those that either language has.
+  /// The stems of the files in either language.
   std::set<std::string> stems(const fs::path& folder, const std::string& prefix) const {
     std::set<std::string> found;
     for (const auto& [path, is_folder] : tree.list(folder)) {

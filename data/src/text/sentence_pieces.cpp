@@ -12,7 +12,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// SentencePiece writes a space as this, so the text's own become a noncharacter on the way in.
+/// SentencePiece writes a space as this character, so any in the text are first replaced by a noncharacter.
 constexpr const char* space_mark = "\u2581";
 constexpr const char* escaped_space_mark = "\uFDD0";
 
@@ -62,8 +62,8 @@ class SentencePieces final : public Tokenizer {
  private:
   const std::string& piece(int64_t token) const { return pieces_.IdToPiece(static_cast<int>(token)); }
 
-  /// SentencePiece joins the neighbours that make its earliest piece, which is a merge for each
-  /// way to cut one.
+  /// SentencePiece merges the neighbours that form its lowest-numbered piece, so each way to split a piece
+  /// becomes a merge.
   Json merging_model() const {
     const auto is_text = [&](int id) {
       return !pieces_.IsControl(id) && !pieces_.IsUnknown(id) && !pieces_.IsByte(id);
@@ -179,7 +179,7 @@ std::unique_ptr<Tokenizer> make_sentencepiece_tokenizer(std::string model) {
 }
 
 std::unique_ptr<Tokenizer> train_tokenizer(const ParallelText& text, int64_t size) {
-  // The 256 bytes would crowd the words out of a smaller vocabulary.
+  // Byte fallback's 256 tokens would crowd the words out of a smaller vocabulary.
   constexpr int64_t least_size_with_bytes = 512;
   std::string model;
   if (size >= least_size_with_bytes && train_sentencepiece(text, size, /*with_bytes=*/true, model).ok())

@@ -95,7 +95,7 @@ TokenizerConfig parse_tokenizer_config(const std::string& json) {
 }  // namespace
 
 std::string to_json(const TokenizerConfig& options) {
-  // The class for BART would set aside what tokenizer.json says.
+  // BartTokenizer would override the settings in tokenizer.json.
   Json config{{"tokenizer_class", "PreTrainedTokenizerFast"},
               {"bos_token", "<s>"},
               {"pad_token", "<pad>"},

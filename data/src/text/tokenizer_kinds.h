@@ -18,7 +18,7 @@ std::string to_json(const TokenizerConfig& options);
 /// From the text of Hugging Face's tokenizer.json.
 std::unique_ptr<Tokenizer> make_byte_pair_tokenizer(std::string json, const TokenizerConfig& options);
 
-/// With spaces for line ends, and U+FFFD for what is not UTF-8, as where a model stops inside a character.
+/// Replaces line ends with spaces, and invalid UTF-8 with U+FFFD, as a model may stop inside a character.
 std::string one_line(std::string text);
 
 }  // namespace mantissa::data

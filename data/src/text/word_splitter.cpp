@@ -9,7 +9,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// GPT-2's.
+/// GPT-2's pattern for words.
 constexpr const char* word_pattern =
     R"('(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
@@ -43,7 +43,7 @@ WordSplitter::WordSplitter(const Json& file, const TokenizerConfig& options)
   Json tokens = file.value("added_tokens", Json::array());
   for (const Json& token : tokens)
     added_.push_back({token.at("content"), token.at("id"), token.value("special", false)});
-  // Of several that start at one place, the longest counts.
+  // Of several tokens that start at one place, the longest wins.
   std::stable_sort(tokens.begin(), tokens.end(), [](const Json& a, const Json& b) {
     return a.at("content").get_ref<const std::string&>().size() >
            b.at("content").get_ref<const std::string&>().size();

@@ -10,8 +10,8 @@
 
 namespace mantissa::data {
 
-/// What a tokenizer.json does to text before it merges bytes: it picks out the added tokens, normalises the
-/// rest, and cuts that into words.
+/// The pre-tokenisation of a tokenizer.json: it extracts the added tokens, normalises the rest, and splits
+/// that into words.
 class WordSplitter {
  public:
   struct AddedToken {

@@ -33,7 +33,7 @@ void for_each_number(Config& config, Visit visit) {
   visit("decoder_start_token_id", config.decoder_start_token_id, 0, config.vocab_size - 1);
 }
 
-/// For a setting that this model has one way only.
+/// For a setting of which this model supports only one value.
 template <class T>
 void require(const Json& json, const char* key, const T& wanted) {
   T given = wanted;
@@ -42,8 +42,7 @@ void require(const Json& json, const char* key, const T& wanted) {
     throw InputError(key, " must be ", Json(wanted).dump(), ", but is ", Json(given).dump());
 }
 
-/// Hugging Face writes keys of its own, and more with each release, but people's slips would leave a
-/// size at its default.
+/// Hugging Face adds keys with each release, but a misspelt key would silently leave a size at its default.
 void refuse_unknown_keys(const Json& json) {
   std::vector<std::string> followed{"activation_function", "scale_embedding",   "tie_word_embeddings",
                                     "encoder_layerdrop",   "decoder_layerdrop", "model_type"};

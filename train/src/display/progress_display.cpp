@@ -30,6 +30,7 @@ std::string describe_metrics(const Metrics& metrics) {
   }
   // A user's task may have any metrics.
   std::vector<std::string> parts;
+  parts.reserve(metrics.size());
   for (const auto& [name, value] : metrics) parts.push_back(fmt::format("{} {:.4g}", printable(name), value));
   return parts.empty() ? "no metrics" : join(parts);
 }

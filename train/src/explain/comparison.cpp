@@ -68,7 +68,7 @@ void check_comparison(const ComparisonOptions& options) {
   }
 }
 
-/// All at once, so that a comparison that is then stopped does not resume into the old one's runs.
+/// Marks all the old runs at once, so that a stopped comparison never resumes one of them.
 void supersede_trials(const ComparisonOptions& options) {
   for (const uint64_t seed : options.seeds) {
     for (const Candidate& candidate : options.candidates) {
@@ -79,7 +79,7 @@ void supersede_trials(const ComparisonOptions& options) {
   }
 }
 
-/// Earlier figures must not stand beside new runs.
+/// So that earlier results are not mistaken for those of the new runs.
 void move_earlier_results(const fs::path& folder) {
   if (!is_taken(folder / comparison_file)) return;
   WrittenFiles aside(folder / replaced_run_folder);
@@ -112,7 +112,7 @@ void write_results(const ComparisonOptions& options, const std::vector<Candidate
                                   {"margin", result.difference ? or_null(result.difference->margin) : Json()},
                                   {"seconds", result.seconds}});
     fs::path run = trial_folder(options.folder, result.name, options.seeds[0]);
-    // One that diverged at once has not taken the earlier run's place.
+    // A run that diverged before its first checkpoint has not replaced the earlier run.
     if (fs::exists(run / superseded_file)) run /= new_run_folder;
     if (fs::exists(run / metrics_file)) first_runs.push_back(run);
   }
@@ -141,7 +141,7 @@ std::vector<CandidateResult> compare(const ComparisonOptions& options,
   if (options.earlier_run == EarlierRun::overwrite) supersede_trials(options);
   std::vector<CandidateResult> results;
   for (const Candidate& candidate : options.candidates) results.push_back({candidate.name});
-  // Seed by seed, so that a machine's changing speed falls on all candidates alike.
+  // Seed by seed, so that changes in the machine's speed affect all candidates equally.
   for (const uint64_t seed : options.seeds) {
     for (size_t i = 0; i < results.size(); ++i) {
       Trial trial{options.candidates[i], seed, trial_folder(options.folder, results[i].name, seed),

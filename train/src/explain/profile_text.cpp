@@ -7,7 +7,7 @@
 namespace mantissa::train {
 namespace {
 
-/// Differences within this factor are not told from noise.
+/// Differences within this factor count as noise.
 constexpr double even_factor = 1.1;
 
 std::string megabytes(int64_t bytes) { return brief(static_cast<double>(bytes) / 1e6); }

@@ -99,7 +99,8 @@ void check_settings(const Settings& metadata, const Trainer& trainer, const Sett
     saved_setup["policy"] = policy_after_version_1(saved_setup["policy"], trainer.policy());
   saved_setup = with_policy_in_parts(saved_setup);
   const Settings setup = with_policy_in_parts(setup_of(trainer));
-  // The caller's settings decide most of the trainer's, which would only say the same again.
+  // The caller's settings decide most of the trainer's, so they are checked first, to report each conflict
+  // once.
   Settings saved = part_under(settings_prefix, metadata), current = settings;
   for (const auto& [name, value] : setup) {
     if (!name.starts_with("the policy") || !saved_setup.contains(name)) continue;
@@ -141,7 +142,7 @@ void restore(const nn::Safetensors& file, Trainer& trainer, const TensorMap& ext
     for (const auto& [part, tensor] : part_under(prefix, destinations))
       values.try_emplace(prefix + part, zeros_like(tensor));
   }
-  // Which histories there are is known only from the file, so they are loaded beside the trainer's own.
+  // Only the file says which amax histories exist, so they are first loaded into a separate state.
   std::erase_if(destinations, [](const auto& entry) { return entry.first.starts_with(rounding_prefix); });
   std::optional<amp::RoundingState> rounding;
   if (const amp::Recipe* recipe = trainer.policy().recipe()) {

@@ -55,7 +55,7 @@ Tensor ClassificationTask::mean_over_views(int64_t test_batch, const Tensor& pla
     return ops::cast(logits_(test_.batch(0, test_batch, view).inputs), DType::f32);
   };
   Tensor total = (ops::cast(plain_logits, DType::f32) + logits_of({.mirrored = true})) * 2;
-  // Mirroring a shifted image turns its shift round.
+  // Mirroring a shifted image reverses its horizontal shift.
   for (const int64_t shift : {-1, 1})
     total = total + logits_of({shift, shift}) + logits_of({shift, -shift, true});
   return total / 8;

@@ -25,7 +25,7 @@ std::atomic<bool> was_reported = false;
 InterruptionGuard::InterruptionGuard() {
   const std::lock_guard lock(guards_mutex);
   if (guards++ > 0) return;
-  // A second signal does no more than the first: timeout and mpirun send two.
+  // A second signal must not force an exit, as timeout and mpirun send two.
   struct sigaction note {};
   note.sa_handler = [](int number) { noted_signal = number; };
   note.sa_flags = SA_RESTART;

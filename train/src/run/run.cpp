@@ -84,8 +84,8 @@ class RunLoop {
   }
 
  private:
-  /// A checkpoint always comes before the evaluation of its step, which can then be cut short at no loss. A
-  /// resumed run repeats that evaluation only if an unbroken one would have made it.
+  /// A step's checkpoint is saved before its evaluation, so interrupting the evaluation loses nothing. A
+  /// resumed run repeats that evaluation only if an uninterrupted run would have made it.
   Metrics train_and_evaluate() {
     std::optional<Metrics> metrics;
     if (progress_.steps > 0 && at_epoch_end()) metrics = evaluate();
@@ -113,7 +113,7 @@ class RunLoop {
     is_checkpoint_due_ |=
         at_epoch_end() || (options_.checkpoint_every > 0 && progress_.steps % options_.checkpoint_every == 0);
     const bool is_last = progress_.steps == progress_.total_steps;
-    // Looking at a GPU's figures makes it wait for the host, so that is done only when they are needed.
+    // Reading values from a GPU synchronises it with the host, so that is done only when they are needed.
     if (logs || is_checkpoint_due_ || is_stopping || is_last || window_loss_.device() == Device::cpu) {
       refresh_progress();
       check_for_divergence(is_last);
@@ -148,7 +148,7 @@ class RunLoop {
     if (is_last) scaler.check_ending(trainer_.optimizer().updates());
   }
 
-  /// A step counts if its gradients are finite, but a huge rate can still take a weight past every format.
+  /// A step with finite gradients is applied, but a huge learning rate can still make a weight overflow.
   void check_weights() const {
     for (const auto& [name, largest] : largest_weights(trainer_.model())) {
       if (!std::isfinite(largest.item()))
@@ -176,7 +176,7 @@ class RunLoop {
                           " See ", folder_.path() / report_file, replaced.empty() ? "" : "; ", replaced);
   }
 
-  /// The steps that have counted since the last line of metrics.
+  /// The optimiser updates since the last line of metrics.
   int64_t window_steps() const { return trainer_.optimizer().updates() - window_start_; }
   double seconds_so_far() const {
     return earlier_seconds_ + std::chrono::duration<double>(Clock::now() - start_).count();
@@ -237,8 +237,8 @@ class RunLoop {
   /// succeeds.
   void write_checkpoint() {
     const TensorMap saved = position();
-    // These lie past the saved position: a run that goes further drops them, and one that
-    // only finishes has them.
+    // These are logged after the saved position, so a resumed run drops them if it takes more steps, and
+    // otherwise keeps them.
     if (progress_.steps == progress_.total_steps) steps_.write_owed(progress_);
     folder_.sync_logs();
     if (!previous_saved_step_ && folder_.keep_previous_checkpoint()) previous_saved_step_ = saved_step_;

@@ -41,7 +41,7 @@ std::string to_text(const Json& json, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-/// Written straight out: building the tree first would cost a small model more than its step does.
+/// It writes the text directly, as building a JSON tree would take longer than a small model's step.
 std::string statistics_line(int64_t step, const amp::Statistics& statistics) {
   Json findings = Json::array();
   for (const amp::Finding& finding : amp::findings(statistics)) {

@@ -22,8 +22,8 @@ inline constexpr const char* profile_file = "profile.json";
 inline constexpr const char* trace_file = "trace.json";
 inline constexpr const char* report_file = "report.html";
 inline constexpr const char* previous_checkpoint_file = "checkpoint.previous.safetensors";
-/// Where a run that replaces another is, until its first checkpoint; and where the other is from
-/// then until it finishes.
+/// When overwriting, the new run is in the first until its first checkpoint. From then until it finishes, the
+/// old run is in the second.
 inline constexpr const char* new_run_folder = "mantissa-new-run";
 inline constexpr const char* replaced_run_folder = "mantissa-replaced-run";
 

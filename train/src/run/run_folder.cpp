@@ -33,8 +33,8 @@ std::unique_ptr<GrowingFile> open_log(const fs::path& path) {
 RunFolder::RunFolder(const RunOptions& options) : options_(options) {
   if (!writes_) return;
   if (options.earlier_run != EarlierRun::resume) create_folder(options.folder);
-  // The log is the lock, and is made only once the folder is accepted. A live run is named before anything
-  // else.
+  // The log doubles as the lock, and is created only once the folder is accepted. An existing one is locked
+  // first, so that a run in progress is the first error reported.
   const fs::path log = options.folder / metrics_file;
   if (fs::is_regular_file(log)) metrics_ = open_log(log);
   files_ = std::make_unique<WrittenFiles>(options.folder, options.inputs);
@@ -104,7 +104,7 @@ void RunFolder::begin(int64_t metrics_bytes, int64_t statistics_bytes, bool has_
   const bool resumes = has_checkpoint_to_resume();
   if (resumes) {
     drop_previous_checkpoint();
-    // What went wrong after the checkpoint may not happen again.
+    // A divergence after the checkpoint may not happen again, so its diagnosis is removed.
     if (read_start(path() / diagnosis_file, 100).find(R"("diverged": true)") != std::string::npos)
       files_->remove(diagnosis_file);
     if (is_taken(path() / new_run_folder))
@@ -135,7 +135,7 @@ void RunFolder::begin(int64_t metrics_bytes, int64_t statistics_bytes, bool has_
 void RunFolder::after_checkpoint() {
   files_->remove(summary_file);
   if (!earlier_files_) return;
-  // Of several runs in a row that did not finish, the one to keep is that which they all set out to replace.
+  // After several unfinished overwrites in a row, the run to keep is the original one.
   WrittenFiles replaced = subfolder(replaced_run_folder);
   if (earlier_files_->is_ours(summary_file) || contents_of(replaced) != FolderContents::results) {
     replaced.remove_all();

@@ -17,7 +17,7 @@ class RunFolder {
   /// do with it.
   explicit RunFolder(const RunOptions& options);
 
-  /// Removes a replacement that never reached a checkpoint, unless it has a diagnosis.
+  /// Removes an overwriting run that never reached a checkpoint, unless it has a diagnosis.
   ~RunFolder();
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
@@ -34,13 +34,12 @@ class RunFolder {
   /// For the end of a message: where the run that this is to replace is. Empty if there is none.
   std::string describe_replaced_run() const;
 
-  /// Gives the checkpoint a second name, under which it outlasts the next. False if there is none, or the
-  /// file system cannot.
+  /// Hard-links the checkpoint, so that it survives the next save. False if there is none, or the file system
+  /// has no hard links.
   bool keep_previous_checkpoint() const;
   void drop_previous_checkpoint() const;
   void restore_previous_checkpoint() const;
-  /// Call after each checkpoint. The summary of an earlier finish is then wrong, and a replacement takes the
-  /// other run's place.
+  /// Removes the summary, which is now stale, and moves an overwriting run into the old run's place.
   void after_checkpoint();
 
   /// Appends a line to metrics.jsonl.
@@ -71,7 +70,7 @@ class RunFolder {
   bool writes_ = ranks().is_first();
   std::unique_ptr<WrittenFiles> files_;
   std::unique_ptr<GrowingFile> metrics_, statistics_;
-  /// Those of the run to replace, until this one has a checkpoint.
+  /// The files of the run being overwritten, until this one has a checkpoint.
   std::unique_ptr<WrittenFiles> earlier_files_;
   std::unique_ptr<GrowingFile> earlier_lock_;
 };

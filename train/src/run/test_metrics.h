@@ -7,7 +7,7 @@
 
 namespace mantissa::train {
 
-/// The argmax of NaN logits is still a class, and would be counted right now and then.
+/// The argmax of NaN logits is still a class, and would sometimes count as correct.
 inline Metrics nan_unless_loss_is_finite(Metrics metrics) {
   if (std::isfinite(metrics.at("test_loss"))) return metrics;
   for (auto& [name, value] : metrics) value = NAN;

@@ -12,9 +12,9 @@ class WatchedSteps {
 
   /// `progress` already counts this step.
   StepResult step(const Progress& progress, const std::function<Tensor()>& loss);
-  /// The last step's statistics, and the profile so far.
+  /// Writes the last step's statistics, and the profile so far.
   void write_owed(const Progress& progress);
-  /// Writes those, and adds the findings and the profile.
+  /// Writes the same, and adds the findings and the profile to `summary`.
   void finish(RunSummary& summary);
 
  private:
@@ -27,8 +27,8 @@ class WatchedSteps {
   Profiler profiler_;
   double profiled_seconds_ = 0;
   bool has_plan_ = false;
-  /// The last step's are not logged with it: a run that goes on from there must log what an unbroken one
-  /// would.
+  /// The last step's statistics are logged later, as a run that resumes from there must log what an
+  /// uninterrupted one would.
   bool owes_statistics_ = false;
 };
 

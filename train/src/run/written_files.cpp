@@ -15,7 +15,7 @@ constexpr const char* list_file = ".mantissa-files";
 
 struct OwnFormat {
   std::string_view name;
-  std::array<std::string_view, 2> marks;  ///< Both are near its start.
+  std::array<std::string_view, 2> marks;  ///< Both appear near the file's start.
 };
 
 /// The checkpoint comes last, so that a run that is being moved is whole once that has arrived.
@@ -47,8 +47,8 @@ std::string checksum_of_file(const fs::path& path) {
   return sum.text();
 }
 
-/// A finished run has its checkpoint's weights, and one that went on from there has earlier ones
-/// of the same shapes.
+/// A finished run's model file has the checkpoint's weights. If the run was then resumed, it has older
+/// weights of the same shapes.
 bool has_own_weights(const fs::path& folder, bool is_finished) {
   const TensorMap weights = nn::read_weights(folder / model_file),
                   saved = nn::read_weights(folder / checkpoint_file);
@@ -91,8 +91,8 @@ WrittenFiles::WrittenFiles(fs::path folder, std::vector<fs::path> inputs)
   std::erase_if(checksums_, [](const auto& entry) { return fs::path(entry.first).has_parent_path(); });
 }
 
-/// One of the first release, or one that was copied without its hidden files. Its checkpoint
-/// vouches for the rest.
+/// For a run of the first release, or one that was copied without its hidden files. Its checkpoint shows
+/// which other files are its own.
 void WrittenFiles::adopt_unlisted_run() try {
   if (!is_ours(checkpoint_file)) return;
   const CheckpointInfo run = inspect_checkpoint(folder_ / checkpoint_file);

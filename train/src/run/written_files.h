@@ -20,14 +20,14 @@ class WrittenFiles {
   /// Throws an InputError unless a file of this name may be written.
   void require_writable(const std::string& name) const;
 
-  /// A file that already has these contents is left as it is, and as whose it is.
+  /// A file that already has these contents is not touched, and not recorded as ours.
   void write(const std::string& name, const std::string& contents);
   /// For a large file, or one that something else writes.
   void write_with(const std::string& name, const std::function<void(const fs::path&)>& writer);
   void remove(const std::string& name) const;
 
   void remove_all(const std::set<std::string>& kept = {}) const;
-  /// The same with the folder, if that empties it.
+  /// The same, and then removes the folder if it is empty.
   void remove_folder() const;
   /// An input is copied instead.
   void move_all_to(WrittenFiles& other);
@@ -39,7 +39,8 @@ class WrittenFiles {
 
   fs::path folder_;
   std::vector<fs::path> inputs_;
-  /// The last two of each, as a kill may come between recording a file and writing it.
+  /// The last two checksums of each file, as the process may be killed between recording a file and writing
+  /// it.
   std::map<std::string, std::vector<std::string>> checksums_;
 };
 

@@ -12,18 +12,17 @@ namespace mantissa::data {
 struct RemoteFile {
   std::string url;
   std::string md5;
-  int64_t bytes = 0;                      ///< A longer answer is refused.
+  int64_t bytes = 0;                      ///< A longer response is refused.
   std::vector<std::string> mirrors = {};  ///< Tried in turn where `url` fails, or is slow.
 };
 
-/// Called now and then with the address in use, without any password, and the bytes received and expected. It
+/// Called periodically with the URL in use, without any password, and the bytes received and expected. It
 /// must not throw.
 using DownloadProgress = std::function<void(const std::string& url, int64_t received, int64_t total)>;
 
 /// Fetches a gzipped tar archive, checks it, and only then puts its files with contents straight into
-/// `folder`, without their own folders. Each file appears whole or not at all, and none replaces
-/// another. A connection that drops is made again. What has arrived stays in the folder, for a later call to
-/// go on from.
+/// `folder`, without their own folders. Each file appears whole or not at all, and none replaces another. It
+/// reconnects if the connection drops. A partial download stays in the folder, and a later call resumes it.
 void download_and_unpack(const RemoteFile& archive, const std::filesystem::path& folder,
                          const DownloadProgress& progress = {});
 

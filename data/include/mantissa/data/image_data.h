@@ -29,7 +29,7 @@ struct ImageData {
   std::vector<std::string> class_names;  ///< Empty if the format has none.
   std::vector<std::string> notes;        ///< What was resized, held out or left out, for the user to read.
   bool is_held_out = false;              ///< Whether the test images were taken from the training ones.
-  /// False if they owe something to a decoder or a resizer, and so may differ in another release.
+  /// False if the pixels depend on the decoder or the resizer, and so may differ in another release.
   bool has_exact_pixels = true;
 };
 
@@ -40,14 +40,15 @@ struct ImageDataOptions {
   bool only_preferred = false;
   /// Resizes the images of any format.
   std::optional<Size2d> size;
-  /// Otherwise, that for image files alone. By default the median size, shrunk to at most 128 pixels a side.
+  /// Without `size`, the size for image files only. By default the median size, shrunk to at most 128 pixels
+  /// a side.
   std::optional<Size2d> file_size;
   /// For image files: 3, or 1 for grey.
   int64_t file_channels = 3;
-  /// Those of an earlier run. Data with the same classes, in any order, letter case or composition, takes
-  /// these names and their order.
+  /// An earlier run's classes. Data with the same classes, in any order, letter case or Unicode normal form,
+  /// takes these names and their order.
   std::vector<std::string> class_names;
-  /// The heading of a table's labels, where that is not plain.
+  /// The heading of a table's label column, if it cannot be inferred.
   std::string label_column;
   /// Leaves out, with a note, the image files that cannot be read. Otherwise one InputError names them all.
   bool skip_bad_images = false;

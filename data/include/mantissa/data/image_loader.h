@@ -32,7 +32,7 @@ class ImageLoader final : public Loader {
   ImageLoader(const ImageSet& set, ImageLoaderOptions options);
 
   Batch batch(int64_t epoch, int64_t index) override { return batch(epoch, index, {}); }
-  /// `view` moves every image, on top of its augmentation.
+  /// `view` shifts or mirrors every image, on top of its augmentation.
   Batch batch(int64_t epoch, int64_t index, const ops::Placement& view);
 
  private:

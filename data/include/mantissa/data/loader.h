@@ -47,7 +47,7 @@ class Loader {
  protected:
   Loader(int64_t size, const LoaderOptions& options);
 
-  /// The numbers of this rank's samples, as i64 on the options' device.
+  /// The indices of this rank's samples, as i64 on the options' device.
   Tensor samples_of(int64_t epoch, int64_t index);
 
  private:

@@ -46,7 +46,7 @@ struct Corpus {
 Corpus load_corpus(const std::filesystem::path& path, const std::string& source_language,
                    const std::string& target_language, Split split = Split::by_content);
 
-/// A text with fewer is all but certain to stay under the limit of hold_out().
+/// With fewer pairs than this, hold_out() almost certainly stays under its cap.
 inline constexpr int64_t most_pairs_with_uncapped_hold_out = 18'000;
 /// Moves about one pair in 20 out of `text`, with at most 1,000 different sources. Pairs with
 /// one source stay together.

@@ -8,10 +8,10 @@
 
 namespace mantissa::data {
 
-/// Rows of tokens, filled up to the longest.
+/// Rows of tokens, padded with `filler` to the longest.
 Tensor pad_rows(std::span<const Tokens> rows, int64_t filler, Device device);
 
-/// Cuts the tokens to `most`, keeping their end token. Gives whether any were lost.
+/// Truncates to `most` tokens, keeping the end token. Gives whether any were dropped.
 bool truncate(Tokens& tokens, int64_t most);
 
 /// All are [batch, length].
@@ -26,12 +26,12 @@ struct TextBatch {
 
 struct TextLoaderOptions {
   int64_t batch_size = 1;
-  /// Batches hold pairs of like lengths, so that little is padding. Without this they follow the file.
+  /// Also groups pairs of similar length, to save padding. Without this, batches follow the file's order.
   bool shuffle = true;
   uint64_t seed = 0;
   int64_t max_tokens = 1024;  ///< For each side of a pair.
   int64_t start_token = end_token;
-  /// Cuts a pair that is too long, and keeps one with an empty side. Otherwise both are left out.
+  /// Truncates a pair that is too long, and keeps one with an empty side. Otherwise both are left out.
   bool keeps_all_pairs = false;
   Device device = Device::cpu;
   bool drop_last = false;  ///< Leaves out the pairs that do not fill a batch.

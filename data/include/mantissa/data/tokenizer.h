@@ -33,7 +33,7 @@ class Tokenizer {
 };
 
 /// One SentencePiece BPE vocabulary for both languages, of up to `size` pieces, from up to 500,000 of the
-/// pairs. It normalises nothing, and from a size of 512 it spells any other character in bytes.
+/// pairs. It normalises nothing, and from a size of 512 it has byte fallback for unseen characters.
 std::unique_ptr<Tokenizer> train_tokenizer(const ParallelText& text, int64_t size);
 
 /// Reads the folder's SentencePiece model, or else the byte-level BPE that a published BART has. Null if it

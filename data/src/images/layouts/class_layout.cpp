@@ -14,7 +14,7 @@ using Folders = std::vector<fs::path>;
 constexpr int most_class_levels = 3;
 
 struct FolderScanner {
-  /// Those that can be read.
+  /// Only the readable ones.
   Folders subfolders(const fs::path& folder) const {
     Folders folders;
     for (const auto& [path, is_folder] : tree.list(folder)) {
@@ -39,7 +39,7 @@ struct FolderScanner {
     return folders;
   }
 
-  /// Those whose names have one of the words, in the words' order.
+  /// The folders whose names have one of the words, in the words' order.
   Folders named_with(const Folders& folders, Words words) const {
     Folders named;
     for (size_t i = 0; i < words.size(); ++i) {
@@ -51,7 +51,7 @@ struct FolderScanner {
     return named;
   }
 
-  /// Unpacking often puts a folder inside another of its name.
+  /// Unpacking often puts a folder inside another of the same name.
   fs::path unwrapped(const fs::path& folder) const {
     const Folders inner = subfolders(folder);
     return inner.size() == 1 && inner[0].filename() == folder.filename() ? inner[0] : folder;

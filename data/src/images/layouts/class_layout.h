@@ -17,9 +17,9 @@ inline constexpr std::array<std::string_view, 2> train_words{"train", "training"
 inline constexpr std::array<std::string_view, 8> test_words{"test",       "testing", "val",  "valid",
                                                             "validation", "dev",     "eval", "evaluation"};
 
-/// As seg_train, TrainImages, trainset and Train2017 have the word train.
+/// For example, seg_train, TrainImages, trainset and Train2017 all have the word "train".
 bool has_word(std::string_view name, Words words, Split split = Split::by_content);
-/// By its ending.
+/// Judged by the file's extension.
 bool is_image(const fs::path& file, Split split = Split::by_content);
 /// Whether it has images, but no folders that stand for classes.
 bool has_unsorted_images(const FileTree& tree, const fs::path& folder);
@@ -30,8 +30,8 @@ struct ClassLayout {
   ClassLayout(const FileTree& tree, const fs::path& folder, Split split);
 
   fs::path training;
-  std::vector<fs::path> tests;   ///< The likeliest first.
-  std::vector<fs::path> others;  ///< The folders beside those.
+  std::vector<fs::path> tests;   ///< Candidates for the test folder, the likeliest first.
+  std::vector<fs::path> others;  ///< The remaining folders at that level.
 };
 
 }  // namespace mantissa::data

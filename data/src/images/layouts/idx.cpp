@@ -47,8 +47,7 @@ Shape read_idx_shape(GzipFile& file, int rank) {
 }
 
 Tensor read_idx_file(GzipFile file, int rank) {
-  // How much a gzipped file holds shows only on reading it, so a large claim is first tried without keeping
-  // any.
+  // A gzipped file's size shows only on reading it, so a large claimed size is checked before allocating.
   constexpr int64_t trusted_bytes = int64_t{1} << 26;
   const Shape shape = read_idx_shape(file, rank);
   const int64_t bytes = element_count(shape);

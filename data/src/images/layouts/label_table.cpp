@@ -11,7 +11,7 @@ constexpr std::array<std::string_view, 7> file_words{"image", "img",      "file"
                                                      "path",  "filepath", "photo"};
 constexpr std::array<std::string_view, 5> split_headings{"split", "set", "subset", "usage", "partition"};
 
-/// As class and ClassId are, but not target_width.
+/// True for class and ClassId, but not for target_width.
 bool is_label_heading(std::string heading) {
   std::erase_if(heading, [](unsigned char letter) { return std::isalpha(letter) == 0; });
   return std::ranges::any_of(label_words, [name = lower_case(heading)](std::string_view word) {
@@ -28,7 +28,7 @@ std::string as_label(const std::string& cell) {
                                                                                : normalized(cell);
 }
 
-/// As pandas writes and reads the numbers of its rows.
+/// The headings that pandas gives its index column.
 bool is_row_number(const std::string& heading) {
   return heading.empty() || heading == "index" || heading.starts_with("Unnamed:");
 }
@@ -50,8 +50,8 @@ std::vector<std::string> take_header(std::vector<CsvRow>& rows, const ImageIndex
   return header;
 }
 
-/// Numbered labels may be the names of images too, so this counts different images, and
-/// whole file names twice.
+/// Numeric labels may match image names too, so this counts distinct images, and counts full file names
+/// twice.
 size_t images_named(const std::vector<CsvRow>& rows, size_t column, const ImageIndex& images) {
   std::set<size_t> named, named_in_full;
   for (const CsvRow& row : rows) {
@@ -68,7 +68,7 @@ size_t images_named(const std::vector<CsvRow>& rows, size_t column, const ImageI
 LabelTable::LabelTable(const FileTree& tree, fs::path file, const ImageIndex& images)
     : path_(std::move(file)), images_(images) {
   const std::vector<std::string> lines = lines_of(tree.open(path_), /*allows_lone_returns=*/true);
-  // Spreadsheets choose among these by their language.
+  // A spreadsheet's delimiter depends on its locale.
   for (const char delimiter : {',', ';', '\t'}) {
     rows_ = parse_csv(lines, delimiter);
     header_ = take_header(rows_, images);
@@ -88,7 +88,7 @@ LabelTable::LabelTable(const FileTree& tree, fs::path file, const ImageIndex& im
                    "the columns with commas, semicolons or tabs");
 }
 
-/// A row's own number may name an image too.
+/// Row numbers may match image names too, so an index column is skipped.
 std::optional<size_t> LabelTable::find_image_column() const {
   std::vector<size_t> scores(header_.size());
   for (size_t column = 0; column < header_.size(); ++column) {

@@ -16,12 +16,13 @@ class LabelTable {
   /// A file in which no column names images is an InputError.
   LabelTable(const FileTree& tree, fs::path file, const ImageIndex& images);
 
-  /// Its own, or else "column 1" and so on.
+  /// The file's header, or else "column 1" and so on.
   const std::vector<std::string>& header() const { return header_; }
-  /// The one with that name; or without a name the only other one, or the only one with a name such as label.
+  /// The column called `name`. If that is empty, the only other column, or the only one with a heading such
+  /// as "label".
   std::optional<size_t> label_column(const std::string& name) const;
   bool is_empty(size_t column) const;
-  /// By image. A row that leads to no image or no class is added to `faults`.
+  /// By image index. A row without a valid image or class is added to `faults`.
   std::map<size_t, Label> labels(size_t column, std::vector<std::string>& faults) const;
 
  private:

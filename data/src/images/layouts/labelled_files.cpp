@@ -24,7 +24,7 @@ Size2d usual_size(const FileTree& tree, const LabelledFiles& files) {
   return {shrunk(median.height), shrunk(median.width)};
 }
 
-/// Moves the chosen images into a set of their own. The rest close up in place, which spares a copy of them.
+/// Moves the chosen images into a set of their own. The rest are compacted in place, which saves a copy.
 ImageSet extract_samples(ImageSet& set, const std::vector<bool>& is_chosen) {
   Shape shape = set.images.shape();
   shape[0] = std::ranges::count(is_chosen, true);
@@ -50,7 +50,7 @@ std::vector<bool> held_out_by_position(std::span<const HashedSample> samples) {
   return is_held;
 }
 
-/// Gives the note for a run that goes on without them.
+/// Gives a note if the bad images may be skipped, and otherwise throws.
 std::string skip_or_refuse_bad_images(const std::vector<std::string>& faults, bool may_skip,
                                       bool is_nothing_left) {
   const std::string named = join_some(faults, most_named_faults, "; ");
@@ -64,7 +64,7 @@ std::string skip_or_refuse_bad_images(const std::vector<std::string>& faults, bo
 }
 
 struct Decoder {
-  /// Without the files that cannot be read.
+  /// It leaves out the files that cannot be read.
   ImageSet decode(const LabelledFiles& files, std::vector<HashedSample>& samples) {
     ImageSet set{allocate_images({std::ssize(files.paths), channels, size.height, size.width}, source),
                  Tensor::from(files.labels)};

@@ -21,7 +21,7 @@ struct ImageListing {
   LabelledFiles train, test;
   std::vector<std::string> class_names;
   std::vector<std::string> notes;
-  std::vector<std::string> faults;  ///< Those of entries that lead to no file or no class.
+  std::vector<std::string> faults;  ///< A message for each entry without a valid file or class.
 };
 
 /// Decodes the files, and holds some out if there are none to test on. `source` is for messages.

@@ -15,7 +15,7 @@ namespace {
 constexpr std::array<std::string_view, 2> answer_form_words{"submission", "submit"};
 constexpr std::array<std::string_view, 2> table_words{"labels", "label"};
 
-/// Those of the training images, or those of the test images.
+/// The tables for the training images, or those for the test images.
 std::vector<fs::path> tables_in(const FileTree& tree, const fs::path& folder, bool for_testing) {
   std::vector<fs::path> tables;
   for (const auto& [path, is_folder] : tree.list(folder)) {
@@ -70,7 +70,8 @@ struct ClassOrder {
   }
 };
 
-/// Labels are typed, unlike folders' names. A letter or two may well be a class in each case.
+/// Typed labels may be spelt inconsistently. Those of one or two letters are exempt, as "a" and "A" may be
+/// two classes.
 void refuse_two_spellings(const fs::path& table, const std::vector<std::string>& names) {
   std::map<std::string, std::string> spellings;
   for (const std::string& name : names) {
@@ -119,8 +120,8 @@ class TableImages {
  private:
   using Labels = std::map<size_t, LabelTable::Label>;
 
-  /// Of a table that has the training images too, those for testing or else those for
-  /// validation. The others go.
+  /// If the table has training rows, it leaves only those in `all`, and gives the test rows, or else the
+  /// validation rows.
   static Labels take_test_rows(Labels& all) {
     std::map<Subset, Labels> by_subset;
     for (const auto& entry : all) by_subset[std::min(entry.second.subset, Subset::training)].insert(entry);

@@ -54,8 +54,7 @@ inline const Hyperparameters bart_hyperparameters{.epochs = 6,
 class Bart final : public nn::Module<Bart> {
  public:
   explicit Bart(const BartConfig& config = {});
-  /// Starts from load_weights(), and so spares drawing weights, which for a large model takes
-  /// longer than reading them.
+  /// Calls load_weights() and skips random initialisation, which for a large model takes longer than loading.
   Bart(const BartConfig& config, const std::filesystem::path& weights);
 
   /// Token ids are [batch, length]. `source_mask` has the source's shape and is false or 0 at padding; it may
@@ -69,8 +68,8 @@ class Bart final : public nn::Module<Bart> {
   std::vector<std::vector<int64_t>> generate(const Tensor& source, const Tensor& source_mask,
                                              int64_t max_tokens);
 
-  /// Takes what nn::read_weights() does, of this class or of Hugging Face's with any head or none. A note
-  /// names another head's tensors.
+  /// Takes any path that nn::read_weights() takes, saved by this class or by Hugging Face's BART with any
+  /// head or none. A note lists the unused tensors of another head.
   void load_weights(const std::filesystem::path& path);
 
   const BartConfig& config() const { return config_; }

@@ -5,7 +5,7 @@
 
 namespace mantissa::models {
 
-/// What an image model adapts to. The defaults are CIFAR-10's.
+/// The input size and the number of classes. The defaults are CIFAR-10's.
 struct ImageProblem {
   int64_t channels = 3;
   Size2d size = 32;
@@ -16,7 +16,7 @@ struct ImageProblem {
 class Classifier : public nn::Module<Classifier> {
  public:
   virtual Tensor forward(const Tensor& images) = 0;
-  /// Sets the weights that start from the data, given some normalised training images. Most models have none.
+  /// Data-dependent initialisation, from some normalised training images. Most models need none.
   virtual void init_from_data(const Tensor& /*images*/) {}
 
  protected:

@@ -31,7 +31,7 @@ struct GenerationConfig {
   /// Names a setting of the file that cannot be followed. That matters only to a model that generates.
   std::string unsupported_setting;
 
-  /// Throws an InputError for the obstacle, or for a field that is out of range.
+  /// Throws an InputError for an unsupported setting, or for a field that is out of range.
   void check(int64_t vocabulary_size) const;
 };
 
@@ -41,11 +41,11 @@ std::string to_json(const GenerationConfig& config);
 
 struct Generated {
   std::vector<int64_t> tokens;  ///< Those after the start token, and before the end token.
-  bool is_truncated = false;    ///< Whether it met its limit.
+  bool is_truncated = false;    ///< Whether it was cut off at its length limit.
 };
 
 /// Gives logits [sequences, vocabulary], where each source has `num_beams` sequences in a row. Sequence i is
-/// that which was `parents[i]` in the last call, with `tokens[i]` added.
+/// the last call's sequence `parents[i]`, with `tokens[i]` appended.
 using NextLogits =
     std::function<Tensor(const std::vector<int64_t>& tokens, const std::vector<int64_t>& parents)>;
 

@@ -21,8 +21,8 @@ void save_checkpoint(const std::filesystem::path& path, const Trainer& trainer, 
 
 /// The reverse, which also fills the tensors of `extra`. If the file is damaged, does not fit, or was saved
 /// with other settings or by a trainer that was set up otherwise, an InputError says how and nothing is
-/// changed. If an earlier release saved it, the next step prints a note on each correction that changes its
-/// course.
+/// changed. If an earlier release saved it, the next step prints a note on each later fix that changes the
+/// run's results.
 void load_checkpoint(const std::filesystem::path& path, Trainer& trainer, const Settings& settings = {},
                      const TensorMap& extra = {});
 

@@ -9,11 +9,11 @@ namespace mantissa::train {
 
 struct ClassificationOptions {
   double label_smoothing = 0;
-  /// The last evaluation averages the logits of six views: the image with a weight of 1/2 and its two
-  /// diagonal one-pixel shifts with 1/4 each, all with and without mirroring. It also gives
+  /// Test-time augmentation. The last evaluation averages the logits of six views: the image with a weight of
+  /// 1/2 and its two diagonal one-pixel shifts with 1/4 each, all with and without mirroring. It also gives
   /// "test_accuracy_one_view".
   bool test_time_augmentation = false;
-  /// Called whenever a batch is chosen, as to freeze a layer from some epoch on. Epochs count from 0.
+  /// Called before each batch, for example to freeze a layer from some epoch on. Epochs count from 0.
   std::function<void(int64_t epoch)> before_batch;
 };
 

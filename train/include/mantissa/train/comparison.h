@@ -29,7 +29,7 @@ struct Trial {
 
 struct Estimate {
   double mean = 0;
-  std::optional<double> margin;  ///< Half the 95% interval, by Student's t. It takes two values.
+  std::optional<double> margin;  ///< Half the 95% confidence interval (Student's t). It needs two values.
 };
 
 Estimate estimate_mean(const std::vector<double>& values);
@@ -37,15 +37,16 @@ Estimate estimate_mean(const std::vector<double>& values);
 struct CandidateResult {
   std::string name;
   std::vector<std::optional<double>> values;  ///< The metric by seed, unset where the run diverged.
-  std::optional<double> mean;                 ///< Of the others.
-  /// From the baseline, seed by seed, where both finished. Unset for the baseline itself.
+  std::optional<double> mean;                 ///< Over the runs that did not diverge.
+  /// The paired difference from the baseline, over the seeds where both finished. Unset for the baseline
+  /// itself.
   std::optional<Estimate> difference;
   double seconds = 0;  ///< The mean for a run.
 };
 
 /// Calls `train` for each seed and candidate, after manual_seed(). It must make the model, seed its loader
 /// with the trial's seed, and call run(); all candidates then start from the same weights and see the same
-/// batches. A comparison that was stopped goes on under EarlierRun::resume, where finished runs are only
+/// batches. A comparison that was stopped continues under EarlierRun::resume, where finished runs are only
 /// checked and evaluated. The folder receives a folder for each run, comparison.json, and a report.html of
 /// the first seed.
 std::vector<CandidateResult> compare(const ComparisonOptions& options,

@@ -28,7 +28,8 @@ struct Remedy {
 struct Diagnosis {
   std::optional<amp::Fault> fault;  ///< Unset if the batch is finite after all.
   std::vector<Remedy> remedies;     ///< The likeliest and cheapest first.
-  std::string from_another_rank;    ///< Without a fault here: the text of the first rank whose share has one.
+  /// If this rank has no fault, the diagnosis of the first rank that has one.
+  std::string from_another_rank;
 };
 
 /// A few sentences on one line.

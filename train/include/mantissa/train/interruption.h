@@ -11,8 +11,8 @@ class Interrupted : public Error {
 };
 
 /// While one exists, SIGINT, SIGTERM and SIGHUP do not end the process, but are noted for a loop to act on
-/// between steps. A signal that was never reported by throw_if_interrupted() is raised again when the last
-/// one goes.
+/// between steps. A signal that throw_if_interrupted() never reported is raised again when the last guard is
+/// destroyed.
 class InterruptionGuard {
  public:
   InterruptionGuard();

@@ -27,7 +27,7 @@ struct Profile {
   double update_ms = 0;         ///< From the end of backward to the end of the step.
   double step_ms = 0;
   int64_t peak_bytes = 0;
-  /// What the forward pass leaves for backward.
+  /// What the forward pass saves for backward.
   int64_t saved_bytes = 0, fp32_saved_bytes = 0;
 };
 
@@ -37,8 +37,8 @@ Table profile_table(const Profile& profile);
 std::vector<std::string> profile_findings(const Profile& profile);
 
 /// Times each op of the steps that are taken through it, and of the same batches in fp32, which changes no
-/// result. The first step builds the kernels' plans, so it counts only while there is no other. A GPU waits
-/// after every op, so there small ops look slower than they are.
+/// result. The first step builds the kernels' plans, so it is used only if no other step was timed. A GPU
+/// waits after every op, so there small ops look slower than they are.
 class Profiler {
  public:
   explicit Profiler(Trainer& trainer);

@@ -24,8 +24,9 @@ struct RunOptions {
   int64_t epochs = 1;                ///< With 0, the run only evaluates and saves.
   std::optional<int64_t> max_steps;  ///< Stops once this many batches have been seen in all.
   int64_t checkpoint_every = 0;      ///< In steps. There is always one after each epoch and at the end.
-  int64_t log_every = 100;           ///< Steps to a line of metrics.jsonl.
-  /// Steps to a line of statistics.jsonl. With 0 only the last step is measured, without its fp32 reference.
+  int64_t log_every = 100;           ///< Steps between lines of metrics.jsonl.
+  /// Steps between lines of statistics.jsonl. With 0 only the last step is measured, without its fp32
+  /// reference.
   int64_t stats_every = 0;
   bool profile = false;  ///< Times the first steps, for profile.json and trace.json.
   EarlierRun earlier_run = EarlierRun::refuse;
@@ -35,7 +36,7 @@ struct RunOptions {
   /// Gives more files once the last evaluation is done, such as translations. It runs on the first rank, in
   /// eval() and under the policy.
   std::function<Files()> results;
-  /// The names of those, and any other that a file of someone else's must not have in this folder.
+  /// The names of the results, and any others that a user's file must not have in this folder.
   std::vector<std::string> reserved_files;
   /// The files that the run was made from. None is ever replaced or deleted.
   std::vector<std::filesystem::path> inputs;
@@ -49,9 +50,9 @@ struct Progress {
   int64_t epoch = 0;  ///< That of the last step, counted from 1.
   int64_t samples = 0;
   int64_t skipped_steps = 0;
-  double loss = 0;  ///< The mean over the steps that counted since the last line of metrics. NaN if none did.
+  double loss = 0;  ///< The mean over the unskipped steps since the last line of metrics, or NaN.
   double loss_scale = 1;
-  double seconds = 0;  ///< Before a resume too.
+  double seconds = 0;  ///< It includes the time before a resume.
 };
 
 struct RunSummary {
@@ -69,7 +70,7 @@ class RunListener {
   virtual void on_evaluation(const Progress& /*progress*/, const Metrics& /*metrics*/) {}
   /// The first step that was skipped for a cause that lowering the loss scale cannot cure.
   virtual void on_fault(const Progress& /*progress*/, const Diagnosis& /*diagnosis*/) {}
-  /// The results are written, and the folder is still this run's alone.
+  /// Called once the results are written, while the folder is still locked.
   virtual void on_finish(const RunSummary& /*summary*/) {}
 };
 
@@ -78,7 +79,7 @@ class RunListener {
 /// is using is an InputError, and so is a file in the way that no run wrote. A run that is overwritten is
 /// kept until this one has finished. A run that diverges keeps its last good checkpoint, writes
 /// diagnosis.json and the report, and throws a DivergenceError. Under mpirun, only the first rank writes, and
-/// only its listener is told.
+/// only its listener is called.
 RunSummary run(Trainer& trainer, Task& task, const RunOptions& options, RunListener* listener = nullptr);
 
 }  // namespace mantissa::train

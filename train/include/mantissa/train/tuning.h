@@ -8,11 +8,10 @@
 namespace mantissa::train {
 
 struct TuningOptions {
-  /// The most gradient error to accept: the norm of all the gradients' difference from fp32's, over the norm
-  /// of those.
+  /// The largest relative gradient error to accept: |g - g_fp32| / |g_fp32|, over all the parameters.
   double budget = 0.25;
   int64_t batches = 16;
-  /// By default the highest that does not overflow, if the policy needs one.
+  /// By default the highest scale that does not overflow, if the policy needs one.
   std::optional<double> loss_scale;
   /// Called before each policy is measured, with the number so far and about how many there will be.
   std::function<void(int64_t done, int64_t expected)> on_progress;
@@ -32,7 +31,7 @@ struct Tuning {
   double narrow_arithmetic = 0;
   double error = 0;          ///< Measured under `policy`. It is over the budget only if `floor_error` is.
   double floor_error = 0;    ///< With every layer exempt.
-  double lowered_error = 0;  ///< With none.
+  double lowered_error = 0;  ///< With no layer exempt.
 };
 
 /// Lowers one layer at a time to `policy`, and then keeps as much arithmetic narrow as the budget allows. A

@@ -25,7 +25,7 @@ inline std::string in_words(std::string key) {
 
 /// One figure for each curve that any of the runs has, with a colour for each run.
 std::string curve_charts(const std::vector<RunRecord>& runs);
-/// The class that gives a run its colour.
+/// The CSS class that gives a run its colour.
 std::string colour_of(size_t run);
 
 /// Each layer's histograms against its formats' ranges, from a line of statistics.jsonl.

@@ -17,7 +17,8 @@ Json read_if_present(const fs::path& path) {
   return json;
 }
 
-/// Gives each line that has a step. A run that is going on, or was killed, may have half of its last.
+/// Gives each line that has a step. The last line of a run that is in progress, or was killed, may be
+/// incomplete.
 void for_each_record(const fs::path& path,
                      const std::function<void(const Json& head, const std::string& line)>& visit) {
   std::ifstream lines(path);

@@ -16,11 +16,11 @@ struct RunRecord {
 
   std::string name;
   Json summary, plan, diagnosis, profile;
-  /// Each figure of metrics.jsonl over the run, and "largest_output".
+  /// Each metric of metrics.jsonl over the run, and "largest_output".
   std::map<std::string, std::vector<CurvePoint>> curves;
-  /// The last line of a step that counted, or the very last if none did or the run diverged.
+  /// The line of the last unskipped step, or the very last line if there is none or the run diverged.
   Json statistics;
-  /// Those of that line, and the first of each other kind, with its step.
+  /// That line's findings, and the first of each other kind, with its step.
   std::vector<std::string> findings;
 };
 
