@@ -1,7 +1,8 @@
 mantissa_layer(core
   SOURCES
-    allocator.cpp arena.cpp device.cpp dims.cpp dlpack.cpp dtype.cpp file.cpp growing_file.cpp messages.cpp
-    number_format.cpp print.cpp random.cpp ranks.cpp scope.cpp tensor.cpp text.cpp vendor_library.cpp view.cpp
+    allocator.cpp arena.cpp context.cpp device.cpp dims.cpp dlpack.cpp dtype.cpp file.cpp growing_file.cpp
+    messages.cpp number_format.cpp print.cpp random.cpp ranks.cpp scope.cpp tensor.cpp text.cpp vendor_library.cpp
+    view.cpp
   USES $<BUILD_INTERFACE:third_party::dlpack> ${CMAKE_DL_LIBS})
 
 if(MANTISSA_HAS_CUDA)

@@ -9,11 +9,10 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   endif()
 endif()
 
-add_executable(custom_model custom_model.cpp)
-target_link_libraries(custom_model PRIVATE mantissa::mantissa)
-
-add_executable(own_data own_data.cpp)
-target_link_libraries(own_data PRIVATE mantissa::mantissa)
+foreach(example custom_model own_data own_optimizer wgan)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE mantissa::mantissa)
+endforeach()
 
 # An op of one's own. Its kernels for the GPU are a second target, so that the tests can put others in their place.
 add_library(fused_layer_norm OBJECT fused_layer_norm/op.cpp)

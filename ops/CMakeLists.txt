@@ -1,16 +1,14 @@
 mantissa_layer(ops
   SOURCES
-    backend.cpp conversion_clock.cpp creation.cpp dropout.cpp elementwise.cpp embedding.cpp images.cpp matmul.cpp
-    muon.cpp normalization.cpp quantize.cpp reduce.cpp softmax.cpp update.cpp walk.cpp window.cpp
+    backend.cpp conversion_clock.cpp creation.cpp dropout.cpp elementwise.cpp embedding.cpp images.cpp indexing.cpp
+    matmul.cpp muon.cpp normalization.cpp quantize.cpp reduce.cpp softmax.cpp update.cpp walk.cpp window.cpp
   ABOVE core
   USES third_party::dnnl OpenMP::OpenMP_CXX)
 mantissa_unit(ops cpu
   cpu/batch.cpp cpu/classification.cpp cpu/convolution.cpp cpu/direct_convolution.cpp cpu/elementwise.cpp
-  cpu/embedding.cpp cpu/instruction_set.cpp cpu/matmul.cpp cpu/normalization.cpp cpu/onednn.cpp cpu/parallel.cpp
-  cpu/pooling.cpp cpu/quantize.cpp cpu/reduce.cpp cpu/softmax.cpp cpu/tiles.cpp cpu/update.cpp cpu/winograd.cpp
-  cpu/winograd_weight_gradient.cpp)
-# Integer tensors wrap around on overflow, as they do on a GPU.
-target_compile_options(mantissa_ops PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fwrapv>)
+  cpu/embedding.cpp cpu/indexing.cpp cpu/instruction_set.cpp cpu/matmul.cpp cpu/normalization.cpp cpu/onednn.cpp
+  cpu/parallel.cpp cpu/pooling.cpp cpu/quantize.cpp cpu/reduce.cpp cpu/softmax.cpp cpu/tiles.cpp cpu/update.cpp
+  cpu/winograd.cpp cpu/winograd_weight_gradient.cpp)
 
 # The inner loops are compiled once for each instruction set, and cpu/instruction_set.cpp picks one at run time.
 function(mantissa_simd_variant name)
@@ -35,7 +33,7 @@ endif()
 
 if(MANTISSA_HAS_CUDA)
   set(sources convolution.cpp cublaslt.cpp cudnn_convolution.cpp elementwise.cpp embedding.cpp images.cpp
-    matmul.cpp normalization.cpp quantize.cpp queue.cpp reduce.cpp softmax.cpp tensor_cores.cpp update.cpp)
+    indexing.cpp matmul.cpp normalization.cpp quantize.cpp queue.cpp reduce.cpp softmax.cpp tensor_cores.cpp update.cpp)
   list(TRANSFORM sources PREPEND cuda/)
   mantissa_unit(ops cuda ${sources})
   target_sources(mantissa_ops PRIVATE src/cuda/launch.cu)

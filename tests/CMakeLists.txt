@@ -123,6 +123,8 @@ endif()
 # For the checks against PyTorch, which CTest does not run.
 add_executable(probe peer/probe.cpp)
 target_link_libraries(probe PRIVATE mantissa::mantissa)
+add_executable(tape_probe peer/tape_probe.cpp)
+target_link_libraries(tape_probe PRIVATE mantissa::mantissa)
 add_executable(peak peer/peak.cpp)
 target_compile_options(peak PRIVATE -O2)
 target_link_libraries(peak PRIVATE mantissa::ops OpenMP::OpenMP_CXX)

@@ -184,6 +184,7 @@ bool ResolvedPolicy::is_rounded(const OpDef& op, Inputs inputs) const {
 }
 
 bool ResolvedPolicy::has_untracked_weight(const OpDef& op, Inputs inputs) {
+  if (inputs.size() < 2 || !inputs[1].defined()) return false;
   return (op.role(1) == Role::weight || origin_of(inputs[1]) == detail::Origin::weights) &&
          !shows_parameter(inputs[1]);
 }

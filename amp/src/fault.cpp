@@ -16,6 +16,12 @@ namespace {
 
 bool is_finite(const Tensor& tensor) { return std::isfinite(amax(tensor)); }
 
+/// The first of an op's outputs that is not finite, or else its first.
+const Tensor& worst_output(const OpEvent& event) {
+  const auto spoilt = std::ranges::find_if_not(event.more_outputs, is_finite);
+  return spoilt != event.more_outputs.end() && is_finite(event.output) ? *spoilt : event.output;
+}
+
 double largest_finite(Inputs tensors) {
   float largest = 0;
   for (const Tensor& tensor : tensors) {
@@ -108,8 +114,8 @@ class FaultFinder final : public Observer {
           is_finite(event.given_inputs[i]))
         return fault_in(event, Pass::forward, input_name(event.op, i), event.inputs[i], event.given_inputs);
     }
-    if (follows_mask || is_finite(event.output)) return {};
-    Fault fault = fault_in(event, Pass::forward, "output", event.output, event.given_inputs);
+    if (follows_mask || is_finite(worst_output(event))) return {};
+    Fault fault = fault_in(event, Pass::forward, "output", worst_output(event), event.given_inputs);
     if (may_be_undefined(event.op, fault)) fault.cause = FaultCause::undefined;
     return fault;
   }
@@ -134,8 +140,12 @@ class FaultFinder final : public Observer {
     // A mask that has made a NaN or plus infinity has done harm after all.
     origin->is_mask &= reduce_all(ops::Reducer::max, event.output) < HUGE_VALF;
     if (!origin->is_mask) forward_faults_[&event.call] = origin->fault;
-    origin->kept = event.output;
-    if (!is_finite(event.output)) origins_.try_emplace(event.output.state().storage.get(), *origin);
+    const auto blame = [&](const Tensor& output) {
+      origin->kept = output;
+      if (!is_finite(output)) origins_.try_emplace(output.state().storage.get(), *origin);
+    };
+    blame(event.output);
+    std::ranges::for_each(event.more_outputs, blame);
   }
 
   void after_backward(const BackwardEvent& event) override {

@@ -1,6 +1,6 @@
 #include "mantissa/autograd/cast_policy.h"
 
-#include "context.h"
+#include "guards.h"
 
 #include "mantissa/autograd/parameter.h"
 
@@ -27,8 +27,11 @@ DType dtype_in_narrow_model(const OpDef& op, Inputs inputs, DType narrow) {
   return DType::f32;
 }
 
-CastPolicyGuard::CastPolicyGuard(const CastPolicy* policy) : guard_(detail::context.policies, policy) {}
+CastPolicyGuard::CastPolicyGuard(const CastPolicy* policy)
+    : guard_(detail::context().dispatch.policies, policy) {}
 
-const CastPolicy* CastPolicyGuard::current() { return detail::context.policies.innermost_or(nullptr); }
+const CastPolicy* CastPolicyGuard::current() {
+  return detail::context().dispatch.policies.innermost_or(nullptr);
+}
 
 }  // namespace mantissa

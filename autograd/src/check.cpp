@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "context.h"
+#include "guards.h"
 
 #include "mantissa/autograd/functions/shape.h"
 #include "mantissa/autograd/parameter.h"

@@ -1,19 +1,17 @@
 #include <algorithm>
-#include <optional>
 
-#include "context.h"
+#include "forward_call.h"
+#include "guards.h"
 #include "parameter_state.h"
-#include "recording.h"
+#include "tape/recomputation.h"
 
-#include "mantissa/ops/elementwise.h"
 #include "mantissa/ops/runtime.h"
 
 namespace mantissa {
 namespace {
 
-using detail::context;
-
-bool is_literal(const Tensor& tensor) { return tensor.state().lineage.is_literal; }
+using detail::is_literal;
+using detail::Tapes;
 
 void require_one_device(const OpDef& op, Inputs inputs) {
   if (inputs.empty()) throw Error(op.name(), ": needs at least one tensor");
@@ -51,43 +49,6 @@ DType plan(const OpDef& op, Inputs inputs, const CastPolicy* policy) {
   return policy != nullptr && op.kind() != OpKind::exact ? policy->choose(op, inputs, dtype) : dtype;
 }
 
-Tensor in_dtype(const Tensor& input, DType dtype) {
-  const auto& parameter = input.state().lineage.parameter;
-  return parameter && is_16_bit(dtype) ? parameter->working_copy(input, dtype) : ops::cast(input, dtype);
-}
-
-/// Empty if no input needs a cast. Literals get none, so 1e-8 does not become zero beside an f16 tensor.
-std::vector<Tensor> cast_inputs(const OpDef& op, Inputs inputs, DType operand_dtype, const Rounder& rounder) {
-  std::vector<Tensor> cast;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Tensor& input = inputs[i];
-    if (!input.defined() || op.role(i) == Role::index || is_literal(input)) continue;
-    // A recipe rounds once, from the values as they came.
-    if (rounder.rounding() != nullptr && op.uses_rounder() && op.role(i) <= Role::weight) continue;
-    const bool rounds = op.role(i) == Role::activation && rounder.rounds(Site::forward_input);
-    const DType dtype = op.is_operand(i) ? operand_dtype : DType::f32;
-    const bool is_read_wide = op.widens_itself() && dtype == DType::f32 && is_16_bit(input.dtype());
-    if ((input.dtype() == dtype || is_read_wide) && !rounds) continue;
-    if (cast.empty()) cast.assign(inputs.begin(), inputs.end());
-    cast[i] = rounds ? rounder.rounded_in(dtype, Site::forward_input, input) : in_dtype(input, dtype);
-  }
-  return cast;
-}
-
-/// This thread's tapes, as one op finds them.
-struct Tapes {
-  Tapes() {
-    context.tapes.find([&](detail::Recording* tape) {
-      is_paused |= tape == nullptr;
-      if (tape != nullptr && tape->is_open()) open = tape;
-      return open != nullptr;
-    });
-  }
-
-  detail::Recording* open = nullptr;  ///< The innermost that has yet to be used.
-  bool is_paused = false;
-};
-
 Rounder rounder_for(const OpDef& op, Inputs inputs, DType dtype, const CastPolicy* policy,
                     const Tapes& tapes) {
   if (policy == nullptr || op.kind() == OpKind::exact || !is_floating(dtype)) return {};
@@ -95,18 +56,18 @@ Rounder rounder_for(const OpDef& op, Inputs inputs, DType dtype, const CastPolic
           dtype};
 }
 
-/// Nothing unless a tape is recording and an input needs a gradient.
-std::optional<detail::Entry> begin_entry(const OpDef& op, Inputs inputs, const Tapes& tapes) {
-  if (tapes.open == nullptr || tapes.is_paused) return {};
-  detail::Entry entry;
-  entry.sources.reserve(inputs.size());
+/// Null unless a tape is recording and an input needs a gradient.
+std::unique_ptr<detail::Entry> begin_entry(const OpDef& op, Inputs inputs, const Tapes& tapes) {
+  if (tapes.recording() == nullptr) return {};
+  auto entry = std::make_unique<detail::Entry>();
+  entry->sources.reserve(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const detail::Source& source = entry.sources.emplace_back(
+    const detail::Source& source = entry->sources.emplace_back(
         tapes.open->source_of(op.name(), op.role(i) == Role::index ? Tensor() : inputs[i]));
     if (source.parameter && source.parameter->holders == 0 && Scope::current() != nullptr)
       tapes.open->journal()->audit.note_use(inputs[i], *Scope::current());
   }
-  if (std::ranges::none_of(entry.sources, &detail::Source::needs_grad)) return {};
+  if (std::ranges::none_of(entry->sources, &detail::Source::needs_grad)) return {};
   return entry;
 }
 
@@ -138,63 +99,101 @@ detail::Origin origin_of_result(const OpDef& op, Inputs inputs) {
   }
   if (origin != detail::Origin::weights) return origin;
   // The product of two parameters is a weight again, as a low-rank adapter's is.
-  const bool is_layer = op.uses_rounder() ? !shows_parameter(inputs[0]) || op.role(1) == Role::weight ||
-                                                !shows_parameter(inputs[1])
-                                          : op.name() == "embedding";
+  const bool is_layer = op.uses_rounder()
+                            ? !shows_parameter(inputs[0]) || op.role(1) == Role::weight ||
+                                  inputs.size() < 2 || !inputs[1].defined() || !shows_parameter(inputs[1])
+                            : op.name() == "embedding";
   return is_layer ? detail::Origin::layer : origin;
+}
+
+/// Says where each floating output came from. If there is one, the tape takes the entry.
+void record(std::unique_ptr<detail::Entry>& entry, const OpDef& op, Inputs inputs, const Tapes& tapes,
+            detail::ForwardResult& result) {
+  const auto has_gradient = [](const Tensor& output) { return is_floating(output.dtype()); };
+  if (!has_gradient(result.output) && std::ranges::none_of(result.more_outputs, has_gradient)) return;
+  const detail::Origin origin = origin_of_result(op, inputs);
+  const bool is_recorded = entry != nullptr;
+  if (is_recorded) {
+    entry->is_of_weights_alone = origin == detail::Origin::weights;
+    tapes.open->append(std::move(entry), result.output, result.more_outputs);
+  }
+  const auto describe = [&](const Tensor& output) {
+    if (!has_gradient(output)) return;
+    detail::Lineage& lineage = output.state().lineage;
+    if (!is_recorded && !tapes.is_paused) lineage = unrecorded_lineage(op, inputs);
+    lineage.origin = origin;
+    lineage.shows_parameter = op.kind() == OpKind::exact && op.name() != "cast" && shows_parameter(inputs[0]);
+  };
+  describe(result.output);
+  std::ranges::for_each(result.more_outputs, describe);
+}
+
+/// Null unless the op is a composite, and the innermost observer wants to see the ops of its body.
+Composite* to_look_inside(Op& op, const Rounder& rounder) {
+  const Observer* observer = detail::context().dispatch.observers.innermost_or(nullptr);
+  const bool looks = observer != nullptr && rounder.rounding() == nullptr && observer->looks_inside(op.def());
+  return looks ? dynamic_cast<Composite*>(&op) : nullptr;
+}
+
+detail::ForwardResult run_op(std::unique_ptr<Op> op, Inputs inputs) {
+  const OpDef& def = op->def();
+  require_one_device(def, inputs);
+  op->validate(inputs);
+
+  const detail::ContextState& context = detail::context();
+  const bool is_watched =
+      context.mutex && (Tapes().open != nullptr || context.dispatch.observers.innermost() != nullptr);
+  const auto lock = is_watched ? context.lock() : std::unique_lock<std::recursive_mutex>();
+  const CastPolicy* policy = context.dispatch.policies.innermost_or(nullptr);
+  const Tapes tapes;
+  const Scope* scope = Scope::current();
+  const DType dtype = plan(def, inputs, policy);
+  const Rounder rounder = rounder_for(def, inputs, dtype, policy, tapes);
+  // Without a policy, this may be a call from inside another op, which it then follows.
+  const bool tf32 = policy != nullptr ? policy->allows_tf32(def) : ops::tf32_allowed();
+  const detail::Tf32Choice tf32_choice(tf32);
+  if (Composite* composite = to_look_inside(*op, rounder)) {
+    const detail::Tensors outputs = detail::inline_body(*composite, inputs, dtype);
+    return {.output = outputs.front(), .more_outputs = {outputs.begin() + 1, outputs.end()}};
+  }
+
+  Op& call = *op;
+  std::unique_ptr<detail::Entry> entry = begin_entry(def, inputs, tapes);
+  const detail::BareContext bare;
+  const detail::Observers* observers = bare.lifted_observers();
+  rounder.report_to(observers, scope);
+  if (observers != nullptr) {
+    observers->notify(&Observer::before_op, def);
+    ops::take_kernel_note();
+  }
+  if (entry) {
+    entry->op = std::move(op);
+    entry->dtype = dtype;
+    entry->tf32 = tf32;
+    entry->rounder = rounder;
+    if (scope != nullptr) entry->scope = scope->handle();
+  }
+  detail::ForwardResult result = entry && tapes.open->open_block && !tapes.open->is_differentiating
+                                     ? detail::run_checkpointed(*tapes.open, *entry, inputs)
+                                     : detail::run_forward(call, inputs, dtype, rounder, entry.get());
+  record(entry, def, inputs, tapes, result);
+  if (observers != nullptr) {
+    observers->notify(
+        &Observer::after_forward,
+        OpEvent{def, scope, result.cast_inputs.empty() ? inputs : result.cast_inputs, result.output,
+                ops::take_kernel_note(), rounder.rounding(), inputs, call, result.more_outputs});
+  }
+  return result;
 }
 
 }  // namespace
 
-Tensor dispatch(std::unique_ptr<Op> op, Inputs inputs) {
-  const OpDef& def = op->def();
-  require_one_device(def, inputs);
-  op->validate(inputs);
-  const CastPolicy* policy = context.policies.innermost_or(nullptr);
-  const Tapes tapes;
-  const Scope* scope = Scope::current();
-  const DType dtype = plan(def, inputs, policy);
-  std::optional<detail::Entry> entry = begin_entry(def, inputs, tapes);
-  Rounder rounder = rounder_for(def, inputs, dtype, policy, tapes);
+Tensor dispatch(std::unique_ptr<Op> op, Inputs inputs) { return run_op(std::move(op), inputs).output; }
 
-  // Without a policy, this may be a call from inside another op, which it then follows.
-  std::optional<ops::Tf32Guard> tf32;
-  if (policy != nullptr && policy->allows_tf32(def) != ops::tf32_allowed())
-    tf32.emplace(!ops::tf32_allowed());
-  const detail::BareContext bare;
-  const detail::Observers* observers = bare.lifted_observers();
-  rounder.report_to(observers, scope);
-  if (observers != nullptr) observers->notify(&Observer::before_op, def);
-  const std::vector<Tensor> cast = cast_inputs(def, inputs, dtype, rounder);
-  if (observers != nullptr) ops::take_kernel_note();
-  Forward call(cast.empty() ? inputs : cast, dtype, rounder, entry ? &*entry : nullptr);
-  Tensor output = op->forward(call);
-  if (!def.uses_rounder() && rounder.rounds(Site::forward_output))
-    output = rounder.rounded_in(output.dtype(), Site::forward_output, output);
-  // An op may return one of its inputs, whose history must stay its own.
-  if (!output.is_sole_owner()) output = output.detach();
-
-  const Op& this_call = *op;
-  const bool has_gradient = is_floating(output.dtype());
-  if (entry && has_gradient) {
-    entry->op = std::move(op);
-    entry->rounder = rounder;
-    if (scope != nullptr) entry->scope = scope->handle();
-    entry->tf32 = ops::tf32_allowed();
-    tapes.open->append(std::move(*entry), output);
-  } else {
-    output.state().lineage =
-        has_gradient && !tapes.is_paused ? unrecorded_lineage(def, inputs) : detail::Lineage();
-  }
-  if (has_gradient) output.state().lineage.origin = origin_of_result(def, inputs);
-  output.state().lineage.shows_parameter =
-      has_gradient && def.kind() == OpKind::exact && def.name() != "cast" && shows_parameter(inputs[0]);
-  if (observers != nullptr) {
-    observers->notify(&Observer::after_forward,
-                      OpEvent{def, scope, call.inputs(), output, ops::take_kernel_note(), rounder.rounding(),
-                              inputs, this_call});
-  }
-  return output;
+std::vector<Tensor> dispatch_all(std::unique_ptr<Op> op, const std::vector<Tensor>& inputs) {
+  detail::ForwardResult result = run_op(std::move(op), inputs);
+  result.more_outputs.insert(result.more_outputs.begin(), std::move(result.output));
+  return std::move(result.more_outputs);
 }
 
 }  // namespace mantissa

@@ -4,16 +4,17 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "context.h"
+#include "guards.h"
 #include "parameter_state.h"
-#include "recording.h"
+#include "tape/recording.h"
 
 #include "mantissa/ops/elementwise.h"
 
 namespace mantissa {
 
 void Journal::for_each_open(const std::function<void(Journal&)>& visit) {
-  detail::context.tapes.find([&](const detail::Recording* tape) {
+  const auto lock = detail::context().lock();
+  detail::context().dispatch.tapes.find([&](const detail::Recording* tape) {
     if (tape != nullptr && tape->is_open()) visit(*tape->journal());
     return false;
   });
@@ -27,6 +28,12 @@ void Journal::keep(const std::shared_ptr<Tensor>& buffer) {
   if (!buffer->defined() || !seen_.insert(buffer.get()).second) return;
   seen_.insert(&buffer->state());
   kept_.push_back({buffer, ops::clone(*buffer), {*buffer}});
+}
+
+Tensor Journal::snapshot(const Tensor& tensor) const {
+  if (!seen_.contains(&tensor.state())) return {};
+  const auto unchanged = std::ranges::find(kept_, Mark{tensor}, &Kept::original);
+  return unchanged != kept_.end() ? unchanged->values : ops::clone(tensor);
 }
 
 void Journal::enlist(const std::shared_ptr<Participant>& participant) {

@@ -1,11 +1,11 @@
 #include "mantissa/autograd/observer.h"
 
-#include "context.h"
+#include "guards.h"
 
 namespace mantissa {
 
-ObserverGuard::ObserverGuard(Observer& observer) : guard_(detail::context.observers.guards, &observer) {}
+ObserverGuard::ObserverGuard(Observer& observer) : guard_(detail::context().dispatch.observers, &observer) {}
 
-Unobserved::Unobserved() : guard_(detail::context.observers.guards, nullptr) {}
+Unobserved::Unobserved() : guard_(detail::context().dispatch.observers, nullptr) {}
 
 }  // namespace mantissa

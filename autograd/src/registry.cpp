@@ -12,7 +12,7 @@ struct Registry {
     for (const OpList& family :
          {product_ops(), attention_ops(), image_ops(), normalization_ops(), embedding_ops(), dropout_ops(),
           arithmetic_ops(), unary_ops(), reduction_ops(), softmax_ops(), loss_ops(), comparison_ops(),
-          shape_ops(), quantize_ops()}) {
+          shape_ops(), indexing_ops(), quantize_ops()}) {
       ops.insert(ops.end(), family.begin(), family.end());
     }
   }

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <numeric>
 
+#include "mantissa/core/context.h"
 #include "mantissa/core/ranks.h"
 
 namespace mantissa {
@@ -11,12 +12,10 @@ namespace {
 
 std::mutex state_mutex;
 RandomState process_state;
-thread_local GuardStack<RandomDraws*> recorders;
-thread_local GuardStack<RandomReplay::Streams*> replays;
 
 /// Needs the lock.
 RandomState& state_in_force() {
-  RandomReplay::Streams* own = replays.innermost_or(nullptr);
+  RandomReplay::Streams* own = detail::context().random_replays.innermost_or(nullptr);
   return own != nullptr ? own->state : process_state;
 }
 
@@ -47,18 +46,27 @@ RandomSequence draw_random(RandomStream stream, uint64_t blocks) {
   // Ranks hold different samples, which must not share their dropout masks.
   const auto round = static_cast<uint32_t>(stream == RandomStream::dropout ? ranks().index : 0);
   RandomSequence sequence{state.seed, stream, round, state.blocks_drawn.at(index)};
-  if (RandomReplay::Streams* own = replays.innermost_or(nullptr);
-      own != nullptr && own->repeated[index] < own->draws.by_stream[index].size())
-    sequence = own->draws.by_stream[index][own->repeated[index]++];
+  if (RandomReplay::Streams* own = detail::context().random_replays.innermost_or(nullptr)) {
+    const std::vector<RandomSequence>& earlier = own->draws.sequences;
+    size_t& next = own->next[index];
+    while (next < earlier.size() && earlier[next].stream != stream) ++next;
+    if (next < earlier.size()) sequence = earlier[next++];
+  }
   state.blocks_drawn[index] = sequence.start + blocks;
-  if (RandomDraws* draws = recorders.innermost_or(nullptr)) draws->by_stream[index].push_back(sequence);
+  detail::context().random_recorders.find([&](std::vector<RandomSequence>* recorded) {
+    if (recorded != nullptr) recorded->push_back(sequence);
+    return recorded == nullptr;
+  });
   return sequence;
 }
 
-RandomRecorder::RandomRecorder(RandomDraws& draws) : guard_(recorders, &draws) {}
+RandomRecorder::RandomRecorder(std::vector<RandomSequence>& sequences)
+    : guard_(detail::context().random_recorders, &sequences) {}
 
 RandomReplay::RandomReplay(RandomDraws draws)
-    : streams_{std::move(draws)}, guard_(replays, &streams_), unrecorded_(recorders, nullptr) {}
+    : streams_{std::move(draws)},
+      guard_(detail::context().random_replays, &streams_),
+      unrecorded_(detail::context().random_recorders, nullptr) {}
 
 std::vector<int64_t> random_permutation(int64_t count, const RandomSequence& sequence) {
   // Not std::shuffle, whose result differs between standard libraries.

@@ -3,11 +3,12 @@
 #include <atomic>
 #include <utility>
 
+#include "mantissa/core/context.h"
+
 namespace mantissa {
 namespace {
 
 std::atomic<uint64_t> next_id = 0;
-thread_local GuardStack<ScopeGuard::Visit> visits;
 
 }  // namespace
 
@@ -21,10 +22,10 @@ void Scope::adopt(Scope& child, std::string name) {
 
 std::string Scope::path() const { return parent_ == nullptr ? "" : child_path(parent_->path(), name_); }
 
-const Scope* Scope::current() { return visits.innermost_or({}).scope; }
+const Scope* Scope::current() { return detail::context().scopes.innermost_or({}).scope; }
 
 int Scope::next_ordinal() {
-  ScopeGuard::Visit* visit = visits.innermost();
+  ScopeGuard::Visit* visit = detail::context().scopes.innermost();
   return visit != nullptr ? visit->ordinal++ : 0;
 }
 
@@ -32,6 +33,6 @@ std::string child_path(const std::string& parent, const std::string& name) {
   return parent.empty() ? name : parent + "." + name;
 }
 
-ScopeGuard::ScopeGuard(const Scope& scope) : guard_(visits, {&scope, 0}) {}
+ScopeGuard::ScopeGuard(const Scope& scope) : guard_(detail::context().scopes, {&scope, 0}) {}
 
 }  // namespace mantissa

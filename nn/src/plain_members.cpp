@@ -29,7 +29,7 @@ std::string place_of(const Scope& host) { return host.path().empty() ? "the mode
 
 }  // namespace
 
-ModuleBase::ModuleBase(const void* object, size_t size) {
+ModuleBase::ModuleBase(void* object, size_t size) {
   LiveModules& live = LiveModules::all();
   const std::lock_guard lock(live.mutex);
   const auto address = reinterpret_cast<uintptr_t>(this);

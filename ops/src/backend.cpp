@@ -3,44 +3,29 @@
 #include <atomic>
 #include <utility>
 
-#include "cpu/kernels.h"
-
+#include "mantissa/core/context.h"
 #include "mantissa/ops/runtime.h"
+
+namespace mantissa::ops {
+
+MANTISSA_KERNEL(has_native_products, bool(DType dtype))
+MANTISSA_KERNEL(has_native_tf32, bool())
+
+}  // namespace mantissa::ops
 
 namespace mantissa {
 namespace ops {
 
-#define MANTISSA_MEMBER(name) .name = (name),
-namespace cpu {
-constexpr Backend table{MANTISSA_BACKEND_MEMBERS(MANTISSA_MEMBER)};
-}
-#ifdef MANTISSA_HAS_CUDA
-namespace cuda {
-MANTISSA_BACKEND_MEMBERS(MANTISSA_DECLARE_KERNEL)
-constexpr Backend table{MANTISSA_BACKEND_MEMBERS(MANTISSA_MEMBER)};
-}  // namespace cuda
-#endif
-
 namespace {
 
 thread_local KernelNote last_kernel;
-thread_local GuardStack<bool> tf32_choices;
 std::atomic<bool> deterministic = true;
 
 }  // namespace
 
-const Backend& backend(Device device) {
-#ifdef MANTISSA_HAS_CUDA
-  if (device == Device::cuda) return cuda::table;
-#else
-  require_available(device);
-#endif
-  return cpu::table;
-}
+Tf32Guard::Tf32Guard(bool allowed) : guard_(mantissa::detail::context().tf32, allowed) {}
 
-Tf32Guard::Tf32Guard(bool allowed) : guard_(tf32_choices, allowed) {}
-
-bool tf32_allowed() { return tf32_choices.innermost_or(false); }
+bool tf32_allowed() { return mantissa::detail::context().tf32.innermost_or(false); }
 
 Tensor as_factor(const Tensor& operand) {
   const bool emulates = tf32_allowed() && operand.dtype() == DType::f32 && !has_native_tf32(operand.device());
@@ -54,10 +39,14 @@ KernelNote take_kernel_note() { return std::exchange(last_kernel, {}); }
 }  // namespace ops
 
 bool has_native_products(Device device, DType dtype) {
-  return ops::backend(device).has_native_products(dtype);
+  require_available(device);
+  return ops::has_native_products_kernel(device)(dtype);
 }
 
-bool has_native_tf32(Device device) { return ops::backend(device).has_native_tf32(); }
+bool has_native_tf32(Device device) {
+  require_available(device);
+  return ops::has_native_tf32_kernel(device)();
+}
 
 bool is_deterministic() { return ops::deterministic; }
 

@@ -1,16 +1,14 @@
 #include "mantissa/ops/conversion_clock.h"
 
+#include "mantissa/core/context.h"
+
 namespace mantissa::ops {
-namespace {
 
-thread_local GuardStack<ConversionClock*> running_clocks;
-
-}  // namespace
-
-ConversionClock::ConversionClock() : guard_(running_clocks, this) {}
+ConversionClock::ConversionClock() : guard_(mantissa::detail::context().conversion_clocks, this) {}
 
 ConversionClock::Lap::Lap(Device device, bool is_conversion) : device_(device) {
-  ConversionClock* clock = is_conversion ? running_clocks.innermost_or(nullptr) : nullptr;
+  ConversionClock* clock =
+      is_conversion ? mantissa::detail::context().conversion_clocks.innermost_or(nullptr) : nullptr;
   if (clock == nullptr || clock->is_in_lap_) return;
   synchronize(device);
   clock_ = clock;

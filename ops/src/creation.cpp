@@ -4,6 +4,16 @@
 
 #include "mantissa/core/error.h"
 
+namespace mantissa::ops {
+
+/// Element i takes block i of the sequence. Integers lie in [0, bound).
+MANTISSA_KERNEL(fill_random, void(Distribution distribution, const RandomSequence& sequence, uint64_t bound,
+                                  Tensor& result))
+/// 0, 1, 2, ... into a contiguous i64 vector.
+MANTISSA_KERNEL(fill_indices, void(Tensor& result))
+
+}  // namespace mantissa::ops
+
 namespace mantissa {
 namespace {
 
@@ -11,7 +21,7 @@ Tensor draw(ops::Distribution distribution, const Shape& shape, TensorOptions op
             uint64_t bound = 0) {
   Tensor result = Tensor::empty(shape, options);
   const RandomSequence sequence = draw_random(stream, result.numel());
-  if (result.numel() > 0) ops::backend(result).fill_random(distribution, sequence, bound, result);
+  if (result.numel() > 0) ops::fill_random_kernel(result.device())(distribution, sequence, bound, result);
   return result;
 }
 
@@ -62,7 +72,7 @@ Tensor zeros_like(const Tensor& other) {
 
 Tensor arange(int64_t count, TensorOptions options) {
   Tensor values = Tensor::empty({count}, {DType::i64, options.device});
-  if (count > 0) ops::backend(values).fill_indices(values);
+  if (count > 0) ops::fill_indices_kernel(values.device())(values);
   return ops::cast(values, options.dtype);
 }
 

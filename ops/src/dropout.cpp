@@ -9,6 +9,9 @@
 
 namespace mantissa::ops {
 
+MANTISSA_KERNEL(dropout,
+                void(const Tensor& input, const Axes& order, const DropoutMask& mask, Tensor& result))
+
 DropoutMask draw_dropout_mask(double probability, int64_t elements) {
   return {.sequence = draw_random(RandomStream::dropout, divide_up(elements, roundings_per_block)),
           .threshold = static_cast<uint32_t>(std::lround(probability * 0x1p16)),
@@ -18,7 +21,7 @@ DropoutMask draw_dropout_mask(double probability, int64_t elements) {
 Tensor dropout(const Tensor& input, const DropoutMask& mask, DType dtype) {
   const Axes order = input.rank() == 4 ? channels_last() : Axes::iota(input.rank());
   Tensor result = Tensor::empty(input.shape(), order, {dtype, input.device()});
-  if (input.numel() > 0) backend(input).dropout(input, order, mask, result);
+  if (input.numel() > 0) dropout_kernel(input.device())(input, order, mask, result);
   return result;
 }
 

@@ -9,6 +9,11 @@
 #include "mantissa/ops/conversion_clock.h"
 
 namespace mantissa::ops {
+
+MANTISSA_KERNEL(map, void(Formula formula, const Operands& operands, Tensor& result))
+/// `result` is one f32 or i64, and `value` points to the same type on the host.
+MANTISSA_KERNEL(write_scalar, void(const void* value, Tensor& result))
+
 namespace {
 
 Operands operands_of(const Tensor& result, const Tensor& a, const Tensor& b, const Tensor& c) {
@@ -23,14 +28,14 @@ void run_map(Formula formula, const Operands& operands, Tensor& result) {
   const DType source = operands[0]->dtype();
   const bool is_cast = formula == Formula::identity && source != result.dtype() && is_floating(source);
   const ConversionClock::Lap lap(result.device(), is_cast || formula == Formula::to_tf32);
-  backend(result).map(formula, operands, result);
+  map_kernel(result.device())(formula, operands, result);
   lap.finish();
 }
 
 template <class T>
 Tensor scalar(T value, Device device) {
   Tensor result = Tensor::empty({}, {dtype_of<T>(), device});
-  backend(device).write_scalar(&value, result);
+  write_scalar_kernel(device)(&value, result);
   return result;
 }
 

@@ -6,6 +6,13 @@
 #include "mantissa/ops/creation.h"
 
 namespace mantissa::ops {
+
+/// `indices` are contiguous i64, here and below.
+MANTISSA_KERNEL(embedding, void(const Tensor& table, const Tensor& indices, Tensor& result))
+/// `result` starts as zeros.
+MANTISSA_KERNEL(embedding_backward,
+                void(const Tensor& grad, const Tensor& indices, int64_t frozen_row, Tensor& result))
+
 namespace {
 
 Tensor as_list(const Tensor& indices) { return packed(indices, Axes::iota(indices.rank()), DType::i64); }
@@ -21,13 +28,13 @@ Tensor embedding(const Tensor& table, const Tensor& indices) {
   Shape shape = indices.shape();
   shape.push_back(table.size(1));
   Tensor result = Tensor::empty(shape, table.options());
-  if (result.numel() > 0) backend(table).embedding(table, as_list(indices), result);
+  if (result.numel() > 0) embedding_kernel(table.device())(table, as_list(indices), result);
   return result;
 }
 
 Tensor embedding_backward(const Tensor& grad, const Tensor& indices, int64_t rows, int64_t frozen_row) {
   Tensor result = zeros({rows, grad.size(-1)}, {DType::f32, grad.device()});
-  if (grad.numel() > 0) backend(grad).embedding_backward(grad, as_list(indices), frozen_row, result);
+  if (grad.numel() > 0) embedding_backward_kernel(grad.device())(grad, as_list(indices), frozen_row, result);
   return result;
 }
 

@@ -3,6 +3,21 @@
 #include "mantissa/ops/creation.h"
 
 namespace mantissa::ops {
+
+MANTISSA_KERNEL(conv2d, void(const Tensor& input, const Tensor& weight, const Tensor& bias,
+                             const Convolution& convolution, Tensor& output))
+/// Fills the gradients that are defined.
+MANTISSA_KERNEL(conv2d_backward,
+                void(const Tensor& grad, const Tensor& output, const Tensor& input, const Tensor& weight,
+                     const Convolution& convolution, ConvolutionGradients& gradients))
+MANTISSA_KERNEL(max_pool2d, void(const Tensor& input, const Window& window, MaxPooled& result))
+MANTISSA_KERNEL(max_pool2d_backward,
+                void(const Tensor& grad, const Tensor& winners, const Window& window, Tensor& result))
+MANTISSA_KERNEL(avg_pool2d, void(const Tensor& input, const Window& window, Tensor& result))
+MANTISSA_KERNEL(avg_pool2d_backward, void(const Tensor& grad, const Window& window, Tensor& result))
+MANTISSA_KERNEL(assemble_batch, void(const ImageSource& source, const Tensor& samples,
+                                     const Augmentation& augmentation, Batch& batch))
+
 namespace {
 
 Tensor empty_images(const Shape& shape, DType dtype, Device device) {
@@ -21,7 +36,7 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, con
               DType dtype) {
   Tensor output = window_output("conv2d", input, weight.size(0), convolution.window, dtype);
   if (output.numel() > 0)
-    backend(input).conv2d(as_factor(input), as_factor(weight), bias, convolution, output);
+    conv2d_kernel(input.device())(as_factor(input), as_factor(weight), bias, convolution, output);
   return output;
 }
 
@@ -33,8 +48,8 @@ ConvolutionGradients conv2d_backward(const Tensor& grad, const Tensor& output, c
   if (wanted.weight) gradients.weight = empty_images(weight.shape(), *wanted.weight, grad.device());
   if (wanted.bias) gradients.bias = Tensor::empty({weight.size(0)}, {*wanted.bias, grad.device()});
   if (grad.numel() > 0) {
-    backend(grad).conv2d_backward(as_factor(grad), output, as_factor(input), as_factor(weight), convolution,
-                                  gradients);
+    conv2d_backward_kernel(grad.device())(as_factor(grad), output, as_factor(input), as_factor(weight),
+                                          convolution, gradients);
     return gradients;
   }
   for (Tensor* gradient : {&gradients.input, &gradients.weight, &gradients.bias}) {
@@ -46,26 +61,26 @@ ConvolutionGradients conv2d_backward(const Tensor& grad, const Tensor& output, c
 MaxPooled max_pool2d(const Tensor& input, const Window& window) {
   MaxPooled result{.output = window_output("max_pool2d", input, input.size(1), window, input.dtype())};
   result.winners = Tensor::empty_like(result.output, window.kernel.area() <= 256 ? DType::u8 : DType::i32);
-  if (input.numel() > 0) backend(input).max_pool2d(input, window, result);
+  if (input.numel() > 0) max_pool2d_kernel(input.device())(input, window, result);
   return result;
 }
 
 Tensor max_pool2d_backward(const Tensor& grad, const Tensor& winners, const Shape& input_shape,
                            const Window& window) {
   Tensor result = empty_images(input_shape, grad.dtype(), grad.device());
-  if (grad.numel() > 0) backend(grad).max_pool2d_backward(grad, winners, window, result);
+  if (grad.numel() > 0) max_pool2d_backward_kernel(grad.device())(grad, winners, window, result);
   return result;
 }
 
 Tensor avg_pool2d(const Tensor& input, const Window& window) {
   Tensor result = window_output("avg_pool2d", input, input.size(1), window, input.dtype());
-  if (input.numel() > 0) backend(input).avg_pool2d(input, window, result);
+  if (input.numel() > 0) avg_pool2d_kernel(input.device())(input, window, result);
   return result;
 }
 
 Tensor avg_pool2d_backward(const Tensor& grad, const Shape& input_shape, const Window& window) {
   Tensor result = empty_images(input_shape, grad.dtype(), grad.device());
-  if (grad.numel() > 0) backend(grad).avg_pool2d_backward(grad, window, result);
+  if (grad.numel() > 0) avg_pool2d_backward_kernel(grad.device())(grad, window, result);
   return result;
 }
 
@@ -73,7 +88,7 @@ Batch assemble_batch(const ImageSource& source, const Tensor& samples, const Aug
   Shape shape = source.images.shape();
   shape[0] = samples.numel();
   Batch batch{empty_images(shape, DType::f32, samples.device()), Tensor::empty_like(samples, DType::i64)};
-  backend(samples).assemble_batch(source, samples, augmentation, batch);
+  assemble_batch_kernel(samples.device())(source, samples, augmentation, batch);
   return batch;
 }
 

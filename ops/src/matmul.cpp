@@ -5,6 +5,11 @@
 #include "mantissa/core/view.h"
 
 namespace mantissa::ops {
+
+/// Of one dtype, or both of 8 bits, and of rank 3, where an operand's batch may be 1. `result` is
+/// contiguous.
+MANTISSA_KERNEL(matmul, void(const Tensor& a, const Tensor& b, const Epilogue& epilogue, Tensor& result))
+
 namespace {
 
 Shape batch_shape(const Tensor& matrices) { return matrices.shape().slice(0, matrices.rank() - 2); }
@@ -42,7 +47,7 @@ Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Epilogue& epi
     const bool both_8_bit = is_8_bit(a.dtype()) && is_8_bit(b.dtype());
     return as_stack(as_factor(both_8_bit ? operand : cast(operand, promote(a.dtype(), b.dtype()))), batch);
   };
-  backend(a).matmul(factor(a), factor(b), epilogue, stack);
+  matmul_kernel(a.device())(factor(a), factor(b), epilogue, stack);
   return result;
 }
 

@@ -25,7 +25,7 @@ Tensor frobenius_norm(const Tensor& x) {
 }
 
 /// What SGD at a rate of -1 adds to zero. The momentum advances with it if the step counts.
-Tensor sgd_direction(UpdateRule rule, const UpdateTarget& target, StepSignals signals) {
+Tensor sgd_direction(FusedRule rule, const UpdateTarget& target, StepSignals signals) {
   rule.rate = -1;
   rule.weight_decay = 0;
   signals.rate_factor = real_scalar(1, target.weight.device());
@@ -65,7 +65,7 @@ Tensor orthogonalized(const Tensor& matrix, int64_t iterations) {
   return x;
 }
 
-void update_orthogonally(const UpdateRule& rule, const Orthogonalization& settings,
+void update_orthogonally(const FusedRule& rule, const Orthogonalization& settings,
                          std::span<UpdateTarget> targets, const StepSignals& signals) {
   const Tf32Guard exact(false);
   StepSignals unscaled = signals;

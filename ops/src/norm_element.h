@@ -20,10 +20,11 @@ struct NormElement {
   /// output.
   MANTISSA_PORTABLE float passed(float g, float x) const { return output(x) <= floor ? 0 : g; }
 
-  /// With h = passed * gain, `shift` is the mean of h over the elements that share the statistics, and `tilt`
-  /// that of h * standardized. They are what reaches x through the mean and through the deviation.
-  MANTISSA_PORTABLE float input_gradient(float g, float x, float shift, float tilt) const {
-    return inverse_deviation * (passed(g, x) * gain - shift - standardized(x) * tilt);
+  /// With h = passed * gain, `shift` is the mean of h over the elements that share the statistics, and
+  /// `projection` that of h * standardized. They are what reaches x through the mean and through the
+  /// deviation.
+  MANTISSA_PORTABLE float input_gradient(float g, float x, float shift, float projection) const {
+    return inverse_deviation * (passed(g, x) * gain - shift - standardized(x) * projection);
   }
 };
 

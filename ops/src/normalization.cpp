@@ -6,6 +6,22 @@
 #include "mantissa/ops/creation.h"
 
 namespace mantissa::ops {
+
+/// For each column, the sum of the passed gradient, and that of its product with the standardized input.
+/// Without `grad`, the standardized input stands in for it.
+MANTISSA_KERNEL(normalization_sums, void(const Tensor& grad, const Tensor& input,
+                                         const Normalization& normalization, Tensor& sums))
+MANTISSA_KERNEL(normalize_rows,
+                void(const Tensor& input, float epsilon, Normalization& normalization, Tensor& result))
+MANTISSA_KERNEL(normalize_columns,
+                void(const Tensor& input, const Normalization& normalization, Tensor& result))
+MANTISSA_KERNEL(normalize_rows_backward, void(const Tensor& grad, const Tensor& input,
+                                              const Normalization& normalization, Tensor& result))
+/// `corrections` is [2, columns], with NormElement's shifts and then its projections.
+MANTISSA_KERNEL(normalize_columns_backward,
+                void(const Tensor& grad, const Tensor& input, const Normalization& normalization,
+                     const Tensor& corrections, Tensor& result))
+
 namespace {
 
 Tensor row_of(const Tensor& matrix, int64_t row) {
@@ -16,7 +32,7 @@ Tensor column_sums(const Tensor& grad, const Tensor& input, const Normalization&
   const TensorOptions options{DType::f32, input.device()};
   if (input.numel() == 0) return zeros({2, input.size(1)}, options);
   Tensor sums = Tensor::empty({2, input.size(1)}, options);
-  backend(input).normalization_sums(grad, input, normalization, sums);
+  normalization_sums_kernel(input.device())(grad, input, normalization, sums);
   return sums;
 }
 
@@ -31,7 +47,7 @@ Tensor normalize_rows(const Tensor& input, float epsilon, Normalization& normali
   normalization.mean = Tensor::empty({input.size(0)}, {DType::f32, input.device()});
   normalization.inverse_deviation = Tensor::empty_like(normalization.mean, DType::f32);
   Tensor result = Tensor::empty(input.shape(), input.options());
-  if (input.numel() > 0) backend(input).normalize_rows(input, epsilon, normalization, result);
+  if (input.numel() > 0) normalize_rows_kernel(input.device())(input, epsilon, normalization, result);
   return result;
 }
 
@@ -49,7 +65,7 @@ Moments column_moments(const Tensor& input) {
 
 Tensor normalize_columns(const Tensor& input, const Normalization& normalization) {
   Tensor result = Tensor::empty(input.shape(), input.options());
-  if (input.numel() > 0) backend(input).normalize_columns(input, normalization, result);
+  if (input.numel() > 0) normalize_columns_kernel(input.device())(input, normalization, result);
   return result;
 }
 
@@ -61,12 +77,13 @@ NormGradients normalize_backward(const Tensor& grad, const Tensor& input, const 
   gradients.input = Tensor::empty(input.shape(), {*input_dtype, input.device()});
   if (input.numel() == 0) return gradients;
   if (normalization.by_rows) {
-    backend(input).normalize_rows_backward(grad, input, normalization, gradients.input);
+    normalize_rows_backward_kernel(input.device())(grad, input, normalization, gradients.input);
   } else {
     const Tensor corrections = measured
                                    ? map(Formula::mul, DType::f32, over_rows(sums, input), normalization.gain)
                                    : zeros_like(sums);
-    backend(input).normalize_columns_backward(grad, input, normalization, corrections, gradients.input);
+    normalize_columns_backward_kernel(input.device())(grad, input, normalization, corrections,
+                                                      gradients.input);
   }
   return gradients;
 }

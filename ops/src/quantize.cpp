@@ -13,6 +13,14 @@
 #include "mantissa/ops/creation.h"
 #include "mantissa/ops/runtime.h"
 
+namespace mantissa::ops {
+
+MANTISSA_KERNEL(block_amax, void(const Tensor& packed_input, const BlockGrid& blocks, Tensor& result))
+/// Writes the tensor's scale to `result.scale` if that is defined, and otherwise applies it.
+MANTISSA_KERNEL(round_to_format, void(const RoundingJob& job, Quantized& result))
+
+}  // namespace mantissa::ops
+
 namespace mantissa {
 
 void Quantizer::check() const {
@@ -162,14 +170,14 @@ Quantized quantize(const Tensor& input, const Quantizer& quantizer, const Quanti
   if (quantizer.has_blocks()) {
     job.blocks = blocks_of(job.input, quantizer, options.axes);
     job.block_amax = Tensor::empty({job.blocks.blocks()}, {DType::f32, input.device()});
-    backend(input).block_amax(job.input, job.blocks, job.block_amax);
+    block_amax_kernel(input.device())(job.input, job.blocks, job.block_amax);
   }
   if (quantizer.scaling == Scaling::tensor || quantizer.scale_format == ScaleFormat::e4m3) {
     job.amax = amax_of(quantizer.has_blocks() ? job.block_amax : job.input);
     if (quantizer.history > 0) job.amax = options.delay(job.amax);
     if (options.keep_scale_apart) result.scale = Tensor::empty({}, {DType::f32, input.device()});
   }
-  backend(input).round_to_format(job, result);
+  round_to_format_kernel(input.device())(job, result);
   lap.finish();
   if (options.scales != nullptr)
     *options.scales = [job](int64_t stride, int64_t count) { return multipliers_of(job, stride, count); };

@@ -13,3 +13,11 @@ class Example(ProgramTest):
         self.assertEqual(
             self.run_program("bin/check_fused_layer_norm").stdout, "passed: cpu f32, cpu bf16, cpu f16\n"
         )
+
+    def test_the_wgan_learns_its_ring(self):
+        distance, centre = map(float, re.findall(r"\d[\d.e-]*", self.run_program("bin/wgan").stdout))
+        self.assertLess(distance, 0.25)
+        self.assertLess(centre, 0.5)
+
+    def test_the_own_optimizer_fits_its_function(self):
+        self.assertLess(float(self.run_program("bin/own_optimizer").stdout.split()[-1]), 0.005)

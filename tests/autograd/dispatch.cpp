@@ -36,8 +36,8 @@ TEST_CASE("the ops that autocast narrows or widens are the documented ones") {
   for (const OpDef* op : registered_ops()) names[op->precision()].emplace(op->name());
   CHECK(names[PrecisionClass::lower] == std::set<std::string>{"attention", "conv2d", "linear", "matmul"});
   CHECK(names[PrecisionClass::fp32] ==
-        std::set<std::string>{"cross_entropy", "exp", "layer_norm", "log", "log_softmax", "mean", "mse_loss",
-                              "nll_loss", "norm", "pow", "sigmoid", "softmax", "sum", "var"});
+        std::set<std::string>{"cross_entropy", "exp", "layer_norm", "log", "log_softmax", "logsumexp", "mean",
+                              "mse_loss", "nll_loss", "norm", "pow", "sigmoid", "softmax", "sum", "var"});
 }
 
 TEST_CASE("observers see each op once, and not what they run themselves") {

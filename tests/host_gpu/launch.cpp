@@ -1,12 +1,12 @@
 // Takes the place of launch.cu. Teams, members and elements all run backwards, which no kernel may notice.
 
+#include "cuda/launch.h"
+
 #include <vector>
 
-#include "cuda/kernels/all.h"
 #include "host_gpu/machine.h"
 
 namespace mantissa::ops::cuda {
-namespace {
 
 struct Team {
   int64_t size;
@@ -35,8 +35,6 @@ struct Team {
   }
 };
 
-}  // namespace
-
 template <class Kernel>
 void ForEach<Kernel>::run(GpuStream stream) const {
   host_gpu::submit(stream, [*this] {
@@ -54,6 +52,6 @@ void Teams<Kernel>::run(GpuStream stream) const {
   });
 }
 
-MANTISSA_INSTANTIATE_KERNELS
-
 }  // namespace mantissa::ops::cuda
+
+#include "cuda/kernels/all.h"

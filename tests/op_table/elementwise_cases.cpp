@@ -58,6 +58,7 @@ void add_unary_cases(Table& table) {
   add_unary(table, "tanh", any, Result::floating, tanh, [](double x) { return std::tanh(x); });
   add_unary(table, "sigmoid", any, Result::floating, sigmoid,
             [](double x) { return 1 / (1 + std::exp(-x)); });
+  add_unary(table, "erf", any, Result::floating, erf, [](double x) { return std::erf(x); });
   add_unary(table, "gelu", any, Result::floating, gelu,
             [](double x) { return x * (1 + std::erf(x / std::sqrt(2.0))) / 2; });
   add_unary(table, "logical_not", coarse, Result::boolean, logical_not,

@@ -104,6 +104,11 @@ void add_reduction_cases(Table& table) {
         return var(x, axes, {0, keepdim});
       },
       [](const Terms& t) { return squares_about(t, average(t)) / static_cast<double>(t.size()); }, small);
+  const auto log_of_exponentials = [](const Terms& t) {
+    return std::log(
+        std::accumulate(t.begin(), t.end(), 0.0, [](double sum, double x) { return sum + std::exp(x); }));
+  };
+  add_reduction(table, "logsumexp", Result::floating, logsumexp, log_of_exponentials, degenerate);
   add_reduction(
       table, "amax", Result::same, amax, [](const Terms& t) { return std::ranges::max(t); }, small);
   add_reduction(

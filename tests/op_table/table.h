@@ -7,8 +7,8 @@
 
 #include "mantissa/autograd/functions.h"
 
-// One table describes every op. checks.cpp runs each case for values and gradients, in every dtype and
-// layout.
+// One table describes every op. The checks run each case for values and two orders of derivative, in every
+// dtype and layout.
 
 namespace mantissa::test {
 
@@ -62,6 +62,7 @@ struct Table {
 void add_elementwise_cases(Table& table);
 void add_reduction_cases(Table& table);
 void add_shape_cases(Table& table);
+void add_indexing_cases(Table& table);
 void add_product_cases(Table& table);
 void add_image_cases(Table& table);
 void add_loss_cases(Table& table);

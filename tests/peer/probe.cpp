@@ -33,7 +33,7 @@ void write_gradients(const std::string& name, const fs::path& folder) {
     auto classifier = models::find_model(name).make(models::find_model(name).default_problem);
     nn::load_weights(*classifier, folder / "model.safetensors");
     const ForwardHook keep_convolutions(*classifier, [&](const OpEvent& event) {
-      if (event.op.name() == "conv2d" && std::get<Dims>(event.call.attributes().at("relu"))[0] == 0)
+      if (event.op.name() == "conv2d" && !std::get<bool>(event.call.attributes().at("relu")))
         result[event.scope->path()] = event.output;
     });
     logits = (*classifier)(batch.at("images"));

@@ -104,7 +104,26 @@ TEST_CASE("micro-batches' sizes weigh a rank, however many it has") {
       });
 }
 
-TEST_CASE("a loss that is written by hand is weighed by the terms of its last mean") {
+TEST_CASE("a rank is weighed by its step, whatever other losses it computes first") {
+  manual_seed(0);
+  nn::Linear layer(4, 2);
+  layer.set_device(device());
+  const Tensor x = here(randn({7, 4})), own = share_of(x);
+  const auto with_decay = [&](const Tensor& inputs) {
+    const Tensor for_the_log = mse_loss(layer(slice(x, 0, 0, 1)), here(zeros({1, 2})));
+    const Tensor decay = mse_loss(layer.weight, here(zeros({2, 4})));
+    return decay + mean(tanh(layer(inputs)));
+  };
+  check_step(
+      layer, [&] { return with_decay(x); },
+      [&](train::Trainer& trainer) { return trainer.step([&] { return with_decay(own); }); });
+  const auto by_hand = [&](const Tensor& inputs) { return sum(tanh(layer(inputs))) / inputs.size(0); };
+  check_step(
+      layer, [&] { return by_hand(x); },
+      [&](train::Trainer& trainer) { return trainer.step(own.size(0), [&] { return by_hand(own); }); });
+}
+
+TEST_CASE("a loss that is written by hand is weighed by the terms of its mean") {
   manual_seed(0);
   nn::Linear layer(4, 2);
   layer.set_device(device());

@@ -1,10 +1,8 @@
 #include "mantissa/autograd/functions/arithmetic.h"
 
-#include "families.h"
+#include "gradient_rules.h"
 
-#include "mantissa/autograd/functions/comparison.h"
 #include "mantissa/ops/elementwise.h"
-#include "mantissa/ops/reduce.h"
 
 namespace mantissa {
 namespace {
@@ -16,10 +14,12 @@ using ops::Formula;
 using enum PrecisionClass;
 using enum Role;
 
-/// One input's gradient: a formula of the output's gradient and the inputs that it `reads`, in that order.
+/// One input's gradient, from the output's gradient and the inputs that it `reads`, in that order: in
+/// differentiable functions, and fused into one formula.
 struct Partial {
-  Formula formula;
   std::string_view reads;
+  Tensor (*gradient)(const Tensor& g, const Tensor& first, const Tensor& second);
+  Formula fused;
 };
 
 struct BinaryRule {
@@ -28,37 +28,60 @@ struct BinaryRule {
   std::array<Partial, 2> partials;
 };
 
-// clang-format off
-constexpr BinaryRule add_rule{{"add", widest, {activation}, keeps_integers}, Formula::add,
-                              {{{Formula::identity, ""}, {Formula::identity, ""}}}};
-constexpr BinaryRule sub_rule{{"sub", widest, {activation}, keeps_integers}, Formula::sub,
-                              {{{Formula::identity, ""}, {Formula::neg, ""}}}};
-constexpr BinaryRule mul_rule{{"mul", widest, {activation}, keeps_integers}, Formula::mul,
-                              {{{Formula::mul, "b"}, {Formula::mul, "a"}}}};
-constexpr BinaryRule div_rule{{"div", widest, {activation}, floats_integers}, Formula::div,
-                              {{{Formula::div, "b"}, {Formula::divisor_grad, "ab"}}}};
-constexpr BinaryRule pow_rule{{"pow", fp32, {activation}, floats_integers}, Formula::pow,
-                              {{{Formula::base_grad, "ab"}, {Formula::exponent_grad, "ab"}}}};
-constexpr BinaryRule maximum_rule{{"maximum", widest, {activation}, keeps_integers}, Formula::maximum,
-                                  {{{Formula::larger_grad, "ab"}, {Formula::larger_grad, "ba"}}}};
-constexpr BinaryRule minimum_rule{{"minimum", widest, {activation}, keeps_integers}, Formula::minimum,
-                                  {{{Formula::smaller_grad, "ab"}, {Formula::smaller_grad, "ba"}}}};
-// clang-format on
-constexpr OpDef where_def{"where", widest, {Role::index, activation}, keeps_integers};
+Tensor passed(const Tensor& g, const Tensor& /*a*/, const Tensor& /*b*/) { return g; }
+Tensor negated(const Tensor& g, const Tensor& /*a*/, const Tensor& /*b*/) { return -g; }
+Tensor times_other(const Tensor& g, const Tensor& other, const Tensor& /*b*/) { return g * other; }
+Tensor of_dividend(const Tensor& g, const Tensor& b, const Tensor& /*b*/) { return g / b; }
+Tensor of_divisor(const Tensor& g, const Tensor& a, const Tensor& b) { return -g * (a / b) / b; }
+Tensor of_larger(const Tensor& g, const Tensor& a, const Tensor& b) { return g * where(a == b, 0.5, a > b); }
+Tensor of_smaller(const Tensor& g, const Tensor& a, const Tensor& b) { return of_larger(g, b, a); }
 
-/// Gives an input that may have been broadcast its gradient, `formula` of the rest, rounded once.
-void set_broadcast_grad(Backward& call, size_t input, Formula formula, const Tensor& a, const Tensor& b,
-                        const Tensor& c) {
-  const Shape& shape = call.input_shape(input);
-  const DType dtype = call.grad_dtype(input);
-  const DType term_dtype = shape == call.grad().shape() ? dtype : DType::f32;
-  const Tensor terms = formula == Formula::identity ? a : ops::map(formula, term_dtype, a, b, c);
-  call.set_grad(input, ops::sum_to(terms, shape, dtype));
+// Where the slope is zero by convention, a base of 1 keeps every derivative finite.
+Tensor of_base(const Tensor& g, const Tensor& a, const Tensor& b) {
+  return g * b * pow(where(logical_and(a == 0, b == 0), 1, a), b - 1);
 }
 
-class Binary final : public Op {
+Tensor of_exponent(const Tensor& g, const Tensor& a, const Tensor& b) {
+  const Tensor base = where(logical_and(a == 0, b >= 0), 1, a);
+  return g * pow(base, b) * log(base);
+}
+
+// clang-format off
+constexpr BinaryRule add_rule{
+    OpDef("add", widest, {activation}, keeps_integers).exported_as("Add"), Formula::add,
+    {{{"", passed, Formula::identity}, {"", passed, Formula::identity}}}};
+constexpr BinaryRule sub_rule{
+    OpDef("sub", widest, {activation}, keeps_integers).exported_as("Sub"), Formula::sub,
+    {{{"", passed, Formula::identity}, {"", negated, Formula::neg}}}};
+constexpr BinaryRule mul_rule{
+    OpDef("mul", widest, {activation}, keeps_integers).exported_as("Mul"), Formula::mul,
+    {{{"b", times_other, Formula::mul}, {"a", times_other, Formula::mul}}}};
+constexpr BinaryRule div_rule{
+    OpDef("div", widest, {activation}, floats_integers).exported_as("Div"), Formula::div,
+    {{{"b", of_dividend, Formula::div}, {"ab", of_divisor, Formula::divisor_grad}}}};
+constexpr BinaryRule pow_rule{
+    OpDef("pow", fp32, {activation}, floats_integers).exported_as("Pow"), Formula::pow,
+    {{{"ab", of_base, Formula::base_grad}, {"ab", of_exponent, Formula::exponent_grad}}}};
+constexpr BinaryRule maximum_rule{
+    OpDef("maximum", widest, {activation}, keeps_integers).exported_as("Max"), Formula::maximum,
+    {{{"ab", of_larger, Formula::larger_grad}, {"ba", of_larger, Formula::larger_grad}}}};
+constexpr BinaryRule minimum_rule{
+    OpDef("minimum", widest, {activation}, keeps_integers).exported_as("Min"), Formula::minimum,
+    {{{"ab", of_smaller, Formula::smaller_grad}, {"ba", of_smaller, Formula::smaller_grad}}}};
+// clang-format on
+
+constexpr OpDef where_def{"where", widest, {Role::index, activation}, keeps_integers};
+
+/// The terms of an input's gradient, in f32 if they have yet to be summed, so that it is rounded once.
+Tensor fused_terms(const Backward& call, size_t input, Formula formula, const Tensor& a, const Tensor& b,
+                   const Tensor& c) {
+  const DType dtype = call.input_shape(input) == call.grad().shape() ? call.grad_dtype(input) : DType::f32;
+  return formula == Formula::identity ? a : ops::map(formula, dtype, a, b, c);
+}
+
+class Binary final : public Primitive {
  public:
-  explicit Binary(const BinaryRule& rule) : Op(rule.def), rule_(rule) {}
+  explicit Binary(const BinaryRule& rule) : Primitive(rule.def), rule_(rule) {}
 
   void validate(Inputs inputs) override {
     detail::broadcast_shape(name(), inputs);
@@ -79,10 +102,14 @@ class Binary final : public Op {
   void backward(Backward& call) override {
     for (size_t input = 0; input < 2; ++input) {
       if (!call.needs_grad(input)) continue;
-      const auto [formula, reads] = rule_.partials[input];
+      const auto [reads, gradient, fused] = rule_.partials[input];
       std::array<Tensor, 2> read;
-      for (size_t i = 0; i < reads.size(); ++i) read[i] = call.saved(reads[i] - 'a');
-      set_broadcast_grad(call, input, formula, call.grad(), read[0], read[1]);
+      for (size_t i = 0; i < reads.size(); ++i)
+        read[i] = call.as_input(reads[i] - 'a', call.saved(reads[i] - 'a'));
+      detail::set_summed_grad(call, input,
+                              call.is_recorded()
+                                  ? gradient(call.grad(), read[0], read[1])
+                                  : fused_terms(call, input, fused, call.grad(), read[0], read[1]));
     }
   }
 
@@ -90,9 +117,9 @@ class Binary final : public Op {
   const BinaryRule& rule_;
 };
 
-class Where final : public Op {
+class Where final : public Primitive {
  public:
-  Where() : Op(where_def) {}
+  Where() : Primitive(where_def) {}
 
   void validate(Inputs inputs) override {
     if (inputs[0].dtype() != DType::boolean)
@@ -107,13 +134,20 @@ class Where final : public Op {
 
   void backward(Backward& call) override {
     const Tensor zero = ops::real_scalar(0, call.grad().device());
-    if (call.needs_grad(1)) set_broadcast_grad(call, 1, Formula::where, call.saved(0), call.grad(), zero);
-    if (call.needs_grad(2)) set_broadcast_grad(call, 2, Formula::where, call.saved(0), zero, call.grad());
+    for (const size_t input : {1, 2}) {
+      if (!call.needs_grad(input)) continue;
+      const Tensor& a = input == 1 ? call.grad() : zero;
+      const Tensor& b = input == 1 ? zero : call.grad();
+      detail::set_summed_grad(call, input,
+                              call.is_recorded()
+                                  ? where(call.saved(0), a, b)
+                                  : fused_terms(call, input, Formula::where, call.saved(0), a, b));
+    }
   }
 };
 
 Tensor binary(const BinaryRule& rule, const Operand& a, const Operand& b) {
-  return dispatch(std::make_unique<Binary>(rule), {a.beside(b), b.beside(a)});
+  return dispatch(std::make_unique<Binary>(rule), {a.on_device_of(b), b.on_device_of(a)});
 }
 
 }  // namespace
@@ -132,7 +166,8 @@ Tensor maximum(const Operand& a, const Operand& b) { return binary(maximum_rule,
 Tensor minimum(const Operand& a, const Operand& b) { return binary(minimum_rule, a, b); }
 
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
-  return dispatch(std::make_unique<Where>(), {condition, a.beside(condition), b.beside(condition)});
+  return dispatch(std::make_unique<Where>(),
+                  {condition, a.on_device_of(condition), b.on_device_of(condition)});
 }
 
 Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {

@@ -2,10 +2,9 @@
 
 #include <cmath>
 
-#include "families.h"
-#include "product_operands.h"
+#include "product.h"
 
-#include "mantissa/ops/creation.h"
+#include "mantissa/core/view.h"
 #include "mantissa/ops/dropout.h"
 #include "mantissa/ops/elementwise.h"
 #include "mantissa/ops/softmax.h"
@@ -13,51 +12,35 @@
 namespace mantissa {
 namespace {
 
-using detail::multiply;
-using detail::sums_last_axis;
-using detail::sums_rows;
-using detail::transposed;
+using detail::Matmul;
+using detail::Product;
 using ops::Formula;
 using enum Role;
 
-constexpr OpDef attention_def{
-    "attention", PrecisionClass::lower, {activation, activation, activation, Role::index}, detail::product};
+constexpr OpDef attention_def{"attention",
+                              PrecisionClass::lower,
+                              {activation, activation, activation, Role::index},
+                              detail::is_product};
 constexpr ops::SoftmaxKind probabilities = ops::SoftmaxKind::probabilities;
 
-/// One of the op's two products, a b, which a recipe rounds as it does matmul.
-struct Product {
-  Rounder rounder;
-  Tensor a, b;
-
-  Tensor value(DType dtype) const {
-    const ops::Quantized left = rounder.operand(Site::forward_input, a, sums_last_axis);
-    return multiply(left, rounder.operand(Site::forward_weight, b, sums_rows), dtype);
-  }
-
-  Tensor gradient_of_a(const Tensor& grad, DType dtype) const {
-    const ops::Quantized left = rounder.operand(Site::input_gradient_grad, grad, sums_last_axis);
-    return multiply(left, transposed(rounder.operand(Site::input_gradient_weight, b, sums_last_axis)), dtype);
-  }
-
-  /// The gradient of b, or with `flipped` that of its transpose, row-major in either case.
-  Tensor gradient_of_b(const Tensor& grad, DType dtype, bool flipped) const {
-    const ops::Quantized g = rounder.operand(Site::weight_gradient_grad, grad, sums_rows);
-    const ops::Quantized input = rounder.operand(Site::weight_gradient_input, a, sums_rows);
-    return flipped ? multiply(transposed(g), input, dtype) : multiply(transposed(input), g, dtype);
-  }
-};
-
-Tensor causal_mask(int64_t queries, int64_t keys, Device device) {
-  const Tensor times = ops::map(Formula::add, DType::i64, arange(queries, {DType::i64, device}),
-                                ops::integer_scalar(keys - queries, device));
-  return ops::map(Formula::le, DType::boolean, arange(keys, {DType::i64, device}),
-                  ops::reshape(times, {queries, 1}));
+/// Where a query may see a key, or undefined if every one may.
+Tensor visible_keys(const Tensor& scores, const Tensor& mask, bool is_causal) {
+  if (!is_causal) return mask;
+  const TensorOptions integers{DType::i64, scores.device()};
+  const int64_t queries = scores.size(-2), keys = scores.size(-1);
+  const Tensor earlier = arange(keys, integers) <= unsqueeze(arange(queries, integers) + (keys - queries), 1);
+  return mask.defined() ? logical_and(mask, earlier) : earlier;
 }
 
-class Attention final : public Op {
+Tensor swap_last_axes(const Tensor& matrices) { return view::transpose(matrices, -2, -1); }
+
+class Attention final : public Composite {
  public:
   explicit Attention(const AttentionOptions& options)
-      : Op(attention_def), causal_(options.causal), dropout_(options.dropout), given_scale_(options.scale) {}
+      : Composite(attention_def),
+        causal_(options.causal),
+        dropout_(options.dropout),
+        given_scale_(options.scale) {}
 
   void validate(Inputs inputs) override {
     const Shape& query = inputs[0].shape();
@@ -83,47 +66,63 @@ class Attention final : public Op {
     scale_ = given_scale_.value_or(1 / std::sqrt(std::max<int64_t>(query.back(), 1)));
   }
 
-  Tensor forward(Forward& call) override {
-    // Heads are usually strided views, which each product would otherwise pack for itself.
-    const Tensor query = ops::contiguous(call.input(0));
-    const Tensor key = ops::contiguous(call.input(1));
-    const Tensor value = ops::contiguous(call.input(2));
-    const Tensor weights =
-        weigh(Product{call.rounder(), query, transposed(key)}.value(DType::f32), call.input(3));
-    if (dropout_ > 0) mask_ = ops::draw_dropout_mask(dropout_, weights.numel());
-    call.save({query, key, value, weights});
-    return Product{call.rounder().for_product(1), dropped(weights), value}.value(call.dtype());
-  }
-
-  void backward(Backward& call) override {
-    const Tensor grad = ops::contiguous(call.grad());
-    const Tensor& weights = call.saved(3);
-    const Product mixing{call.rounder().for_product(1), dropped(weights), call.saved(2)};
-    if (call.needs_grad(2))
-      call.set_grad(2, mixing.gradient_of_b(grad, call.grad_dtype(2), /*flipped=*/false));
-    if (!call.needs_grad(0) && !call.needs_grad(1)) return;
-
-    const Tensor score_grad = ops::softmax_backward(
-        probabilities, dropped(mixing.gradient_of_a(grad, DType::f32)), weights, weights.rank() - 1);
-    ops::map_into(Formula::mul, score_grad, score_grad, ops::real_scalar(scale_, grad.device()));
-    const Product scoring{call.rounder(), call.saved(0), transposed(call.saved(1))};
-    if (call.needs_grad(0)) call.set_grad(0, scoring.gradient_of_a(score_grad, call.grad_dtype(0)));
-    if (call.needs_grad(1))
-      call.set_grad(1, scoring.gradient_of_b(score_grad, call.grad_dtype(1), /*flipped=*/true));
+  detail::Tensors body(Inputs inputs) override {
+    const Tensor scores = detail::wide_matmul(inputs[0], transpose(inputs[1], -2, -1)) * scale_;
+    const Tensor visible = visible_keys(scores, inputs[3], causal_);
+    // The lowest finite score, and not minus infinity, keeps NaN out of a row with no visible key.
+    Tensor weights =
+        softmax(visible.defined() ? where(visible, scores, -ops::math::largest_finite) : scores, -1);
+    if (visible.defined()) weights = where(visible, weights, 0);
+    if (dropout_ > 0) weights = reshape(dropout(flatten(weights), dropout_), weights.shape());
+    return {matmul(weights, inputs[2])};
   }
 
   Attributes attributes() const override {
-    return {{"causal", Dims{causal_ ? 1 : 0}}, {"scale", scale_}, {"dropout", dropout_}};
+    return {{"causal", causal_}, {"scale", scale_}, {"dropout", dropout_}};
   }
 
  private:
-  Tensor weigh(const Tensor& scores, Tensor visible) const {
+  bool has_fused_kernel(Inputs /*inputs*/) const override { return true; }
+
+  Tensor fused_forward(Forward& call) override {
+    // Heads are usually strided views, which each product would otherwise pack for itself.
+    std::array<Tensor, 3> packed;
+    for (size_t i = 0; i < packed.size(); ++i)
+      call.replace_saved(i, packed[i] = ops::contiguous(call.input(i)));
+    const auto& [query, key, value] = packed;
+    const Tensor columns = swap_last_axes(key);
+    const Matmul scoring(query.shape(), columns.shape());
+    const Tensor scores = Product(scoring, call.rounder()).output(query, columns, DType::f32);
+    const Tensor weights = weigh(scores, visible_keys(scores, call.input(3), causal_));
+    if (dropout_ > 0) mask_ = ops::draw_dropout_mask(dropout_, weights.numel());
+    call.save({weights});
+    const Matmul mixing(weights.shape(), value.shape());
+    return Product(mixing, call.rounder().for_product(1)).output(dropped(weights), value, call.dtype());
+  }
+
+  void fused_backward(Backward& call) override {
+    const Tensor grad = ops::contiguous(call.grad());
+    const Tensor &query = call.saved(0), columns = swap_last_axes(call.saved(1)), &value = call.saved(2);
+    const Tensor& weights = call.saved(4);
+    const Matmul mixing(weights.shape(), value.shape());
+    Product mixed(mixing, call.rounder().for_product(1));
+    if (call.needs_grad(2))
+      call.set_grad(2, mixed.weight_gradient(grad, {dropped(weights)}, call.grad_dtype(2)));
+    if (!call.needs_grad(0) && !call.needs_grad(1)) return;
+
+    const Tensor score_grad = ops::softmax_backward(
+        probabilities, dropped(mixed.input_gradient(grad, {value}, DType::f32)), weights, weights.rank() - 1);
+    ops::map_into(Formula::mul, score_grad, score_grad, ops::real_scalar(scale_, grad.device()));
+    const Matmul scoring(query.shape(), columns.shape(), /*is_transposed=*/true);
+    const auto scored = [&] { return Product(scoring, call.rounder()); };
+    if (call.needs_grad(0))
+      call.set_grad(0, scored().input_gradient(score_grad, {columns}, call.grad_dtype(0)));
+    if (call.needs_grad(1))
+      call.set_grad(1, swap_last_axes(scored().weight_gradient(score_grad, {query}, call.grad_dtype(1))));
+  }
+
+  Tensor weigh(const Tensor& scores, const Tensor& visible) const {
     const Device device = scores.device();
-    if (causal_) {
-      const Tensor earlier = causal_mask(scores.size(-2), scores.size(-1), device);
-      visible =
-          visible.defined() ? ops::map(Formula::logical_and, DType::boolean, visible, earlier) : earlier;
-    }
     ops::map_into(Formula::masked_score, scores, scores,
                   visible.defined() ? visible : ops::real_scalar(1, device),
                   ops::real_scalar(scale_, device));

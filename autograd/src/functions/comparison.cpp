@@ -44,7 +44,7 @@ class Predicate final : public Op {
 };
 
 Tensor compare(const PredicateRule& rule, const Operand& a, const Operand& b) {
-  return dispatch(std::make_unique<Predicate>(rule), {a.beside(b), b.beside(a)});
+  return dispatch(std::make_unique<Predicate>(rule), {a.on_device_of(b), b.on_device_of(a)});
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "mantissa/autograd/functions/dropout.h"
 
-#include "families.h"
+#include "gradient_rules.h"
 
 #include "mantissa/ops/dropout.h"
 
@@ -9,9 +9,9 @@ namespace {
 
 constexpr OpDef dropout_def{"dropout", PrecisionClass::as_is, {Role::activation}};
 
-class Dropout final : public Op {
+class Dropout final : public Primitive {
  public:
-  explicit Dropout(double probability) : Op(dropout_def), probability_(probability) {}
+  explicit Dropout(double probability) : Primitive(dropout_def), probability_(probability) {}
 
   Tensor forward(Forward& call) override {
     mask_ = ops::draw_dropout_mask(probability_, call.input(0).numel());
@@ -19,7 +19,9 @@ class Dropout final : public Op {
   }
 
   void backward(Backward& call) override {
-    call.set_grad(0, ops::dropout(call.grad(), mask_, call.grad_dtype(0)));
+    const auto drop = [mask = mask_, dtype = call.is_recorded() ? DType::f32 : call.grad_dtype(0)](
+                          const Tensor& x) { return ops::dropout(x, mask, dtype); };
+    call.set_grad(0, detail::linear_gradient(call, drop, drop));
   }
 
  private:

@@ -1,6 +1,6 @@
 #include "mantissa/autograd/functions/embedding.h"
 
-#include "families.h"
+#include "gradient_rules.h"
 
 #include "mantissa/ops/embedding.h"
 
@@ -9,9 +9,10 @@ namespace {
 
 constexpr OpDef embedding_def{"embedding", PrecisionClass::as_is, {Role::index, Role::weight}};
 
-class Embedding final : public Op {
+class Embedding final : public Primitive {
  public:
-  explicit Embedding(const EmbeddingOptions& options) : Op(embedding_def), padding_(options.padding_idx) {}
+  explicit Embedding(const EmbeddingOptions& options)
+      : Primitive(embedding_def), padding_(options.padding_idx) {}
 
   void validate(Inputs inputs) override {
     const Tensor& weight = inputs[1];
@@ -29,8 +30,15 @@ class Embedding final : public Op {
   }
 
   void backward(Backward& call) override {
-    call.set_grad(1, ops::embedding_backward(call.grad(), call.saved(0), call.input_shape(1)[0],
-                                             padding_.value_or(-1)));
+    const Tensor& indices = call.saved(0);
+    const int64_t rows = call.input_shape(1)[0], padding = padding_.value_or(-1);
+    const auto look_up = [=](const Tensor& table) {
+      return where(unsqueeze(indices, -1) == padding, 0, ops::embedding(table, indices));
+    };
+    const auto add_up = [=](const Tensor& grad) {
+      return ops::embedding_backward(grad, indices, rows, padding);
+    };
+    call.set_grad(1, detail::linear_gradient(call, look_up, add_up));
   }
 
  private:

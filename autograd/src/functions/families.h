@@ -1,11 +1,14 @@
 #pragma once
 
+#include <utility>
 #include <vector>
 
-#include "mantissa/autograd/op.h"
+#include "mantissa/autograd/composite.h"
+#include "mantissa/autograd/functions.h"
 
 namespace mantissa::detail {
 
+using Tensors = std::vector<Tensor>;
 using OpList = std::vector<const OpDef*>;
 
 // Each file in this folder lists its ops, for the registry.
@@ -23,10 +26,11 @@ OpList attention_ops();
 OpList normalization_ops();
 OpList dropout_ops();
 OpList embedding_ops();
+OpList indexing_ops();
 
 inline constexpr OpTraits keeps_integers{.integers = Integers::keep};
 inline constexpr OpTraits floats_integers{.integers = Integers::to_float};
-inline constexpr OpTraits product{.uses_rounder = true};
+inline constexpr OpTraits is_product{.uses_rounder = true};
 inline constexpr OpTraits exact{.kind = OpKind::exact, .integers = Integers::keep};
 
 /// The shape that all `inputs` stretch to.
@@ -43,8 +47,6 @@ inline void check_probability(std::string_view op, double probability) {
   if (!(probability >= 0 && probability <= 1))
     throw Error(op, ": the probability of dropout must be from 0 to 1, but is ", probability);
 }
-
-inline Dims relu_attribute(Activation activation) { return {activation == Activation::relu ? 1 : 0}; }
 
 /// Throws unless `bias` is absent or has one value for each of the weight's outputs.
 inline void check_bias(std::string_view op, const Tensor& weight, const Tensor& bias) {

@@ -1,18 +1,16 @@
 #include "mantissa/autograd/functions/images.h"
 
-#include "families.h"
-#include "product_operands.h"
+#include "gradient_rules.h"
+#include "product.h"
 
 #include "mantissa/ops/convolution.h"
-#include "mantissa/ops/elementwise.h"
 #include "mantissa/ops/pooling.h"
-#include "mantissa/ops/reduce.h"
 
 namespace mantissa {
 namespace {
 
 constexpr OpDef conv2d_def{
-    "conv2d", PrecisionClass::lower, {Role::activation, Role::weight, Role::bias}, detail::product};
+    "conv2d", PrecisionClass::lower, {Role::activation, Role::weight, Role::bias}, detail::is_product};
 constexpr OpDef max_pool_def{"max_pool2d", PrecisionClass::as_is, {Role::activation}};
 constexpr OpDef avg_pool_def{"avg_pool2d", PrecisionClass::as_is, {Role::activation}};
 
@@ -24,14 +22,66 @@ Attributes attributes_of(const ops::Window& window) {
           {"dilation", pair(window.dilation)}};
 }
 
-class Conv2d final : public Op {
+class ConvolutionKernels final : public detail::Bilinear {
+ public:
+  ConvolutionKernels(const Shape& images, const Shape& filters, const Shape& output,
+                     const ops::Convolution& convolution)
+      : Bilinear(images, filters, output), convolution_(convolution) {}
+
+  // These kernels take no scales, so their rounded operands come in f32. The groups divide the channels of
+  // images, and the first axis of filters.
+  Factors factors() const override {
+    const auto summed_by = [&](int axis, int grouped_axis) {
+      return Factor{{axis, 1 - axis, grouped_axis, convolution_.groups}, /*scale_apart=*/false};
+    };
+    return {summed_by(1, 1), summed_by(1, 0), summed_by(1, 1),
+            summed_by(0, 0), summed_by(0, 1), /*result_axis=*/1};
+  }
+
+  Tensor output(const Quantized& input, const Quantized& weight, DType dtype, const Tensor& bias,
+                Activation activation) const override {
+    return ops::conv2d(input.values, weight.values, bias,
+                       {convolution_.window, convolution_.groups, activation}, dtype);
+  }
+  Tensor input_gradient(const Quantized& grad, const Quantized& weight, DType dtype) const override {
+    return gradients(grad.values, {}, {}, weight.values, {.input = dtype}).input;
+  }
+  Tensor weight_gradient(const Quantized& grad, const Quantized& input, DType dtype) const override {
+    return gradients(grad.values, {}, input.values, {}, {.weight = dtype}).weight;
+  }
+
+  std::optional<Gradients> fused_gradients(const Tensor& grad, const Tensor& activated, const Tensor& input,
+                                           const Tensor& weight,
+                                           const GradientDTypes& wanted) const override {
+    ops::ConvolutionGradients found =
+        gradients(grad, activated, input, weight, {wanted[0], wanted[1], wanted[2]});
+    return Gradients{std::move(found.input), std::move(found.weight), std::move(found.bias)};
+  }
+
+ private:
+  ops::ConvolutionGradients gradients(const Tensor& grad, const Tensor& activated, const Tensor& input,
+                                      const Tensor& weight, const ops::WantedGradients& wanted) const {
+    // Of an operand that no wanted gradient reads, the kernel needs only the shape.
+    const auto or_blank = [&](const Tensor& operand, const Shape& shape) {
+      return operand.defined()
+                 ? operand
+                 : Tensor::empty({}, grad.options()).as_strided(shape, Strides::filled(4, 0), 0);
+    };
+    const Activation activation = activated.defined() ? Activation::relu : Activation::none;
+    return ops::conv2d_backward(grad, activated, or_blank(input, input_shape), or_blank(weight, weight_shape),
+                                {convolution_.window, convolution_.groups, activation}, wanted);
+  }
+
+  ops::Convolution convolution_;
+};
+
+class Conv2d final : public detail::ProductOp {
  public:
   explicit Conv2d(const Conv2dOptions& options)
-      : Op(conv2d_def),
+      : ProductOp(conv2d_def, options.activation),
         convolution_{
             .window = {.stride = options.stride, .padding = options.padding, .dilation = options.dilation},
-            .groups = options.groups,
-            .activation = options.activation} {}
+            .groups = options.groups} {}
 
   void validate(Inputs inputs) override {
     const Tensor& images = inputs[0];
@@ -45,113 +95,31 @@ class Conv2d final : public Op {
       throw Error("conv2d: cannot split ", weight.size(0), " filters into ", groups, " groups");
     }
     convolution_.window.kernel = {weight.size(2), weight.size(3)};
-    ops::window_positions(name(), images.shape(), convolution_.window);
+    const Size2d size = ops::window_positions(name(), images.shape(), convolution_.window);
     if (images.size(1) != weight.size(1) * groups) {
       throw Error("conv2d: a weight of shape ", weight.shape(),
                   groups > 1 ? concat(" in ", groups, " groups") : "", " needs images of ",
                   weight.size(1) * groups, " channels, but their shape is ", images.shape());
     }
     detail::check_bias(name(), weight, inputs[2]);
-  }
-
-  Tensor forward(Forward& call) override {
-    if (call.rounder().rounding() != nullptr) return rounded_forward(call);
-    Tensor output = ops::conv2d(call.input(0), call.input(1), call.input(2), convolution_, call.dtype());
-    call.save({detail::only_if(is_activated(), output), call.input(0), call.input(1)});
-    return output;
-  }
-
-  void backward(Backward& call) override {
-    if (call.rounder().rounding() != nullptr) return rounded_backward(call);
-    const auto wanted = [&](size_t input) {
-      return call.needs_grad(input) ? std::optional(call.grad_dtype(input)) : std::nullopt;
-    };
-    auto [input, weight, bias] =
-        ops::conv2d_backward(call.grad(), call.saved(0), call.saved(1), call.saved(2), convolution_,
-                             {wanted(0), wanted(1), wanted(2)});
-    call.set_grad(0, std::move(input));
-    call.set_grad(1, std::move(weight));
-    call.set_grad(2, std::move(bias));
+    const Shape output{images.size(0), weight.size(0), size.height, size.width};
+    use(std::make_shared<ConvolutionKernels>(images.shape(), weight.shape(), output, convolution_));
   }
 
   Attributes attributes() const override {
     Attributes all = attributes_of(convolution_.window);
-    all.insert(
-        {{"groups", Dims{convolution_.groups}}, {"relu", detail::relu_attribute(convolution_.activation)}});
+    all.insert({{"groups", convolution_.groups}, {"relu", has_relu()}});
     return all;
   }
 
  private:
-  bool is_activated() const { return convolution_.activation != Activation::none; }
-  ops::Convolution with_activation(Activation activation) const {
-    return {convolution_.window, convolution_.groups, activation};
-  }
-
-  // A convolution's kernels take no scales, so its rounded operands come in f32. The groups divide the
-  // channels of images, and the first axis of filters.
-  Factor images_summed_by(int axis) const {
-    return {{axis, 1 - axis, 1, convolution_.groups}, /*scale_apart=*/false};
-  }
-  Factor filters_summed_by(int axis) const {
-    return {{axis, 1 - axis, 0, convolution_.groups}, /*scale_apart=*/false};
-  }
-
-  Tensor rounded_forward(Forward& call) const {
-    const auto operands = detail::forward_operands(call, call.input(0), call.input(1), images_summed_by(1),
-                                                   filters_summed_by(1));
-    Tensor output =
-        call.rounder().result(Site::forward_output, call.dtype(), 1, convolution_.activation,
-                              [&](DType dtype, Activation activation) {
-                                return ops::conv2d(operands.first.values, operands.second.values,
-                                                   call.input(2), with_activation(activation), dtype);
-                              });
-    call.save({detail::only_if(is_activated(), output)});
-    return output;
-  }
-
-  /// Each gradient has operands of its own, and so a call of its own, which needs only the third tensor's
-  /// shape.
-  void rounded_backward(Backward& call) const {
-    const Tensor grad =
-        is_activated() ? ops::map(ops::Formula::relu_grad, call.grad().dtype(), call.grad(), call.saved(4))
-                       : call.grad();
-    const ops::Convolution plain = with_activation(Activation::none);
-    const auto shaped_as = [&](size_t input) {
-      return Tensor::empty({}, {DType::f32, grad.device()})
-          .as_strided(call.input_shape(input), Strides::filled(4, 0), 0);
-    };
-    const auto set_grad = [&](size_t input, Site site, auto product) {
-      call.set_grad(input, call.rounder().result(site, call.grad_dtype(input), 1, Activation::none, product));
-    };
-    detail::GradientOperands operands(call, grad);
-    if (call.needs_grad(0)) {
-      const auto pair = operands.for_input(images_summed_by(1), filters_summed_by(0));
-      set_grad(0, Site::input_gradient_result, [&](DType dtype, Activation) {
-        return ops::conv2d_backward(pair.first.values, {}, shaped_as(0), pair.second.values, plain,
-                                    {.input = dtype})
-            .input;
-      });
-    }
-    if (call.needs_grad(1)) {
-      const auto pair = operands.for_weight(images_summed_by(0));
-      set_grad(1, Site::weight_gradient_result, [&](DType dtype, Activation) {
-        return ops::conv2d_backward(pair.first.values, {}, pair.second.values, shaped_as(1), plain,
-                                    {.weight = dtype})
-            .weight;
-      });
-    }
-    if (call.needs_grad(2))
-      call.set_grad(2,
-                    ops::reshape(ops::reduce(ops::Reducer::sum, grad, {0, 2, 3}, call.grad_dtype(2)), {-1}));
-  }
-
   ops::Convolution convolution_;
 };
 
-class Pool : public Op {
+class Pool : public Primitive {
  public:
   Pool(const OpDef& def, Size2d kernel, const Pool2dOptions& options)
-      : Op(def), window_{kernel, options.stride.value_or(kernel), options.padding} {}
+      : Primitive(def), window_{kernel, options.stride.value_or(kernel), options.padding} {}
 
   void validate(Inputs inputs) override {
     ops::window_positions(name(), inputs[0].shape(), window_);
@@ -171,6 +139,17 @@ class Pool : public Op {
   ops::Window window_;
 };
 
+/// Where each maximum lies in its row-major image.
+Tensor winning_places(const Tensor& winners, const ops::Window& window, int64_t width) {
+  const auto starts = [&](int axis, int64_t stride, int64_t padding) {
+    return arange(winners.size(axis), {DType::i64, winners.device()}) * stride - padding;
+  };
+  const Tensor tap = cast(winners, DType::i64);
+  const Tensor down = cast((tap + 0.5) / window.kernel.width, DType::i64);
+  return (unsqueeze(starts(2, window.stride.height, window.padding.height), 1) + down) * width +
+         starts(3, window.stride.width, window.padding.width) + tap - down * window.kernel.width;
+}
+
 class MaxPool final : public Pool {
  public:
   using Pool::Pool;
@@ -182,7 +161,15 @@ class MaxPool final : public Pool {
   }
 
   void backward(Backward& call) override {
-    call.set_grad(0, ops::max_pool2d_backward(call.grad(), call.saved(0), call.input_shape(0), window()));
+    const auto pick = [winners = call.saved(0), window = window()](const Tensor& images) {
+      const Tensor places = flatten(winning_places(winners, window, images.size(3)), 2);
+      return reshape(gather(flatten(images, 2), 2, places), winners.shape());
+    };
+    const auto put_back = [winners = call.saved(0), window = window(),
+                           shape = call.input_shape(0)](const Tensor& grad) {
+      return ops::max_pool2d_backward(grad, winners, shape, window);
+    };
+    call.set_grad(0, detail::linear_gradient(call, pick, put_back));
   }
 };
 
@@ -193,7 +180,13 @@ class AvgPool final : public Pool {
   Tensor forward(Forward& call) override { return ops::avg_pool2d(call.input(0), window()); }
 
   void backward(Backward& call) override {
-    call.set_grad(0, ops::avg_pool2d_backward(call.grad(), call.input_shape(0), window()));
+    const auto average = [window = window()](const Tensor& images) {
+      return ops::avg_pool2d(images, window);
+    };
+    const auto spread = [window = window(), shape = call.input_shape(0)](const Tensor& grad) {
+      return ops::avg_pool2d_backward(grad, shape, window);
+    };
+    call.set_grad(0, detail::linear_gradient(call, average, spread));
   }
 };
 

@@ -10,6 +10,7 @@
 namespace mantissa {
 namespace {
 
+using detail::Tensors;
 using ops::Formula;
 using enum PrecisionClass;
 using enum Role;
@@ -23,10 +24,10 @@ constexpr OpDef mse_def{"mse_loss", fp32, {activation}, loss};
 Tensor total(const Tensor& terms, DType dtype = DType::f32) { return ops::sum_to(terms, {}, dtype); }
 
 /// Cross-entropy and NLL, which differ only in what their scores are.
-class ClassificationLoss final : public Op {
+class ClassificationLoss final : public Composite {
  public:
   ClassificationLoss(const OpDef& def, int64_t ignore_index, Reduction reduction, double smoothing)
-      : Op(def), ignore_index_(ignore_index), reduction_(reduction), smoothing_(smoothing) {}
+      : Composite(def), ignore_index_(ignore_index), reduction_(reduction), smoothing_(smoothing) {}
 
   void validate(Inputs inputs) override {
     const Tensor& scores = inputs[0];
@@ -50,18 +51,41 @@ class ClassificationLoss final : public Op {
     }
   }
 
-  Tensor forward(Forward& call) override {
+  Tensors body(Inputs inputs) override {
+    const Tensor& weights = inputs[2];
+    const int64_t classes = inputs[0].size(class_axis_);
+    const Tensor scores = move_axis(inputs[0], class_axis_, inputs[0].rank() - 1, permute);
+    const Tensor log_probabilities = &def() == &cross_entropy_def ? log_softmax(scores, -1) : scores;
+    const Tensor counts = inputs[1] != ignore_index_;
+    const Tensor targets = where(counts, cast(inputs[1], DType::i64), 0);
+    const auto at_targets = [&](const Tensor& by_class) {
+      return squeeze(gather(broadcast_to(by_class, scores.shape()), -1, unsqueeze(targets, -1)), -1);
+    };
+    const Tensor weighted = weights.defined() ? log_probabilities * weights : log_probabilities;
+    Tensor losses = (smoothing_ - 1) * at_targets(weighted);
+    if (smoothing_ > 0) losses = losses - smoothing_ / static_cast<double>(classes) * sum(weighted, -1);
+    losses = where(counts, losses, 0);
+    if (reduction_ != Reduction::mean) return {reduction_ == Reduction::sum ? sum(losses) : losses};
+    const Tensor total_weight = sum(weights.defined() ? where(counts, at_targets(weights), 0) : counts);
+    return {sum(losses) / where(total_weight == 0, INFINITY, total_weight)};
+  }
+
+  Tensor averaged_terms(Device /*device*/) const override { return total_weight_; }
+
+ private:
+  bool has_fused_kernel(Inputs /*inputs*/) const override { return true; }
+
+  Tensor fused_forward(Forward& call) override {
     if (call.needs_grad(2)) throw Error(name(), ": class weights take no gradient; detach() them");
     const ops::RowLosses rows =
         ops::classification_loss(problem(call.input(0), call.input(1), call.input(2)));
     total_weight_ = reduction_ == Reduction::mean ? total(rows.weights) : Tensor();
-    call.save({call.input(0), call.input(1), call.input(2)});
     if (reduction_ == Reduction::none) return ops::cast(rows.losses, call.dtype());
     if (reduction_ == Reduction::sum) return total(rows.losses, call.dtype());
     return ops::map(Formula::div_or_zero, call.dtype(), total(rows.losses), total_weight_);
   }
 
-  void backward(Backward& call) override {
+  void fused_backward(Backward& call) override {
     const Tensor row_grad = reduction_ == Reduction::mean
                                 ? ops::map(Formula::div_or_zero, DType::f32, call.grad(), total_weight_)
                                 : call.grad();
@@ -70,15 +94,13 @@ class ClassificationLoss final : public Op {
     call.set_grad(0, move_axis(gradient, gradient.rank() - 1, class_axis_));
   }
 
-  Tensor averaged_terms(const Tensor& /*output*/) const override { return total_weight_; }
-
- private:
-  static Tensor move_axis(const Tensor& tensor, int from, int to) {
+  static Tensor move_axis(const Tensor& tensor, int from, int to,
+                          Tensor (*reorder)(const Tensor&, const Axes&) = view::permute) {
     if (from == to) return tensor;
     Axes order = Axes::iota(tensor.rank());
     order.erase(from);
     order.insert(to, from);
-    return view::permute(tensor, order);
+    return reorder(tensor, order);
   }
 
   ops::Classification problem(const Tensor& scores, const Tensor& targets, const Tensor& weights) const {
@@ -97,45 +119,54 @@ class ClassificationLoss final : public Op {
   Tensor total_weight_;
 };
 
-class SquaredError final : public Op {
+class SquaredError final : public Composite {
  public:
-  explicit SquaredError(Reduction reduction) : Op(mse_def), reduction_(reduction) {}
+  explicit SquaredError(Reduction reduction) : Composite(mse_def), reduction_(reduction) {}
 
   void validate(Inputs inputs) override {
     if (inputs[0].shape() != inputs[1].shape()) {
       throw Error("mse_loss: the predictions have the shape ", inputs[0].shape(), ", but the targets have ",
                   inputs[1].shape());
     }
+    terms_ = inputs[0].numel();
   }
 
-  Tensor forward(Forward& call) override {
+  Tensors body(Inputs inputs) override {
+    const Tensor error = inputs[0] - inputs[1];
+    const Tensor squares = error * error;
+    return {reduction_ == Reduction::none  ? squares
+            : reduction_ == Reduction::sum ? sum(squares)
+                                           : mean(squares)};
+  }
+
+  Tensor averaged_terms(Device device) const override {
+    return reduction_ == Reduction::mean ? ops::real_scalar(divisor(), device) : Tensor();
+  }
+
+ private:
+  bool has_fused_kernel(Inputs /*inputs*/) const override { return true; }
+
+  Tensor fused_forward(Forward& call) override {
     const Tensor error = ops::map(Formula::sub, DType::f32, call.input(0), call.input(1));
-    call.save({error});
-    terms_ = error.numel();
+    // Only their difference matters, and one tensor takes less memory than two.
+    call.replace_saved(0, error);
+    call.replace_saved(1, view::broadcast_to(ops::real_scalar(0, error.device()), error.shape()));
     if (reduction_ == Reduction::none) return ops::map(Formula::mul, call.dtype(), error, error);
     const Tensor sum = total(ops::map(Formula::mul, DType::f32, error, error));
-    return ops::map(Formula::div, call.dtype(), sum, ops::real_scalar(divisor(error), error.device()));
+    return ops::map(Formula::div, call.dtype(), sum, ops::real_scalar(divisor(), error.device()));
   }
 
-  void backward(Backward& call) override {
+  void fused_backward(Backward& call) override {
     const Tensor& error = call.saved(0);
     for (size_t input = 0; input < 2; ++input) {
       if (!call.needs_grad(input)) continue;
-      const Tensor slope = ops::real_scalar((input == 0 ? 2 : -2) / divisor(error), error.device());
+      const Tensor slope = ops::real_scalar((input == 0 ? 2 : -2) / divisor(), error.device());
       const Tensor factor = ops::map(Formula::mul, DType::f32, call.grad(), slope);
       call.set_grad(input, ops::map(Formula::mul, call.grad_dtype(input), error, factor));
     }
   }
 
-  Tensor averaged_terms(const Tensor& output) const override {
-    return reduction_ == Reduction::mean ? ops::real_scalar(static_cast<double>(terms_), output.device())
-                                         : Tensor();
-  }
-
- private:
-  double divisor(const Tensor& error) const {
-    return reduction_ == Reduction::mean ? static_cast<double>(error.numel()) : 1;
-  }
+  double divisor() const { return reduction_ == Reduction::mean ? static_cast<double>(terms_) : 1; }
 
   Reduction reduction_;
   int64_t terms_ = 0;

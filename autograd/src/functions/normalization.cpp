@@ -12,6 +12,7 @@
 namespace mantissa {
 namespace {
 
+using detail::Tensors;
 using ops::Formula;
 
 constexpr OpDef layer_norm_def{"layer_norm", PrecisionClass::fp32, {Role::activation, Role::state}};
@@ -19,40 +20,26 @@ constexpr OpDef batch_norm_def{"batch_norm", PrecisionClass::as_is, {Role::activ
 
 /// What both norms share. Inputs 1 and 2 are the weight and the bias, and the kernels see input 0 as a matrix
 /// with a column for each of their values.
-class Normalizer : public Op {
+class Normalizer : public Composite {
  public:
   Normalizer(const OpDef& def, double eps, Activation activation)
-      : Op(def), eps_(eps), activation_(activation) {}
+      : Composite(def), eps_(eps), activation_(activation) {}
 
-  Tensor forward(Forward& call) final {
-    const auto vector_or = [&](const Tensor& given, double fill) {
-      return given.defined() ? ops::reshape(ops::contiguous(given), {matrix_[1]})
-                             : full({matrix_[1]}, fill, {DType::f32, call.input(0).device()});
-    };
-    const Tensor input = as_matrix(call.input(0));
-    ops::Normalization n{
-        .gain = vector_or(call.input(1), 1), .bias = vector_or(call.input(2), 0), .activation = activation_};
-    const Tensor output = normalize(call, input, n);
-    call.save({input, n.mean, n.inverse_deviation, n.gain, n.bias});
-    return from_matrix(output, call.input(0).shape());
-  }
-
-  void backward(Backward& call) final {
-    const ops::Normalization n{call.saved(1), call.saved(2), call.saved(3),
-                               call.saved(4), activation_,   &def() == &layer_norm_def};
-    const ops::NormGradients gradients =
-        ops::normalize_backward(as_matrix(call.grad()), call.saved(0), n, measures(),
-                                call.needs_grad(0) ? std::optional(call.grad_dtype(0)) : std::nullopt);
-    if (call.needs_grad(0)) call.set_grad(0, from_matrix(gradients.input, call.input_shape(0)));
-    if (call.needs_grad(1)) call.set_grad(1, ops::reshape(gradients.gain, call.input_shape(1)));
-    if (call.needs_grad(2)) call.set_grad(2, ops::reshape(gradients.bias, call.input_shape(2)));
+  Tensors body(Inputs inputs) final {
+    const Tensor x = permute(inputs[0], order_);
+    Tensor y = standardized(x, inputs);
+    if (inputs[1].defined()) y = y * inputs[1];
+    if (inputs[2].defined()) y = y + inputs[2];
+    Axes original_order = order_;
+    for (int i = 0; i < order_.size(); ++i) original_order[order_[i]] = i;
+    return {permute(activation_ == Activation::relu ? relu(y) : y, original_order)};
   }
 
   Attributes attributes() const override {
     return {{"eps", eps_},
             {"shape", features_},
-            {"measures", Dims{measures() ? 1 : 0}},
-            {"relu", detail::relu_attribute(activation_)}};
+            {"measures", measures()},
+            {"relu", activation_ == Activation::relu}};
   }
 
  protected:
@@ -72,7 +59,9 @@ class Normalizer : public Op {
       matrix_[0] *= inputs[0].size(axis);
   }
 
-  /// Also fills in the statistics.
+  /// For the body: `x`, with its features last, less its mean and over its deviation.
+  virtual Tensor standardized(const Tensor& x, Inputs inputs) = 0;
+  /// For the fused kernel. It also fills in the statistics.
   virtual Tensor normalize(Forward& call, const Tensor& matrix, ops::Normalization& normalization) = 0;
   /// Whether the statistics are the input's own.
   virtual bool measures() const = 0;
@@ -80,6 +69,36 @@ class Normalizer : public Op {
   int64_t rows() const { return matrix_[0]; }
 
  private:
+  bool has_fused_kernel(Inputs /*inputs*/) const final { return true; }
+
+  Tensor fused_forward(Forward& call) final {
+    const auto vector_or = [&](const Tensor& given, double fill) {
+      return given.defined() ? ops::reshape(ops::contiguous(given), {matrix_[1]})
+                             : full({matrix_[1]}, fill, {DType::f32, call.input(0).device()});
+    };
+    const Tensor input = as_matrix(call.input(0));
+    ops::Normalization n{
+        .gain = vector_or(call.input(1), 1), .bias = vector_or(call.input(2), 0), .activation = activation_};
+    const Tensor output = normalize(call, input, n);
+    // If that took a copy, backward need not make it again.
+    if (!input.shares_storage_with(call.input(0)))
+      call.replace_saved(0, from_matrix(input, call.input(0).shape()));
+    call.save({n.mean, n.inverse_deviation, n.gain, n.bias});
+    return from_matrix(output, call.input(0).shape());
+  }
+
+  void fused_backward(Backward& call) final {
+    const size_t first = call.input_count();
+    const ops::Normalization n{call.saved(first),     call.saved(first + 1), call.saved(first + 2),
+                               call.saved(first + 3), activation_,           &def() == &layer_norm_def};
+    const ops::NormGradients gradients =
+        ops::normalize_backward(as_matrix(call.grad()), as_matrix(call.saved(0)), n, measures(),
+                                call.needs_grad(0) ? std::optional(call.grad_dtype(0)) : std::nullopt);
+    if (call.needs_grad(0)) call.set_grad(0, from_matrix(gradients.input, call.input_shape(0)));
+    if (call.needs_grad(1)) call.set_grad(1, ops::reshape(gradients.gain, call.input_shape(1)));
+    if (call.needs_grad(2)) call.set_grad(2, ops::reshape(gradients.bias, call.input_shape(2)));
+  }
+
   Tensor as_matrix(const Tensor& x) const { return ops::reshape(view::permute(x, order_), matrix_); }
   Tensor from_matrix(const Tensor& matrix, const Shape& shape) const {
     return matrix.as_strided(shape, packed_strides(shape, order_), 0);
@@ -105,6 +124,12 @@ class LayerNorm final : public Normalizer {
   }
 
  private:
+  Tensor standardized(const Tensor& x, Inputs /*inputs*/) override {
+    const Axes features = Axes::iota(x.rank()).slice(x.rank() - shape_.size(), x.rank());
+    return (x - mean(x, features, /*keepdim=*/true)) /
+           sqrt(var(x, features, {.correction = 0, .keepdim = true}) + eps());
+  }
+
   Tensor normalize(Forward& /*call*/, const Tensor& matrix, ops::Normalization& normalization) override {
     return ops::normalize_rows(matrix, static_cast<float>(eps()), normalization);
   }
@@ -142,30 +167,48 @@ class BatchNorm final : public Normalizer {
   }
 
  private:
+  Tensor standardized(const Tensor& x, Inputs inputs) override {
+    const Axes rows = Axes::iota(x.rank() - 1);
+    const ops::Moments moments = training_ ? ops::Moments{mean(x, rows), var(x, rows, {.correction = 0})}
+                                           : ops::Moments{inputs[3], inputs[4]};
+    update_running(moments, inputs);
+    return (x - moments.mean) / sqrt(moments.variance + eps());
+  }
+
   Tensor normalize(Forward& call, const Tensor& matrix, ops::Normalization& normalization) override {
-    const auto number = [&](double value) { return ops::real_scalar(value, matrix.device()); };
     if (call.needs_grad(3) || call.needs_grad(4))
       throw Error("batch_norm: running statistics take no gradient; detach() them");
     const ops::Moments moments =
         training_ ? ops::column_moments(matrix) : ops::Moments{ops::clone(call.input(3)), call.input(4)};
-    const auto blend = [&](const Tensor& running, const Tensor& batch) {
-      if (running.defined())
-        ops::map_into(Formula::blend_if_finite, running, running, batch, number(momentum_));
-    };
     if (training_) {
-      const auto count = static_cast<double>(rows());
-      blend(call.input(3), moments.mean);
-      blend(call.input(4), ops::map(Formula::mul, DType::f32, moments.variance, number(count / (count - 1))));
+      call.replace_saved(3, {});
+      call.replace_saved(4, {});
     }
+    update_running(moments, call.inputs());
     normalization.mean = moments.mean;
-    normalization.inverse_deviation =
-        ops::map(Formula::inverse_root, DType::f32, moments.variance, number(eps()));
+    normalization.inverse_deviation = ops::map(Formula::inverse_root, DType::f32, moments.variance,
+                                               ops::real_scalar(eps(), matrix.device()));
     return ops::normalize_columns(matrix, normalization);
   }
+
+  /// Only the first time that the op runs.
+  void update_running(const ops::Moments& batch, Inputs inputs) {
+    if (!training_ || std::exchange(has_updated_, true)) return;
+    const auto number = [&](double value) { return ops::real_scalar(value, batch.mean.device()); };
+    const auto blend = [&](const Tensor& running, const Tensor& measured) {
+      if (running.defined())
+        ops::map_into(Formula::blend_if_finite, running, running, measured, number(momentum_));
+    };
+    const auto count = static_cast<double>(rows());
+    blend(inputs[3], batch.mean);
+    blend(inputs[4], ops::map(Formula::mul, DType::f32, batch.variance, number(count / (count - 1))));
+  }
+
   bool measures() const override { return training_; }
 
   bool training_;
   double momentum_;
+  bool has_updated_ = false;
 };
 
 }  // namespace

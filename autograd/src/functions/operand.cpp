@@ -4,7 +4,7 @@
 
 namespace mantissa {
 
-Tensor Operand::beside(const Operand& other) const {
+Tensor Operand::on_device_of(const Operand& other) const {
   if (const auto* tensor = std::get_if<Tensor>(&value_)) return *tensor;
   const auto* neighbour = std::get_if<Tensor>(&other.value_);
   const Device device = neighbour != nullptr ? neighbour->device() : Device::cpu;

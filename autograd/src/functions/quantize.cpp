@@ -7,9 +7,10 @@ namespace {
 
 constexpr OpDef quantize_def{"quantize", PrecisionClass::as_is, {Role::activation}, {.kind = OpKind::exact}};
 
-class Quantize final : public Op {
+class Quantize final : public Primitive {
  public:
-  Quantize(const Quantizer& quantizer, int64_t axis) : Op(quantize_def), quantizer_(quantizer), axis_(axis) {}
+  Quantize(const Quantizer& quantizer, int64_t axis)
+      : Primitive(quantize_def), quantizer_(quantizer), axis_(axis) {}
 
   Tensor forward(Forward& call) override {
     const int axis = resolve_axis(name(), axis_, std::max(1, call.input(0).rank()));

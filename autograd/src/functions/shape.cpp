@@ -1,11 +1,9 @@
 #include "mantissa/autograd/functions/shape.h"
 
-#include "families.h"
+#include "gradient_rules.h"
 
 #include "mantissa/core/view.h"
-#include "mantissa/ops/creation.h"
 #include "mantissa/ops/elementwise.h"
-#include "mantissa/ops/reduce.h"
 
 namespace mantissa {
 namespace {
@@ -20,34 +18,36 @@ constexpr OpDef slice_def{"slice", as_is, {activation}, detail::exact};
 constexpr OpDef cast_def{"cast", as_is, {activation}, detail::exact};
 constexpr OpDef to_device_def{"to_device", as_is, {activation}, detail::exact};
 constexpr OpDef clone_def{"clone", as_is, {activation}, detail::exact};
-constexpr OpDef cat_def{"cat", widest, {activation}, detail::keeps_integers};
+constexpr OpDef cat_def{"cat", widest, {activation}, {.integers = Integers::keep, .onnx = "Concat"}};
 
-/// An op of one input that saves nothing: `move(x)` gives the output, and `move_back(call)` the gradient.
-/// `arguments` are those that its output's shape does not tell.
-template <class Move, class MoveBack>
-Tensor rearrange(const OpDef& def, const Tensor& x, Move move, MoveBack move_back,
-                 const Dims& arguments = {}) {
-  class Rearrange final : public Op {
+/// An op of one input that saves nothing: `move(x)` gives the output, and `move_back(call)` sets the
+/// gradient.
+template <class Move, class MoveBack, class Describe = Attributes (*)()>
+Tensor rearrange(
+    const OpDef& def, const Tensor& x, Move move, MoveBack move_back,
+    Describe describe = [] { return Attributes(); }) {
+  class Rearrange final : public Primitive {
    public:
-    Rearrange(const OpDef& op, Move forth, MoveBack back, const Dims& given)
-        : Op(op), move_(forth), move_back_(back), arguments_(given) {}
+    Rearrange(const OpDef& op, Move forth, MoveBack back, Describe settings)
+        : Primitive(op), move_(forth), move_back_(back), describe_(settings) {}
+
     Tensor forward(Forward& call) override { return move_(call.input(0)); }
-    void backward(Backward& call) override { call.set_grad(0, move_back_(call)); }
-    Attributes attributes() const override { return {{"arguments", arguments_}}; }
+    void backward(Backward& call) override { move_back_(call); }
+    Attributes attributes() const override { return describe_(); }
 
    private:
     Move move_;
     MoveBack move_back_;
-    Dims arguments_;
+    Describe describe_;
   };
-  return dispatch(std::make_unique<Rearrange>(def, move, move_back, arguments), {x});
+  return dispatch(std::make_unique<Rearrange>(def, move, move_back, describe), {x});
 }
 
-Tensor same_gradient(const Backward& call) { return call.grad(); }
+void same_gradient(Backward& call) { call.set_grad(0, call.grad()); }
 
-class Cat final : public Op {
+class Cat final : public Primitive {
  public:
-  explicit Cat(int64_t axis) : Op(cat_def), axis_(axis) {}
+  explicit Cat(int64_t axis) : Primitive(cat_def), axis_(axis) {}
 
   void validate(Inputs inputs) override {
     axis_ = resolve_axis(name(), axis_, inputs[0].rank());
@@ -66,24 +66,24 @@ class Cat final : public Op {
   Tensor forward(Forward& call) override {
     Tensor output = Tensor::empty(shape_, call.input(0).memory_order(), call.input(0).options());
     int64_t start = 0;
-    for (const Tensor& input : call.inputs()) ops::copy(input, next_part(output, start, input.shape()));
+    for (const Tensor& input : call.inputs()) {
+      ops::copy(input, view::slice(output, axis_, start, start + input.size(axis_)));
+      start += input.size(axis_);
+    }
     return output;
   }
 
   void backward(Backward& call) override {
-    int64_t start = 0;
-    for (size_t i = 0; i < call.input_count(); ++i)
-      call.set_grad(i, next_part(call.grad(), start, call.input_shape(i)));
+    int64_t stop = 0;
+    for (size_t i = 0; i < call.input_count(); ++i) {
+      const int64_t start = std::exchange(stop, stop + call.input_shape(i)[axis_]);
+      if (call.needs_grad(i)) call.set_grad(i, slice(call.grad(), axis_, start, stop));
+    }
   }
 
-  Attributes attributes() const override { return {{"axis", Dims{axis_}}}; }
+  Attributes attributes() const override { return {{"axis", axis_}}; }
 
  private:
-  Tensor next_part(const Tensor& whole, int64_t& start, const Shape& part) const {
-    start += part[axis_];
-    return view::slice(whole, axis_, start - part[axis_], start);
-  }
-
   int64_t axis_;
   Shape shape_;
 };
@@ -98,7 +98,7 @@ detail::OpList detail::shape_ops() {
 Tensor reshape(const Tensor& x, const Shape& shape) {
   return rearrange(
       reshape_def, x, [shape](const Tensor& input) { return ops::reshape(input, shape); },
-      [](const Backward& call) { return ops::reshape(call.grad(), call.input_shape(0)); });
+      [](Backward& call) { call.set_grad(0, reshape(call.grad(), call.input_shape(0))); });
 }
 
 Tensor flatten(const Tensor& x, int64_t first_axis, int64_t last_axis) {
@@ -131,12 +131,14 @@ Tensor squeeze(const Tensor& x, int64_t axis) {
 Tensor permute(const Tensor& x, const Axes& order) {
   return rearrange(
       permute_def, x, [order](const Tensor& input) { return view::permute(input, order); },
-      [order](const Backward& call) {
+      [order](Backward& call) {
         Axes inverse = order;
         for (int i = 0; i < order.size(); ++i) inverse[resolve_axis("permute", order[i], order.size())] = i;
-        return view::permute(call.grad(), inverse);
+        call.set_grad(0, permute(call.grad(), inverse));
       },
-      order);
+      [order] {
+        return Attributes{{"order", order}};
+      });
 }
 
 Tensor transpose(const Tensor& x, int64_t first_axis, int64_t second_axis) {
@@ -146,18 +148,18 @@ Tensor transpose(const Tensor& x, int64_t first_axis, int64_t second_axis) {
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   return rearrange(
       broadcast_def, x, [shape](const Tensor& input) { return view::broadcast_to(input, shape); },
-      [](const Backward& call) { return ops::sum_to(call.grad(), call.input_shape(0), call.grad_dtype(0)); });
+      [](Backward& call) { detail::set_summed_grad(call, 0, call.grad()); });
 }
 
 Tensor slice(const Tensor& x, int64_t axis, int64_t start, int64_t stop, int64_t step) {
-  const auto part_of = [=](const Tensor& whole) { return view::slice(whole, axis, start, stop, step); };
-  return rearrange(slice_def, x, part_of,
-                   [part_of](const Backward& call) {
-                     Tensor gradient = zeros(call.input_shape(0), call.grad().options());
-                     ops::copy(call.grad(), part_of(gradient));
-                     return gradient;
-                   },
-                   {axis, start, stop, step});
+  return rearrange(
+      slice_def, x, [=](const Tensor& whole) { return view::slice(whole, axis, start, stop, step); },
+      [=](Backward& call) {
+        call.set_slice_grad(0, {axis, start, stop, step}, call.grad());
+      },
+      [=] {
+        return Attributes{{"axis", axis}, {"start", start}, {"stop", stop}, {"step", step}};
+      });
 }
 
 Tensor select(const Tensor& x, int64_t axis, int64_t index) {
@@ -167,6 +169,35 @@ Tensor select(const Tensor& x, int64_t axis, int64_t index) {
   }
   const int64_t start = index < 0 ? index + size : index;
   return squeeze(slice(x, axis, start, start + 1), axis);
+}
+
+std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, int64_t axis) {
+  int64_t left = x.shape()[resolve_axis("split", axis, x.rank())];
+  for (const int64_t size : sizes) left = size >= 0 && size <= left ? left - size : -1;
+  if (left != 0)
+    throw Error("split: the sizes must not be negative, and must add up to axis ", axis, " of the shape ",
+                x.shape());
+  std::vector<Tensor> parts;
+  int64_t start = 0;
+  for (const int64_t size : sizes) {
+    parts.push_back(slice(x, axis, start, start + size));
+    start += size;
+  }
+  return parts;
+}
+
+std::vector<Tensor> split(const Tensor& x, int64_t size, int64_t axis) {
+  if (size < 1) throw Error("split: the size of a part must be positive, but is ", size);
+  const int64_t length = x.shape()[resolve_axis("split", axis, x.rank())];
+  std::vector<int64_t> sizes(length / size, size);
+  if (length % size != 0 || length == 0) sizes.push_back(length % size);
+  return split(x, sizes, axis);
+}
+
+std::vector<Tensor> unbind(const Tensor& x, int64_t axis) {
+  std::vector<Tensor> parts(x.shape()[resolve_axis("unbind", axis, x.rank())]);
+  for (int64_t i = 0; i < std::ssize(parts); ++i) parts[i] = select(x, axis, i);
+  return parts;
 }
 
 Tensor cat(const std::vector<Tensor>& tensors, int64_t axis) {
@@ -192,7 +223,7 @@ Tensor cast(const Tensor& x, DType dtype) {
 Tensor to_device(const Tensor& x, Device device) {
   return rearrange(
       to_device_def, x, [device](const Tensor& input) { return input.detach_to(device); },
-      [home = x.device()](const Backward& call) { return call.grad().detach_to(home); });
+      [home = x.device()](Backward& call) { call.set_grad(0, to_device(call.grad(), home)); });
 }
 
 Tensor clone(const Tensor& x) {

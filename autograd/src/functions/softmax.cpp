@@ -7,12 +7,15 @@
 namespace mantissa {
 namespace {
 
-constexpr OpDef softmax_def{"softmax", PrecisionClass::fp32, {Role::activation}};
-constexpr OpDef log_softmax_def{"log_softmax", PrecisionClass::fp32, {Role::activation}};
+constexpr OpDef softmax_def{"softmax", PrecisionClass::fp32, {Role::activation}, {.onnx = "Softmax"}};
+constexpr OpDef log_softmax_def{
+    "log_softmax", PrecisionClass::fp32, {Role::activation}, {.onnx = "LogSoftmax"}};
 
-class Softmax final : public Op {
+/// No composite, as that would keep its input too, and the gradient needs only the output.
+class Softmax final : public Primitive {
  public:
-  Softmax(const OpDef& def, ops::SoftmaxKind kind, int64_t axis) : Op(def), kind_(kind), given_axis_(axis) {}
+  Softmax(const OpDef& def, ops::SoftmaxKind kind, int64_t axis)
+      : Primitive(def), kind_(kind), given_axis_(axis) {}
 
   void validate(Inputs inputs) override { axis_ = resolve_axis(name(), given_axis_, inputs[0].rank()); }
 
@@ -23,10 +26,14 @@ class Softmax final : public Op {
   }
 
   void backward(Backward& call) override {
-    call.set_grad(0, ops::softmax_backward(kind_, call.grad(), call.saved(0), axis_));
+    const Tensor& g = call.grad();
+    if (!call.is_recorded()) return call.set_grad(0, ops::softmax_backward(kind_, g, call.saved(0), axis_));
+    const Tensor y = call.as_output(call.saved(0));
+    call.set_grad(0, kind_ == ops::SoftmaxKind::probabilities ? y * (g - sum(g * y, axis_, /*keepdim=*/true))
+                                                              : g - exp(y) * sum(g, axis_, /*keepdim=*/true));
   }
 
-  Attributes attributes() const override { return {{"axis", Dims{axis_}}}; }
+  Attributes attributes() const override { return {{"axis", int64_t{axis_}}}; }
 
  private:
   ops::SoftmaxKind kind_;

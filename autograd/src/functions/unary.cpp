@@ -1,5 +1,8 @@
 #include "mantissa/autograd/functions/unary.h"
 
+#include <algorithm>
+#include <numbers>
+
 #include "families.h"
 
 #include "mantissa/ops/elementwise.h"
@@ -7,9 +10,8 @@
 namespace mantissa {
 namespace {
 
-using detail::floats_integers;
-using detail::keeps_integers;
 using ops::Formula;
+using enum Integers;
 using enum PrecisionClass;
 using enum Role;
 
@@ -19,32 +21,55 @@ enum class Reads : uint8_t { nothing, input, output };
 struct UnaryRule {
   OpDef def;
   Formula forward;
-  Formula gradient;
   Reads reads;
+  /// The gradient in differentiable functions, and the same fused into one formula.
+  Tensor (*gradient)(const Tensor& g, const Tensor& read);
+  Formula fused_gradient;
 };
 
-constexpr UnaryRule neg_rule{
-    {"neg", as_is, {activation}, keeps_integers}, Formula::neg, Formula::neg, Reads::nothing};
-constexpr UnaryRule abs_rule{
-    {"abs", as_is, {activation}, keeps_integers}, Formula::abs, Formula::abs_grad, Reads::input};
-constexpr UnaryRule relu_rule{
-    {"relu", as_is, {activation}, keeps_integers}, Formula::relu, Formula::relu_grad, Reads::output};
-constexpr UnaryRule exp_rule{
-    {"exp", fp32, {activation}, floats_integers}, Formula::exp, Formula::mul, Reads::output};
-constexpr UnaryRule log_rule{
-    {"log", fp32, {activation}, floats_integers}, Formula::log, Formula::div, Reads::input};
-constexpr UnaryRule sqrt_rule{
-    {"sqrt", as_is, {activation}, floats_integers}, Formula::sqrt, Formula::sqrt_grad, Reads::output};
-constexpr UnaryRule tanh_rule{
-    {"tanh", as_is, {activation}, floats_integers}, Formula::tanh, Formula::tanh_grad, Reads::input};
-constexpr UnaryRule sigmoid_rule{
-    {"sigmoid", fp32, {activation}, floats_integers}, Formula::sigmoid, Formula::sigmoid_grad, Reads::input};
-constexpr UnaryRule gelu_rule{
-    {"gelu", as_is, {activation}, floats_integers}, Formula::gelu, Formula::gelu_grad, Reads::input};
+constexpr OpDef unary_def(std::string_view name, std::string_view onnx, PrecisionClass precision,
+                          Integers integers) {
+  return {name, precision, {activation}, {.integers = integers, .onnx = onnx}};
+}
 
-class Unary final : public Op {
+Tensor sigmoid_slope(const Tensor& x) { return sigmoid(x) * sigmoid(-x); }
+
+Tensor gelu_slope(const Tensor& x) {
+  constexpr double inverse_sqrt2 = std::numbers::sqrt2 / 2;
+  return 0.5 * (1 + erf(x * inverse_sqrt2)) +
+         x * exp(-0.5 * x * x) * (std::numbers::inv_sqrtpi * inverse_sqrt2);
+}
+
+// clang-format off
+constexpr std::array unary_rules{
+    UnaryRule{unary_def("neg", "Neg", as_is, keep), Formula::neg, Reads::nothing,
+              [](const Tensor& g, const Tensor&) { return -g; }, Formula::neg},
+    UnaryRule{unary_def("abs", "Abs", as_is, keep), Formula::abs, Reads::input,
+              [](const Tensor& g, const Tensor& x) { return where(x == 0, 0, where(x < 0, -g, g)); },
+              Formula::abs_grad},
+    UnaryRule{unary_def("relu", "Relu", as_is, keep), Formula::relu, Reads::output,
+              [](const Tensor& g, const Tensor& y) { return where(y <= 0, 0, g); }, Formula::relu_grad},
+    UnaryRule{unary_def("exp", "Exp", fp32, to_float), Formula::exp, Reads::output,
+              [](const Tensor& g, const Tensor& y) { return g * y; }, Formula::mul},
+    UnaryRule{unary_def("log", "Log", fp32, to_float), Formula::log, Reads::input,
+              [](const Tensor& g, const Tensor& x) { return g / x; }, Formula::div},
+    UnaryRule{unary_def("sqrt", "Sqrt", as_is, to_float), Formula::sqrt, Reads::output,
+              [](const Tensor& g, const Tensor& y) { return g / (2 * y); }, Formula::sqrt_grad},
+    UnaryRule{unary_def("tanh", "Tanh", as_is, to_float), Formula::tanh, Reads::input,
+              [](const Tensor& g, const Tensor& x) { return g * (4 * sigmoid_slope(2 * x)); }, Formula::tanh_grad},
+    UnaryRule{unary_def("sigmoid", "Sigmoid", fp32, to_float), Formula::sigmoid, Reads::input,
+              [](const Tensor& g, const Tensor& x) { return g * sigmoid_slope(x); }, Formula::sigmoid_grad},
+    UnaryRule{unary_def("gelu", "", as_is, to_float), Formula::gelu, Reads::input,
+              [](const Tensor& g, const Tensor& x) { return g * gelu_slope(x); }, Formula::gelu_grad},
+    UnaryRule{unary_def("erf", "Erf", as_is, to_float), Formula::erf, Reads::input,
+              [](const Tensor& g, const Tensor& x) { return g * exp(-x * x) * (2 * std::numbers::inv_sqrtpi); },
+              Formula::erf_grad},
+};
+// clang-format on
+
+class Unary final : public Primitive {
  public:
-  explicit Unary(const UnaryRule& rule) : Op(rule.def), rule_(rule) {}
+  explicit Unary(const UnaryRule& rule) : Primitive(rule.def), rule_(rule) {}
 
   Tensor forward(Forward& call) override {
     Tensor output = ops::map(rule_.forward, call.dtype(), call.input(0));
@@ -54,35 +79,44 @@ class Unary final : public Op {
   }
 
   void backward(Backward& call) override {
-    call.set_grad(0, ops::map(rule_.gradient, call.grad_dtype(0), call.grad(), call.saved(0)));
+    const Tensor& read = call.saved(0);
+    if (!call.is_recorded())
+      return call.set_grad(0, ops::map(rule_.fused_gradient, call.grad_dtype(0), call.grad(), read));
+    call.set_grad(0, rule_.gradient(call.grad(), rule_.reads == Reads::output ? call.as_output(read)
+                                                                              : call.as_input(0, read)));
   }
 
  private:
   const UnaryRule& rule_;
 };
 
-Tensor unary(const UnaryRule& rule, const Tensor& x) { return dispatch(std::make_unique<Unary>(rule), {x}); }
+Tensor unary(Formula formula, const Tensor& x) {
+  return dispatch(std::make_unique<Unary>(*std::ranges::find(unary_rules, formula, &UnaryRule::forward)),
+                  {x});
+}
 
 }  // namespace
 
 detail::OpList detail::unary_ops() {
-  return {&neg_rule.def,  &abs_rule.def,  &relu_rule.def,    &exp_rule.def, &log_rule.def,
-          &sqrt_rule.def, &tanh_rule.def, &sigmoid_rule.def, &gelu_rule.def};
+  OpList all;
+  for (const UnaryRule& rule : unary_rules) all.push_back(&rule.def);
+  return all;
 }
 
 Tensor neg(const Tensor& x) {
   if (x.dtype() == DType::boolean)
     throw Error("neg: bool has no negative values; cast() it to a number, or use logical_not()");
-  return unary(neg_rule, x);
+  return unary(Formula::neg, x);
 }
 
-Tensor abs(const Tensor& x) { return unary(abs_rule, x); }
-Tensor relu(const Tensor& x) { return unary(relu_rule, x); }
-Tensor exp(const Tensor& x) { return unary(exp_rule, x); }
-Tensor log(const Tensor& x) { return unary(log_rule, x); }
-Tensor sqrt(const Tensor& x) { return unary(sqrt_rule, x); }
-Tensor tanh(const Tensor& x) { return unary(tanh_rule, x); }
-Tensor sigmoid(const Tensor& x) { return unary(sigmoid_rule, x); }
-Tensor gelu(const Tensor& x) { return unary(gelu_rule, x); }
+Tensor abs(const Tensor& x) { return unary(Formula::abs, x); }
+Tensor relu(const Tensor& x) { return unary(Formula::relu, x); }
+Tensor exp(const Tensor& x) { return unary(Formula::exp, x); }
+Tensor log(const Tensor& x) { return unary(Formula::log, x); }
+Tensor sqrt(const Tensor& x) { return unary(Formula::sqrt, x); }
+Tensor tanh(const Tensor& x) { return unary(Formula::tanh, x); }
+Tensor sigmoid(const Tensor& x) { return unary(Formula::sigmoid, x); }
+Tensor erf(const Tensor& x) { return unary(Formula::erf, x); }
+Tensor gelu(const Tensor& x) { return unary(Formula::gelu, x); }
 
 }  // namespace mantissa

@@ -59,8 +59,8 @@ class Exporter {
 
   void add_op(size_t index) try {
     const TracedOp& op = first_.ops[index];
-    const auto mapping = mappings().find(op.name);
-    if (mapping == mappings().end()) throw Error("the op has no mapping to ONNX");
+    const Mapping mapping = mapping_of(*op.def);
+    if (!mapping) throw Error("the op has no mapping to ONNX");
     graph_.enter(op.layer);
     const auto attribute = [&](const std::string& name) {
       for (const Trace& trace : traces_.all()) {
@@ -71,20 +71,25 @@ class Exporter {
     };
     Node node{.graph = graph_,
               .input_shape = first_.values[op.inputs[0].value()].shape(),
-              .dtype = in_file(first_.values[op.output].dtype()),
+              .dtype = in_file(first_.values[op.outputs[0]].dtype()),
+              .op = *op.def,
+              .attributes = op.attributes,
               .attribute = attribute,
               .size =
-                  [&](const std::string& name, int place) {
+                  [&](const std::string& name) {
                     return size([&](const Trace& trace) {
-                      return std::get<Dims>(trace.ops[index].attributes.at(name))[place];
+                      return std::get<int64_t>(trace.ops[index].attributes.at(name));
                     });
                   },
-              .output_shape = [&] { return shape(op.output); }};
+              .output_shape = [&] { return shape(op.outputs[0]); }};
     for (size_t i = 0; i < op.inputs.size(); ++i) {
       const std::optional<size_t> input = op.inputs[i];
       node.inputs.push_back(input ? graph_.cast(value(*input), in_file(op.input_dtypes[i])) : Value());
     }
-    values_[op.output] = graph_.cast(mapping->second(node), node.dtype);
+    values_[op.outputs[0]] = graph_.cast(mapping(node), node.dtype);
+    if (node.more_outputs.size() + 1 != op.outputs.size())
+      throw Error("its mapping lacks some of its outputs");
+    for (size_t i = 1; i < op.outputs.size(); ++i) values_[op.outputs[i]] = node.more_outputs[i - 1];
   } catch (const Error& error) {
     throw InputError("export_onnx: cannot export ", first_.ops[index].describe(), ": ", error.what());
   }

@@ -60,6 +60,9 @@ void write_attribute(Message attribute, const std::string& name, const NodeAttri
   } else if (const auto* real = std::get_if<float>(&value)) {
     attribute.add_enum(Attribute::kTypeFieldNumber, Attribute::FLOAT);
     attribute.add_float(Attribute::kFFieldNumber, *real);
+  } else if (const auto* text = std::get_if<std::string>(&value)) {
+    attribute.add_enum(Attribute::kTypeFieldNumber, Attribute::STRING);
+    attribute.add_bytes(Attribute::kSFieldNumber, *text);
   } else {
     attribute.add_enum(Attribute::kTypeFieldNumber, Attribute::INTS);
     for (const int64_t item : std::get<Dims>(value)) attribute.add_int64(Attribute::kIntsFieldNumber, item);
@@ -85,12 +88,12 @@ struct Graph::State {
   }
   std::string new_name(const std::string& kind) { return claim(concat(layer, "/", kind, "_", names.size())); }
 
-  void write_node(const std::string& type, const std::vector<Value>& inputs, const std::string& output,
-                  const NodeAttributes& attributes) {
+  void write_node(const std::string& type, const std::vector<Value>& inputs,
+                  const std::vector<Value>& outputs, const NodeAttributes& attributes) {
     Message node(graph, onnx::GraphProto::kNodeFieldNumber);
     node.add_string(onnx::NodeProto::kOpTypeFieldNumber, type);
-    node.add_string(onnx::NodeProto::kNameFieldNumber, output);
-    node.add_string(onnx::NodeProto::kOutputFieldNumber, output);
+    node.add_string(onnx::NodeProto::kNameFieldNumber, outputs.front().name);
+    for (const Value& output : outputs) node.add_string(onnx::NodeProto::kOutputFieldNumber, output.name);
     for (const Value& input : inputs) {
       if (input.name.empty()) continue;
       node.add_string(onnx::NodeProto::kInputFieldNumber, input.name);
@@ -122,7 +125,7 @@ Value Graph::input(const std::string& name, DType dtype, const std::vector<Dimen
 }
 
 void Graph::output(const std::string& name, const Value& value, const std::vector<Dimension>& shape) {
-  state_->write_node("Identity", {value}, state_->claim(name), {});
+  state_->write_node("Identity", {value}, {{state_->claim(name)}}, {});
   describe({state_->graph, onnx::GraphProto::kOutputFieldNumber}, name, value.dtype, shape);
 }
 
@@ -145,9 +148,16 @@ Value Graph::node(const std::string& type, const std::vector<Value>& inputs,
 
 Value Graph::node(const std::string& type, const std::vector<Value>& inputs, DType dtype,
                   const NodeAttributes& attributes) {
-  const std::string name = state_->new_name(type);
-  state_->write_node(type, inputs, name, attributes);
-  return {name, dtype};
+  return node_with_outputs(type, inputs, {dtype}, attributes).front();
+}
+
+std::vector<Value> Graph::node_with_outputs(const std::string& type, const std::vector<Value>& inputs,
+                                            const std::vector<DType>& dtypes,
+                                            const NodeAttributes& attributes) {
+  std::vector<Value> outputs;
+  for (const DType dtype : dtypes) outputs.push_back({state_->new_name(type), dtype});
+  state_->write_node(type, inputs, outputs, attributes);
+  return outputs;
 }
 
 Value Graph::cast(const Value& value, DType dtype) {

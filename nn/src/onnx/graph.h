@@ -18,7 +18,7 @@ struct Value {
   Tensor number;  ///< Defined for a constant of rank 0, which can be converted without a node.
 };
 
-using NodeAttributes = std::map<std::string, std::variant<int64_t, float, Dims>>;
+using NodeAttributes = std::map<std::string, std::variant<int64_t, float, std::string, Dims>>;
 /// A size, or the name of one that is left open.
 using Dimension = std::variant<int64_t, std::string>;
 
@@ -39,6 +39,9 @@ class Graph {
              const NodeAttributes& attributes = {});
   Value node(const std::string& type, const std::vector<Value>& inputs, DType dtype,
              const NodeAttributes& attributes = {});
+  /// A node with an output of each of these dtypes.
+  std::vector<Value> node_with_outputs(const std::string& type, const std::vector<Value>& inputs,
+                                       const std::vector<DType>& dtypes, const NodeAttributes& attributes);
   /// `value` itself if it is absent or has this dtype.
   Value cast(const Value& value, DType dtype);
 

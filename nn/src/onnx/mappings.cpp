@@ -10,7 +10,7 @@ namespace {
 
 /// The inputs from `first` on, in one dtype. Beside a C++ number or a norm's state that is f32, as in our
 /// kernels.
-std::vector<Value> alike(const Node& node, DType least = DType::i32, size_t first = 0) {
+std::vector<Value> promoted(const Node& node, DType least = DType::i32, size_t first = 0) {
   std::vector<Value> values(node.inputs.begin() + static_cast<int>(first), node.inputs.end());
   DType common = promote(least, node.dtype);
   for (const Value& value : values) common = value.name.empty() ? common : promote(common, value.dtype);
@@ -18,12 +18,29 @@ std::vector<Value> alike(const Node& node, DType least = DType::i32, size_t firs
   return values;
 }
 
-Mapping arithmetic(const std::string& type) {
-  return [type](Node& node) { return node.graph.node(type, alike(node)); };
+/// For an op whose definition names an ONNX operator.
+Value direct(Node& node) {
+  std::vector<Value> inputs = node.inputs;
+  DType common = promote(DType::i32, node.dtype);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (node.op.is_operand(i) && !inputs[i].name.empty()) common = promote(common, inputs[i].dtype);
+  }
+  for (size_t i = 0; i < inputs.size(); ++i)
+    inputs[i] = node.graph.cast(inputs[i], node.op.role(i) == Role::index ? DType::i64 : common);
+  NodeAttributes attributes;
+  for (const auto& entry : node.attributes) {
+    const auto write = [&]<class T>(const T& value) {
+      using Written = std::conditional_t<std::is_same_v<T, bool>, int64_t,
+                                         std::conditional_t<std::is_same_v<T, double>, float, T>>;
+      attributes[entry.first] = static_cast<Written>(value);
+    };
+    std::visit(write, node.attribute(entry.first));
+  }
+  return node.graph.node(std::string(node.op.onnx()), inputs, common, attributes);
 }
 
 Mapping comparison(const std::string& type) {
-  return [type](Node& node) { return node.graph.node(type, alike(node), DType::boolean); };
+  return [type](Node& node) { return node.graph.node(type, promoted(node), DType::boolean); };
 }
 
 Mapping logical(const std::string& type) {
@@ -39,19 +56,20 @@ Value not_equal(Node& node) { return node.graph.node("Not", {comparison("Equal")
 
 Value is_finite(Node& node) {
   Graph& graph = node.graph;
-  return graph.node("Less", {graph.node("Abs", alike(node, DType::f32)), graph.number(INFINITY, DType::f32)},
+  return graph.node("Less",
+                    {graph.node("Abs", promoted(node, DType::f32)), graph.number(INFINITY, DType::f32)},
                     DType::boolean);
 }
 
 Value where(Node& node) {
-  const std::vector<Value> choices = alike(node, DType::i32, 1);
+  const std::vector<Value> choices = promoted(node, DType::i32, 1);
   return node.graph.node("Where", {node.inputs[0], choices[0], choices[1]}, choices[0].dtype);
 }
 
 /// Gelu itself came in opset 20.
 Value gelu(Node& node) {
   Graph& graph = node.graph;
-  const Value x = alike(node)[0];
+  const Value x = promoted(node)[0];
   const auto with = [&](const char* type, const Value& value, double number) {
     return graph.node(type, {value, graph.number(number, x.dtype)});
   };
@@ -60,7 +78,7 @@ Value gelu(Node& node) {
 }
 
 Value activated(const Node& node, const Value& value) {
-  return node.whole("relu") != 0 ? node.graph.node("Relu", {value}) : value;
+  return node.flag("relu") ? node.graph.node("Relu", {value}) : value;
 }
 
 Value linear(Node& node) {
@@ -93,7 +111,7 @@ Value avg_pool2d(Node& node) {
 }
 
 Value norm(Node& node, const std::string& type, NodeAttributes attributes) {
-  std::vector<Value> inputs = alike(node, DType::f32);
+  std::vector<Value> inputs = promoted(node, DType::f32);
   if (inputs[1].name.empty()) inputs[1] = node.graph.constant(ones(node.list("shape")));
   if (inputs[2].name.empty()) inputs[2] = node.graph.constant(zeros(node.list("shape")));
   attributes["epsilon"] = node.real("eps");
@@ -105,7 +123,7 @@ Value layer_norm(Node& node) {
 }
 
 Value batch_norm(Node& node) {
-  if (node.whole("measures") != 0) throw Error("it uses the batch's own statistics, even in eval()");
+  if (node.flag("measures")) throw Error("it uses the batch's own statistics, even in eval()");
   return norm(node, "BatchNormalization", {});
 }
 
@@ -137,7 +155,7 @@ Value attention(Node& node) {
       graph.cast(graph.node("MatMul", {query, graph.node("Transpose", {node.inputs[1]}, {{"perm", order}})}),
                  DType::f32);
   Value visible = node.inputs[3];
-  if (node.whole("causal") != 0) {
+  if (node.flag("causal")) {
     const Value earlier = causal_mask(graph, scores);
     visible = visible.name.empty() ? earlier : graph.node("And", {visible, earlier});
   }
@@ -148,10 +166,6 @@ Value attention(Node& node) {
   };
   const Value weights = masked(graph.node("Softmax", {masked(scores, -HUGE_VAL)}), 0);
   return graph.node("MatMul", {graph.cast(weights, node.dtype), node.inputs[2]});
-}
-
-Mapping along_axis(const std::string& type) {
-  return [type](Node& node) { return node.graph.node(type, node.inputs, {{"axis", node.whole("axis")}}); };
 }
 
 Value reduce(const Node& node, const std::string& type, Value x, bool keepdim) {
@@ -168,15 +182,7 @@ Value reduce(const Node& node, const std::string& type, Value x, bool keepdim) {
 }
 
 Mapping reduction(const std::string& type) {
-  return [type](Node& node) { return reduce(node, type, alike(node)[0], node.whole("keepdim") != 0); };
-}
-
-Value variance(Node& node) {
-  Graph& graph = node.graph;
-  const Value x = alike(node, DType::f32)[0];
-  const Value centred = graph.node("Sub", {x, reduce(node, "ReduceMean", x, true)});
-  const Value divisor = graph.node("Squeeze", {graph.cast(node.size("degrees_of_freedom", 0), DType::f32)});
-  return graph.node("Div", {reduce(node, "ReduceSumSquare", centred, node.whole("keepdim") != 0), divisor});
+  return [type](Node& node) { return reduce(node, type, promoted(node)[0], node.flag("keepdim")); };
 }
 
 Value reshape(const Node& node, const Value& x) {
@@ -194,50 +200,57 @@ Mapping place_of_extreme(const std::string& type) {
     const int64_t kept = order.size();
     for (const int64_t axis : reduced) order.push_back(axis);
     const Value moved =
-        order.empty() ? alike(node)[0] : node.graph.node("Transpose", alike(node), {{"perm", order}});
+        order.empty() ? promoted(node)[0] : node.graph.node("Transpose", promoted(node), {{"perm", order}});
     return reshape(node, node.graph.node(type, {node.graph.node("Flatten", {moved}, {{"axis", kept}})},
                                          DType::i64, {{"axis", int64_t{1}}}));
   };
 }
 
 Value permute(Node& node) {
-  const Axes order = resolve_axes("permute", node.list("arguments"), node.input_shape.size());
+  const Axes order = resolve_axes("permute", node.list("order"), node.input_shape.size());
   return order.empty() ? same(node) : node.graph.node("Transpose", node.inputs, {{"perm", order}});
 }
 
 Value slice(Node& node) {
-  const auto argument = [&](int index) { return node.size("arguments", index); };
-  return node.graph.node("Slice", {node.inputs[0], argument(1), argument(2), argument(0), argument(3)});
+  return node.graph.node(
+      "Slice", {node.inputs[0], node.size("start"), node.size("stop"), node.size("axis"), node.size("step")});
+}
+
+Value sort(Node& node) {
+  const int64_t axis = node.whole("axis");
+  const Value x = promoted(node)[0];
+  const Value length = node.graph.node("Shape", {x}, DType::i64, {{"start", axis}, {"end", axis + 1}});
+  const std::vector<Value> sorted =
+      node.graph.node_with_outputs("TopK", {x, length}, {x.dtype, DType::i64},
+                                   {{"axis", axis}, {"largest", int64_t{node.flag("descending") ? 1 : 0}}});
+  node.more_outputs = {sorted[1]};
+  return sorted[0];
 }
 
 }  // namespace
 
-const std::map<std::string, Mapping>& mappings() {
+Mapping mapping_of(const OpDef& op) {
   // clang-format off
-  static const std::map<std::string, Mapping> table{
-      {"linear", linear}, {"matmul", arithmetic("MatMul")}, {"conv2d", conv2d}, {"attention", attention},
+  static const std::map<std::string_view, Mapping> table{
+      {"linear", linear}, {"conv2d", conv2d}, {"attention", attention},
       {"max_pool2d", max_pool2d}, {"avg_pool2d", avg_pool2d},
       {"layer_norm", layer_norm}, {"batch_norm", batch_norm}, {"embedding", embedding},
-      {"add", arithmetic("Add")}, {"sub", arithmetic("Sub")}, {"mul", arithmetic("Mul")},
-      {"div", arithmetic("Div")}, {"pow", arithmetic("Pow")},
-      {"maximum", arithmetic("Max")}, {"minimum", arithmetic("Min")}, {"where", where},
-      {"neg", arithmetic("Neg")}, {"abs", arithmetic("Abs")}, {"relu", arithmetic("Relu")},
-      {"exp", arithmetic("Exp")}, {"log", arithmetic("Log")}, {"sqrt", arithmetic("Sqrt")},
-      {"tanh", arithmetic("Tanh")}, {"sigmoid", arithmetic("Sigmoid")}, {"gelu", gelu},
-      {"softmax", along_axis("Softmax")}, {"log_softmax", along_axis("LogSoftmax")},
+      {"where", where}, {"gelu", gelu}, {"sort", sort},
       {"sum", reduction("ReduceSum")}, {"mean", reduction("ReduceMean")}, {"norm", reduction("ReduceL2")},
-      {"var", variance}, {"amax", reduction("ReduceMax")}, {"amin", reduction("ReduceMin")},
+      {"amax", reduction("ReduceMax")}, {"amin", reduction("ReduceMin")},
       {"argmax", place_of_extreme("ArgMax")}, {"argmin", place_of_extreme("ArgMin")},
       {"eq", comparison("Equal")}, {"ne", not_equal}, {"lt", comparison("Less")},
       {"le", comparison("LessOrEqual")}, {"gt", comparison("Greater")}, {"ge", comparison("GreaterOrEqual")},
       {"logical_and", logical("And")}, {"logical_or", logical("Or")}, {"logical_not", logical("Not")},
       {"isfinite", is_finite},
-      {"cat", along_axis("Concat")}, {"permute", permute}, {"slice", slice},
+      {"permute", permute}, {"slice", slice},
       {"reshape", [](Node& node) { return reshape(node, node.inputs[0]); }},
       {"broadcast_to", [](Node& node) { return node.graph.node("Expand", {node.inputs[0], node.output_shape()}); }},
       {"cast", same}, {"to_device", same}, {"clone", same}};
   // clang-format on
-  return table;
+  if (!op.onnx().empty()) return direct;
+  const auto found = table.find(op.name());
+  return found != table.end() ? found->second : Mapping();
 }
 
 }  // namespace mantissa::nn::exporting

@@ -14,14 +14,18 @@ struct Node {
   std::vector<Value> inputs;  ///< After the policy's casts.
   Shape input_shape;          ///< That of the first input.
   DType dtype;                ///< The output's.
+  const OpDef& op;
+  const Attributes& attributes;
   /// An attribute that must be the same at all sizes.
-  std::function<Attributes::mapped_type(const std::string& name)> attribute;
-  /// One number of a list of attributes, and the output's shape, as i64 vectors that follow the dynamic axes.
-  std::function<Value(const std::string& name, int index)> size;
+  std::function<Attribute(const std::string& name)> attribute;
+  /// A whole-number attribute, and the output's shape, as i64 vectors that follow the dynamic axes.
+  std::function<Value(const std::string& name)> size;
   std::function<Value()> output_shape;
+  std::vector<Value> more_outputs;  ///< For the mapping of an op with several to fill in.
 
   Dims list(const std::string& name) const { return std::get<Dims>(attribute(name)); }
-  int64_t whole(const std::string& name) const { return list(name)[0]; }
+  int64_t whole(const std::string& name) const { return std::get<int64_t>(attribute(name)); }
+  bool flag(const std::string& name) const { return std::get<bool>(attribute(name)); }
   float real(const std::string& name) const { return static_cast<float>(std::get<double>(attribute(name))); }
 };
 
@@ -29,6 +33,7 @@ struct Node {
 /// express.
 using Mapping = std::function<Value(Node& node)>;
 
-const std::map<std::string, Mapping>& mappings();
+/// Empty if the op has none. A composite without one is exported as its body.
+Mapping mapping_of(const OpDef& op);
 
 }  // namespace mantissa::nn::exporting

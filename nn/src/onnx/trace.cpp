@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "onnx/mappings.h"
+
 #include "mantissa/autograd/observer.h"
 #include "mantissa/core/view.h"
 #include "mantissa/ops/elementwise.h"
@@ -50,11 +52,13 @@ class Recorder final : public Observer {
         "would keep the example's; compute with tensors instead, and branch with where()");
   }
 
+  bool looks_inside(const OpDef& op) const override { return !mapping_of(op); }
+
   void before_op(const OpDef& /*op*/) override { refuse_any_read(); }
 
   void after_forward(const OpEvent& event) override {
     *was_read_ = false;
-    TracedOp op{.name = std::string(event.op.name()),
+    TracedOp op{.def = &event.op,
                 .layer = event.scope != nullptr ? event.scope->path() : "",
                 .attributes = event.call.attributes()};
     if (event.rounding != nullptr)
@@ -64,9 +68,10 @@ class Recorder final : public Observer {
       op.inputs.push_back(is_present ? std::optional(place_of(event.given_inputs[i])) : std::nullopt);
       op.input_dtypes.push_back(is_present ? event.inputs[i].dtype() : DType::f32);
     }
-    op.output =
-        add(event.output,
-            std::ranges::any_of(event.given_inputs, [&](const Tensor& input) { return is_varying(input); }));
+    const bool varies =
+        std::ranges::any_of(event.given_inputs, [&](const Tensor& input) { return is_varying(input); });
+    op.outputs.push_back(add(event.output, varies));
+    for (const Tensor& output : event.more_outputs) op.outputs.push_back(add(output, varies));
     trace_.ops.push_back(std::move(op));
   }
 
@@ -107,8 +112,8 @@ Trace trace_at(const std::vector<int64_t>& sizes, const std::vector<Traces::Axis
 
 void require_same_ops(const Trace& a, const Trace& b) {
   const auto is_same = [&](const TracedOp& one, const TracedOp& other) {
-    return one.name == other.name && one.inputs == other.inputs &&
-           a.values[one.output].rank() == b.values[other.output].rank();
+    return one.def == other.def && one.inputs == other.inputs &&
+           a.values[one.outputs[0]].rank() == b.values[other.outputs[0]].rank();
   };
   const auto [ours, theirs] = std::ranges::mismatch(a.ops, b.ops, is_same);
   if (ours == a.ops.end() && theirs == b.ops.end() && a.outputs == b.outputs) return;

@@ -8,14 +8,15 @@ namespace mantissa::nn::exporting {
 
 /// Tensors are named by their places in Trace::values.
 struct TracedOp {
-  std::string name, layer;
+  const OpDef* def;
+  std::string layer;
   std::vector<std::optional<size_t>> inputs;
   std::vector<DType> input_dtypes;  ///< After the policy's casts.
-  size_t output = 0;
+  std::vector<size_t> outputs;
   Attributes attributes;
 
   /// As "linear in fc1", for messages.
-  std::string describe() const { return layer.empty() ? name : concat(name, " in ", layer); }
+  std::string describe() const { return concat(def->name(), layer.empty() ? "" : " in ", layer); }
 };
 
 /// One forward pass. The first values are its inputs.

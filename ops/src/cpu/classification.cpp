@@ -1,3 +1,4 @@
+#include "class_shares.h"
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
 #include "cpu/softmax_row.h"
@@ -8,7 +9,8 @@ namespace {
 /// A problem's inputs in the form that both passes read.
 struct TargetRows {
   explicit TargetRows(const Classification& problem)
-      : order(Axes::iota(problem.scores.rank())),
+      : smoothing(problem.label_smoothing),
+        order(Axes::iota(problem.scores.rank())),
         classes(problem.scores.size(-1)),
         count(problem.targets.numel()),
         workers(workers_for(count, classes * softmax_element_cost)),
@@ -29,6 +31,11 @@ struct TargetRows {
     }
   }
 
+  ClassShares shares(int64_t target) const {
+    return {smoothing, static_cast<float>(classes), weights[target]};
+  }
+
+  float smoothing;
   Axes order;
   int64_t classes, count;
   int workers;
@@ -45,7 +52,6 @@ struct TargetRows {
 void classification_loss(const Classification& problem, RowLosses& result) {
   const TargetRows rows(problem);
   const int64_t classes = rows.classes;
-  const float smoothing = problem.label_smoothing;
   float* losses = result.losses.mutable_data<float>();
   float* row_weights = result.weights.mutable_data<float>();
   parallel_for(rows.count, rows.workers, [&](Share share) {
@@ -59,14 +65,12 @@ void classification_loss(const Classification& problem, RowLosses& result) {
       const Normaliser normaliser =
           problem.scores_are_logits ? normalise(scores, classes, spare) : Normaliser{0, 1};
       row_weights[row] = rows.weights[target];
-      losses[row] -= (1 - smoothing) * rows.weights[target] * normaliser.log_probability(scores[target]);
-      // Skipped rather than multiplied by zero, as a masked class has a log-probability of minus infinity.
-      if (smoothing == 0) continue;
-      simd().shift_and_scale(scores, -normaliser.max, 1, spare, classes);
-      simd().shift_and_scale(spare, -std::log(normaliser.total), smoothing / static_cast<float>(classes),
-                             spare, classes);
-      simd().map(Formula::mul, classes, spare, spare, rows.weights, nullptr);
-      losses[row] -= simd().sum(spare, classes);
+      losses[row] = rows.shares(target).loss(normaliser.log_probability(scores[target]), [&] {
+        simd().shift_and_scale(scores, -normaliser.max, 1, spare, classes);
+        simd().shift_and_scale(spare, -std::log(normaliser.total), 1, spare, classes);
+        simd().map(Formula::mul, classes, spare, spare, rows.weights, nullptr);
+        return simd().sum(spare, classes);
+      });
     }
   });
 }
@@ -76,8 +80,7 @@ void classification_loss_backward(const Classification& problem, const Tensor& g
   const int64_t classes = rows.classes;
   const TileReader grad_reader(grad, Axes::iota(problem.targets.rank()), problem.targets.shape());
   const TileWriter writer(result, rows.order);
-  const float spread = problem.label_smoothing / static_cast<float>(classes);
-  const float spread_weight = spread * simd().sum(rows.weights, classes);
+  const float all_weights = simd().sum(rows.weights, classes);
   parallel_for(rows.count, rows.workers, [&](Share share) {
     float* spare = rows.buffers.of(share.worker);
     for (int64_t row = share.begin; row < share.end; ++row) {
@@ -87,17 +90,20 @@ void classification_loss_backward(const Classification& problem, const Tensor& g
       if (target != problem.ignore_index) {
         float g = 0;
         grad_reader.copy(row, 1, &g);
-        const float target_weight = (1 - problem.label_smoothing) * rows.weights[target];
-        if (problem.scores_are_logits) {
-          const float total =
-              normalise(rows.scores.read(row * classes, classes, spare), classes, gradient).total;
-          simd().shift_and_scale(gradient, 0, g * (target_weight + spread_weight) / total, gradient, classes);
-        }
-        if (spread != 0) {
-          simd().shift_and_scale(rows.weights, 0, g * spread, spare, classes);
+        const float exponentials =
+            problem.scores_are_logits
+                ? normalise(rows.scores.read(row * classes, classes, spare), classes, gradient).total
+                : 1;
+        const ClassShares shares = rows.shares(target);
+        const ClassShares::Gradient parts =
+            shares.gradient(g, shares.total([&] { return all_weights; }), exponentials);
+        if (problem.scores_are_logits)
+          simd().shift_and_scale(gradient, 0, parts.per_exponential, gradient, classes);
+        if (shares.of_each != 0) {
+          simd().shift_and_scale(rows.weights, 0, parts.per_weight, spare, classes);
           simd().map(Formula::sub, classes, gradient, gradient, spare, nullptr);
         }
-        gradient[target] -= g * target_weight;
+        gradient[target] -= parts.at_target;
       }
       writer.write(row * classes, classes, gradient);
     }

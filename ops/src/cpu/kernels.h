@@ -4,7 +4,9 @@
 
 namespace mantissa::ops::cpu {
 
-MANTISSA_BACKEND_MEMBERS(MANTISSA_DECLARE_KERNEL)
+// The kernels that others build on.
+bool has_native_products(DType dtype);
+void reduce(Reducer reducer, const Tensor& input, const Axes& axes, Tensor& result);
 
 /// Hands bf16 to oneDNN even where it can only emulate it, which is slow. It lets any AVX-512 machine test
 /// that path.

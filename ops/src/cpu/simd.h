@@ -145,9 +145,9 @@ struct SimdKernels {
   void (*normalize)(const NormLine& line, const float* x, float* result);
   /// Adds each element's terms of Backend::normalization_sums to its own two totals. `g` may be null.
   void (*add_norm_terms)(const NormLine& line, const float* g, const float* x, float* plain, float* weighted);
-  /// A shared line works out its own shift and tilt.
+  /// A shared line works out its own shift and projection.
   void (*normalize_backward)(const NormLine& line, const float* g, const float* x, const float* shifts,
-                             const float* tilts, float* result);
+                             const float* projections, float* result);
 
   void (*multiply)(const VectorProduct& product);
   /// Works in blocks of 4x4: it reads and writes as if both sizes were rounded up to that. As in

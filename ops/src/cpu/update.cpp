@@ -66,7 +66,7 @@ void update_tiles(UpdateTarget& target, const RandomSequence* dither, Update upd
   });
 }
 
-void apply_sgd(const UpdateRule& rule, float rate_factor, float factor, UpdateTarget& target,
+void apply_sgd(const FusedRule& rule, float rate_factor, float factor, UpdateTarget& target,
                const RandomSequence* dither) {
   const SgdStep step = rule.sgd_step(rate_factor, factor);
   float* velocity = target.first_moment.defined() ? target.first_moment.mutable_data<float>() : nullptr;
@@ -75,7 +75,7 @@ void apply_sgd(const UpdateRule& rule, float rate_factor, float factor, UpdateTa
   });
 }
 
-void apply_adamw(const UpdateRule& rule, float rate_factor, float factor, UpdateTarget& target,
+void apply_adamw(const FusedRule& rule, float rate_factor, float factor, UpdateTarget& target,
                  const RandomSequence* dither) {
   const AdamWStep step = rule.adamw_step(rate_factor, factor, ++*target.update_count.mutable_data<int64_t>());
   float* means = target.first_moment.mutable_data<float>();
@@ -94,7 +94,7 @@ void gradient_norm(std::span<const Tensor> gradients, const Tensor& loss_scale, 
   *result.mutable_data<float>() = true_norm(total, loss_scale.item(), loss.defined() ? loss.item() : 0);
 }
 
-void update_parameters(const UpdateRule& rule, std::span<UpdateTarget> targets, const StepSignals& signals,
+void update_parameters(const FusedRule& rule, std::span<UpdateTarget> targets, const StepSignals& signals,
                        const RandomSequence* dither) {
   if (!step_counts(signals.gradient_norm)) return;
   const float factor =
@@ -103,8 +103,8 @@ void update_parameters(const UpdateRule& rule, std::span<UpdateTarget> targets, 
   RandomSequence bits = dither != nullptr ? *dither : RandomSequence();
   for (UpdateTarget& target : targets) {
     const bool dithers = dither != nullptr && is_16_bit(target.weight.dtype());
-    (rule.kind == UpdateRule::Kind::adamw ? apply_adamw : apply_sgd)(rule, rate_factor, factor, target,
-                                                                     dithers ? &bits : nullptr);
+    (rule.kind == FusedRule::Kind::adamw ? apply_adamw : apply_sgd)(rule, rate_factor, factor, target,
+                                                                    dithers ? &bits : nullptr);
     bits.start += divide_up(target.weight.numel(), roundings_per_block);
   }
 }

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cub/block/block_reduce.cuh>
 
-#include "cuda/kernels/all.h"
+#include "cuda/launch.h"
 
 #include "mantissa/core/error.h"
 
@@ -98,6 +98,6 @@ void Teams<Kernel>::run(GpuStream stream) const {
   }
 }
 
-MANTISSA_INSTANTIATE_KERNELS
-
 }  // namespace mantissa::ops::cuda
+
+#include "cuda/kernels/all.h"

@@ -4,6 +4,9 @@
 
 // The two ways to run a kernel. launch.cu defines them, and is the only file that nvcc compiles.
 
+/// Follows each kernel, to name its launcher. It takes effect only in kernels/all.h.
+#define MANTISSA_LAUNCHES(...)
+
 namespace mantissa::ops::cuda {
 
 using mantissa::detail::GpuStream;

@@ -28,10 +28,6 @@ void normalize_rows(const Tensor& input, float epsilon, Normalization& normaliza
                     mutable_data_of<float>(normalization.inverse_deviation), writer(result, {0, 1})});
 }
 
-void normalize_columns(const Tensor& input, const Normalization& normalization, Tensor& result) {
-  normalize_columns_backward(/*grad=*/{}, input, normalization, /*corrections=*/{}, result);
-}
-
 void normalization_sums(const Tensor& grad, const Tensor& input, const Normalization& normalization,
                         Tensor& sums) {
   constexpr int64_t enough_threads = 1 << 18;
@@ -54,6 +50,10 @@ void normalize_columns_backward(const Tensor& grad, const Tensor& input, const N
                                 const Tensor& corrections, Tensor& result) {
   for_each(input.numel(), NormalizeColumns{matrix_of(grad, input, normalization), data_of<float>(corrections),
                                            writer(result, {0, 1})});
+}
+
+void normalize_columns(const Tensor& input, const Normalization& normalization, Tensor& result) {
+  normalize_columns_backward(/*grad=*/{}, input, normalization, /*corrections=*/{}, result);
 }
 
 }  // namespace mantissa::ops::cuda

@@ -13,7 +13,9 @@ namespace mantissa::ops::cuda {
 
 using mantissa::detail::gpu;
 
-MANTISSA_BACKEND_MEMBERS(MANTISSA_DECLARE_KERNEL)
+// The kernels that others build on.
+bool has_native_products(DType dtype);
+void reduce(Reducer reducer, const Tensor& input, const Axes& axes, Tensor& result);
 
 /// A command is plain data with a method run(stream).
 template <class Command>

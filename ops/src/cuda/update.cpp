@@ -30,7 +30,7 @@ void launch_update(const UpdateSettings& settings, UpdateWork work) {
   const std::lock_guard lock(gpu().mutex);
   std::optional<Allocation> steps;
   // The settings are staged, so that a rate set by hand before each step does not stop the replay.
-  if (settings.rule.kind == UpdateRule::Kind::adamw) {
+  if (settings.rule.kind == FusedRule::Kind::adamw) {
     steps.emplace(work.targets.count * sizeof(AdamWStep), Device::cuda);
     work.adamw_steps = reinterpret_cast<AdamWStep*>(steps->data());
     work.settings = stage(settings);
@@ -63,7 +63,7 @@ void gradient_norm(std::span<const Tensor> gradients, const Tensor& loss_scale, 
                            mutable_data_of<float>(result)});
 }
 
-void update_parameters(const UpdateRule& rule, std::span<UpdateTarget> targets, const StepSignals& signals,
+void update_parameters(const FusedRule& rule, std::span<UpdateTarget> targets, const StepSignals& signals,
                        const RandomSequence* dither) {
   const UpdateSettings settings{rule, dither != nullptr ? *dither : RandomSequence(), grid_of(DType::f16),
                                 grid_of(DType::bf16)};

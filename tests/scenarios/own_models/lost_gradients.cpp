@@ -59,12 +59,13 @@ TEST_CASE("every kind of op passes a large gradient through 8-bit tensors") {
   }
 }
 
-TEST_CASE("a gradient penalty is an error, and a gradient that is meant as a constant is none") {
+TEST_CASE(
+    "a penalty on a parameter's grad() is an error, and a gradient that is meant as a constant is none") {
   Critic critic;
   const auto penalty_of = [](const Tensor& gradient) { return mean(pow(norm(gradient, 1) - 1, 2)); };
   const auto refuses = [](const std::function<Tensor()>& loss) {
     Tape tape;
-    check_error([&] { tape.backward(loss()); }, "there is no second derivative");
+    check_error([&] { tape.backward(loss()); }, "for a second derivative, use grad(output, input)");
   };
   refuses([&] { return critic.loss() + 10 * penalty_of(input_gradient(critic)); });
   refuses([&] { return penalty_of(input_gradient(critic)); });

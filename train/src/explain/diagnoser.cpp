@@ -130,8 +130,8 @@ class Diagnoser {
 
 Diagnosis diagnose_step(const Trainer& trainer, const StepStart& start) {
   Diagnosis diagnosis = Diagnoser(trainer, start).run();
-  const int ranks_from_first_fault =
-      static_cast<int>(meet(Occasion::voting, 1, diagnosis.fault ? ranks().count - ranks().index : 0));
+  const int ranks_from_first_fault = static_cast<int>(
+      agree_on_collective(Collective::voting, 1, diagnosis.fault ? ranks().count - ranks().index : 0));
   if (ranks_from_first_fault == 0) return diagnosis;
   const int finder = ranks().count - ranks_from_first_fault;
   const std::string text = broadcast(to_string(diagnosis), finder);

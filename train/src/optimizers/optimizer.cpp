@@ -4,6 +4,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "optimizers/updater.h"
+
 #include "mantissa/core/error.h"
 #include "mantissa/ops/elementwise.h"
 #include "mantissa/ops/reduce.h"
@@ -11,7 +13,7 @@
 namespace mantissa::train {
 namespace {
 
-using Kind = ops::UpdateRule::Kind;
+using Kind = ops::FusedRule::Kind;
 
 void check_not_negative(std::string_view what, double value) {
   if (!(value >= 0 && value <= ops::math::largest_finite)) {
@@ -23,19 +25,11 @@ void check_below_one(std::string_view what, double value) {
   if (!(value >= 0 && value < 1)) throw InputError(what, " must be at least 0 and below 1, but is ", value);
 }
 
-ops::UpdateRule rule_for(const ParameterGroup& group, ops::UpdateRule rule) {
-  rule.rate = group.lr.value_or(rule.rate);
-  rule.momentum = group.momentum.value_or(rule.momentum);
-  rule.weight_decay = group.weight_decay.value_or(rule.weight_decay);
-  check_not_negative("learning rate", rule.rate);
-  check_not_negative("weight decay", rule.weight_decay);
-  check_below_one(rule.kind != Kind::adamw ? "the momentum" : "beta1", rule.momentum);
-  check_below_one("beta2", rule.beta2);
-  if (rule.kind == Kind::adamw && !(rule.epsilon >= ops::math::smallest_normal)) {
-    throw InputError("AdamW's eps must be positive, or a zero gradient would give NaN, but is ",
-                     rule.epsilon);
-  }
-  return rule;
+std::shared_ptr<const Updater> adamw_updater(const AdamWOptions& options) {
+  check_below_one("beta2", options.beta2);
+  if (!(options.eps >= ops::math::smallest_normal))
+    throw InputError("AdamW's eps must be positive, or a zero gradient would give NaN, but is ", options.eps);
+  return fused_updater({.kind = Kind::adamw, .beta2 = options.beta2, .epsilon = options.eps});
 }
 
 Device device_of(const std::vector<ParameterGroup>& groups) {
@@ -48,14 +42,23 @@ Device device_of(const std::vector<ParameterGroup>& groups) {
 
 }  // namespace
 
-Optimizer::Optimizer(const std::vector<ParameterGroup>& groups, const ops::UpdateRule& defaults,
-                     const Schedule& schedule, std::optional<ops::Orthogonalization> orthogonalization)
+Optimizer::Optimizer(const std::vector<ParameterGroup>& groups, std::shared_ptr<const UpdateRule> rule,
+                     const OptimizerOptions& options)
+    : Optimizer(groups, updater_for(std::move(rule)), options) {}
+
+Optimizer::Optimizer(const std::vector<ParameterGroup>& groups, const std::shared_ptr<const Updater>& updater,
+                     const OptimizerOptions& options)
     : device_(device_of(groups)),
       updates_(ops::integer_scalar(0, device_)),
       skip_counter_(amp::LossScaling::none(), device_) {
-  const Tensor factors = Tensor::from(schedule.factors()).detach_to(device_);
+  const Tensor factors = Tensor::from(options.schedule.factors()).detach_to(device_);
   for (const ParameterGroup& given : groups) {
-    Group& group = groups_.emplace_back(Group{rule_for(given, defaults), orthogonalization, factors});
+    Group& group = groups_.emplace_back(Group{updater, given.lr.value_or(options.lr),
+                                              given.momentum.value_or(options.momentum),
+                                              given.weight_decay.value_or(options.weight_decay), factors});
+    check_not_negative("learning rate", group.lr);
+    check_not_negative("weight decay", group.weight_decay);
+    check_below_one(updater->momentum_name(), group.momentum);
     std::unordered_set<const void*> seen;
     for (const Parameter& parameter : given.parameters) {
       if (seen.insert(&parameter.state()).second) group.slots.push_back({parameter});
@@ -112,14 +115,14 @@ double Optimizer::lr(size_t group) const {
   check_group(group);
   const Tensor& factors = groups_[group].rate_factors;
   const int64_t position = std::clamp<int64_t>(updates(), 0, factors.numel() - 1);
-  return groups_[group].rule.rate * factors.as_strided({}, {}, position).item();
+  return groups_[group].lr * factors.as_strided({}, {}, position).item();
 }
 
 double Optimizer::share_of_peak_lr() const {
   double share = 1;
   for (size_t i = 0; i < groups_.size(); ++i) {
     const Tensor peak = ops::reduce(ops::Reducer::max, groups_[i].rate_factors, {0}, DType::f32);
-    const double highest = std::max(groups_[i].rule.rate, groups_[i].highest_rate) * peak.item();
+    const double highest = std::max(groups_[i].lr, groups_[i].highest_lr) * peak.item();
     share = std::min(share, highest > 0 ? lr(i) / highest : 0);
   }
   return share;
@@ -128,13 +131,13 @@ double Optimizer::share_of_peak_lr() const {
 void Optimizer::set_lr(double lr, size_t group) {
   check_group(group);
   check_not_negative("learning rate", lr);
-  groups_[group].highest_rate = std::max(groups_[group].highest_rate, groups_[group].rule.rate);
-  groups_[group].rule.rate = lr;
+  groups_[group].highest_lr = std::max(groups_[group].highest_lr, groups_[group].lr);
+  groups_[group].lr = lr;
 }
 
 std::vector<double> Optimizer::base_rates() const {
   std::vector<double> rates(groups_.size());
-  std::ranges::transform(groups_, rates.begin(), [](const Group& group) { return group.rule.rate; });
+  std::ranges::transform(groups_, rates.begin(), [](const Group& group) { return group.lr; });
   return rates;
 }
 
@@ -156,45 +159,24 @@ std::vector<Tensor> Optimizer::schedules() const {
 
 std::string Optimizer::describe() const {
   std::vector<std::string> rules;
-  for (const Group& group : groups_) {
-    const ops::UpdateRule& rule = group.rule;
-    rules.push_back(
-        concat(rule.kind == Kind::adamw
-                   ? concat("adamw with betas ", rule.momentum, " and ", rule.beta2, ", eps ", rule.epsilon)
-                   : concat(rule.kind == Kind::sgd ? "sgd" : "nesterov", " with momentum ", rule.momentum),
-               ", decay ", rule.weight_decay));
-    if (const auto& muon = group.orthogonalization)
-      rules.back() +=
-          concat(", orthogonalised in ", muon->iterations, muon->renormalizes ? ", renormalised" : "");
-  }
+  for (const Group& group : groups_)
+    rules.push_back(group.updater->describe(group.momentum, group.weight_decay));
   return join(rules, " | ");
 }
 
 Sgd::Sgd(const std::vector<ParameterGroup>& groups, const SgdOptions& options)
-    : Optimizer(groups,
-                {.kind = options.nesterov ? Kind::nesterov : Kind::sgd,
-                 .rate = options.lr,
-                 .weight_decay = options.weight_decay,
-                 .momentum = options.momentum},
-                options.schedule) {}
+    : Optimizer(groups, fused_updater({.kind = options.nesterov ? Kind::nesterov : Kind::sgd}),
+                {options.lr, options.momentum, options.weight_decay, options.schedule}) {}
 
 AdamW::AdamW(const std::vector<ParameterGroup>& groups, const AdamWOptions& options)
-    : Optimizer(groups,
-                {.kind = Kind::adamw,
-                 .rate = options.lr,
-                 .weight_decay = options.weight_decay,
-                 .momentum = options.beta1,
-                 .beta2 = options.beta2,
-                 .epsilon = options.eps},
-                options.schedule) {}
+    : Optimizer(groups, adamw_updater(options),
+                {options.lr, options.beta1, options.weight_decay, options.schedule}) {}
 
 Muon::Muon(const std::vector<ParameterGroup>& groups, const MuonOptions& options)
     : Optimizer(groups,
-                {.kind = options.nesterov ? Kind::nesterov : Kind::sgd,
-                 .rate = options.lr,
-                 .weight_decay = options.weight_decay,
-                 .momentum = options.momentum},
-                options.schedule, ops::Orthogonalization{options.ns_steps, options.renormalize}) {
+                fused_updater({.kind = options.nesterov ? Kind::nesterov : Kind::sgd},
+                              ops::Orthogonalization{options.ns_steps, options.renormalize}),
+                {options.lr, options.momentum, options.weight_decay, options.schedule}) {
   constexpr int64_t most_steps = 100;
   if (options.ns_steps < 1 || options.ns_steps > most_steps)
     throw InputError("Muon takes from 1 to ", most_steps, " Newton-Schulz steps, but got ", options.ns_steps);

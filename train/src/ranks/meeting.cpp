@@ -57,10 +57,10 @@ void join_ranks() {
   detail::share_processors_among(mpi::ranks_on_own_processors());
 }
 
-int64_t meet(Occasion occasion, int64_t size, int64_t number) {
+int64_t agree_on_collective(Collective collective, int64_t size, int64_t number) {
   if (job_state == JobState::alone) return number;
   if (job_state != JobState::together) throw Error("the ranks have parted, and can do no more together");
-  const int64_t purpose = size * statuses + static_cast<int64_t>(occasion);
+  const int64_t purpose = size * statuses + static_cast<int64_t>(collective);
   Attendance all{purpose, -purpose, number, -nobody, 1};
   all.gather();
   if (all.agrees()) return all.number;
@@ -85,12 +85,14 @@ Departure leave_ranks(int status) {
   return {all.status(), all.has_fault() && all.failed_rank() == ranks().index, all.is_sound == 0};
 }
 
-void wait_for_ranks() { meet(Occasion::waiting); }
+void wait_for_ranks() { agree_on_collective(Collective::waiting); }
 
-bool on_any_rank(bool condition) { return meet(Occasion::voting, 0, condition ? 1 : 0) == 1; }
+bool on_any_rank(bool condition) {
+  return agree_on_collective(Collective::voting, 0, condition ? 1 : 0) == 1;
+}
 
 std::vector<double> sum_over_ranks(std::vector<double> values) {
-  meet(Occasion::summing, std::ssize(values));
+  agree_on_collective(Collective::summing, std::ssize(values));
   if (ranks().count > 1) mpi::sum(values);
   return values;
 }
@@ -98,7 +100,8 @@ std::vector<double> sum_over_ranks(std::vector<double> values) {
 std::string broadcast(std::string text, int rank) {
   if (rank < 0 || rank >= ranks().count)
     throw Error("broadcast: there is no rank ", rank, " among ", ranks().count);
-  text.resize(meet(Occasion::broadcasting, rank, rank == ranks().index ? std::ssize(text) : 0));
+  text.resize(
+      agree_on_collective(Collective::broadcasting, rank, rank == ranks().index ? std::ssize(text) : 0));
   if (ranks().count > 1) mpi::broadcast(text.data(), std::ssize(text), rank);
   return text;
 }

@@ -4,7 +4,7 @@
 
 namespace mantissa::train {
 
-enum class Occasion : uint8_t {
+enum class Collective : uint8_t {
   leaving,
   waiting,
   voting,
@@ -14,8 +14,8 @@ enum class Occasion : uint8_t {
   backward_pass
 };
 
-/// Returns once all ranks have come on the same occasion with the same `size`, so that what they then
-/// exchange cannot hang. It throws if one has left or come for something else. Gives the largest `number`.
-int64_t meet(Occasion occasion, int64_t size = 0, int64_t number = 0);
+/// Returns once all ranks are about to run the same collective with the same `size`, so that it cannot hang.
+/// It throws if one has left or is about to run another. Gives the largest `number`.
+int64_t agree_on_collective(Collective collective, int64_t size = 0, int64_t number = 0);
 
 }  // namespace mantissa::train

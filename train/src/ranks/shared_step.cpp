@@ -39,7 +39,7 @@ void copy_from_first_rank(const Tensor& tensor) {
   Tensor values = Tensor::empty(tensor.shape(), {tensor.dtype()});
   const int64_t bytes = values.numel() * size_of(values.dtype());
   if (ranks().is_first()) ops::copy(tensor, values);
-  meet(Occasion::broadcasting, bytes);
+  agree_on_collective(Collective::broadcasting, bytes);
   mpi::broadcast(values.mutable_bytes(), bytes, 0);
   if (!ranks().is_first()) ops::copy(values, tensor);
 }
@@ -56,11 +56,11 @@ void copy_first_rank(const nn::ModuleBase& model, const std::vector<Parameter>& 
   for (const Parameter& parameter : parameters) copy_from_first_rank(parameter);
   for (const auto& [name, buffer] : model.named_buffers()) copy_from_first_rank(buffer);
   RandomState random = random_state();
-  meet(Occasion::waiting);
+  agree_on_collective(Collective::waiting);
   mpi::broadcast(&random, sizeof random, 0);
   set_random_state(random);
   // GPUs that cannot reach each other must say so before a run has replaced any files.
-  meet(Occasion::summing, static_cast<int64_t>(device));
+  agree_on_collective(Collective::summing, static_cast<int64_t>(device));
   reduced(ops::real_scalar(0, device), Combine::sum);
 }
 
@@ -87,7 +87,7 @@ void SharedStep::last_pass(Tape& tape, const WeightedLoss& part, amp::LossScaler
   {
     const ObserverGuard watching(*this);
     const Tensor loss = part.loss();
-    weigh(part.step_size);
+    weigh(part.step_size ? ops::real_scalar(*part.step_size, device_) : tape.averaged_terms(loss));
     lay_out_buckets();
     scaler.backward(tape, loss, part.weight);
   }
@@ -105,28 +105,19 @@ void SharedStep::last_pass(Tape& tape, const WeightedLoss& part, amp::LossScaler
   if (rounding_ != nullptr) merge_rounding_state();
 }
 
-void SharedStep::after_forward(const OpEvent& event) {
-  const bool is_recorded = event.output.state().lineage.entry >= 0;
-  if (has_seen_loss_op_ || !is_recorded) return;
-  if (Tensor terms = event.call.averaged_terms(event.output); terms.defined()) {
-    terms_ = std::move(terms);
-    has_seen_loss_op_ = event.op.kind() == OpKind::loss;
-  }
-}
-
 void SharedStep::after_gradient(const GradientEvent& event) {
   // A loss function may run a backward pass of its own, which comes before the buckets.
   const auto found = slot_of_.find(event.parameter);
   if (found != slot_of_.end() && share_.defined()) fill(slots_[found->second], event.gradient);
 }
 
-void SharedStep::weigh(std::optional<double> size) {
+void SharedStep::weigh(const Tensor& size) {
   // If no rank has a term, they weigh the same.
   constexpr double least_weight = 1e-30;
-  const Tensor given = size || !terms_.defined() ? ops::real_scalar(size.value_or(1), device_) : terms_;
+  const Tensor given = size.defined() ? size : ops::real_scalar(1, device_);
   const Tensor weight = ops::map(Formula::add, DType::f32, given, ops::real_scalar(least_weight, device_));
-  meet(Occasion::forward_pass,
-       static_cast<uint32_t>(std::hash<std::string>()(concat(signature_, " ", elements_))));
+  agree_on_collective(Collective::forward_pass,
+                      static_cast<uint32_t>(std::hash<std::string>()(concat(signature_, " ", elements_))));
   share_ = ops::map(Formula::div, DType::f32, weight, reduced(weight, Combine::sum));
 }
 
@@ -166,7 +157,7 @@ std::vector<Tensor> SharedStep::agree_on_what_changed() {
   std::vector<int64_t> facts(random.blocks_drawn.begin(), random.blocks_drawn.end());
   for (const Slot& slot : slots_) facts.push_back(slot.parameter.unspent_grad().values.defined() ? 1 : 0);
   for (const Buffer& buffer : buffers_) facts.push_back(buffer.values.version() != buffer.version ? 1 : 0);
-  meet(Occasion::backward_pass, std::ssize(facts));
+  agree_on_collective(Collective::backward_pass, std::ssize(facts));
   mpi::max(facts);
 
   auto fact = facts.begin();
@@ -199,13 +190,13 @@ void SharedStep::average(const std::vector<Tensor>& tensors) {
 
 void SharedStep::merge_rounding_state() {
   const Tensor amax = rounding_->pending_amax(device_), saturations = rounding_->saturation_counter(device_);
-  meet(Occasion::summing, amax.defined() ? amax.numel() : 0);
+  agree_on_collective(Collective::summing, amax.defined() ? amax.numel() : 0);
   if (amax.defined()) ops::copy(reduced(amax, Combine::max), amax);
   sum_increases(saturations, earlier_saturations_);
 }
 
 void add_others_saturations(const Tensor& count, const Tensor& earlier) {
-  meet(Occasion::summing, 1);
+  agree_on_collective(Collective::summing, 1);
   sum_increases(count, earlier);
 }
 

@@ -21,8 +21,7 @@ class SharedStep final : private Observer {
   SharedStep(const Trainer& trainer, const std::vector<Parameter>& parameters);
 
   /// Runs the step's last forward and backward pass, and reduces each bucket of gradients as it fills. The
-  /// step's size weighs this rank against the others, or else the terms of its first loss op or its last mean
-  /// do.
+  /// step's size weighs this rank against the others. If none was given, it is that of the step's loss.
   void last_pass(Tape& tape, const WeightedLoss& part, amp::LossScaler& scaler);
 
  private:
@@ -41,10 +40,9 @@ class SharedStep final : private Observer {
     uint64_t version;
   };
 
-  void after_forward(const OpEvent& event) override;
   void after_gradient(const GradientEvent& event) override;
 
-  void weigh(std::optional<double> size);
+  void weigh(const Tensor& size);
   void lay_out_buckets();
   void fill(Slot& slot, const Tensor& last_gradient);
   std::vector<Tensor> agree_on_what_changed();
@@ -61,8 +59,7 @@ class SharedStep final : private Observer {
   int64_t elements_ = 0;
   std::vector<Buffer> buffers_;
   std::string signature_;  ///< What the ranks must agree on, or their weights would part.
-  bool has_seen_loss_op_ = false;
-  Tensor terms_, share_;
+  Tensor share_;
 };
 
 }  // namespace mantissa::train

@@ -6,7 +6,8 @@
 
 #include "mantissa/core/tensor.h"
 
-// The calls to MPI and NCCL. None checks that the ranks agree on what they are doing: meet() comes first.
+// The calls to MPI and NCCL. None checks that the ranks agree on what they are doing: agree_on_collective()
+// comes first.
 
 namespace mantissa::train {
 

@@ -91,7 +91,7 @@ StepResult Trainer::take_step(Losses losses) {
   std::optional<ObserverGuard> observing;
   if (observer) observing.emplace(*observer);
   last_draws_ = {};
-  const RandomRecorder recording(last_draws_);
+  const RandomRecorder recording(last_draws_.sequences);
   const double rate_share = next_measure_ ? optimizer_.share_of_peak_lr() : 1;
   std::optional<amp::StatisticsCollector> collector;
   StepResult result =

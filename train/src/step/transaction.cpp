@@ -90,27 +90,24 @@ Tensor Transaction::rescaled(const Parameter& parameter) const {
 void Transaction::prepare_targets(Journal::Masters masters) {
   auto gradient = gradients_.begin();
   for (GroupWork& work : work_) {
-    work.targets.reserve(work.slots.size());
+    work.update = {work.group->lr, work.group->momentum, work.group->weight_decay};
+    work.update.parameters.reserve(work.slots.size());
     for (const Optimizer::Slot* slot : work.slots) {
       Parameter weight = slot->parameter;
       // The 16 bits that an earlier Trainer chose would swallow this step's small updates.
       if (weight.is_stored_for_policy() && !passes_.empty() && !masters.are_narrow)
         weight.set_dtype(DType::f32);
-      slot->make_state(work.group->rule);
-      work.targets.push_back({weight, *gradient++, slot->first_moment, slot->second_moment,
-                              slot->update_count, weight.current_working_copy()});
+      work.update.parameters.push_back(
+          {weight, *gradient++, weight.current_working_copy(), &work.group->state_of(*slot)});
     }
   }
 }
 
 /// Not finite if the step must be skipped.
 Tensor Transaction::checked_norm(const Tensor& scale, const Tensor& loss, const StepOptions& options) const {
-  // AdamW keeps the gradients' squares, in fp32.
   constexpr double largest_to_square = 0x1p63;
   Tensor norm = ops::gradient_norm(gradients_, scale, loss);
-  const auto squares = [](const GroupWork& work) {
-    return work.group->rule.kind == ops::UpdateRule::Kind::adamw;
-  };
+  const auto squares = [](const GroupWork& work) { return work.group->updater->squares_gradients(); };
   if (options.max_grad_norm > largest_to_square && std::ranges::any_of(work_, squares))
     ops::map_into(ops::Formula::infinite_above, norm, norm,
                   ops::real_scalar(largest_to_square, norm.device()));
@@ -122,21 +119,23 @@ StepResult Transaction::commit(amp::LossScaler& scaler, const StepOptions& optio
   Journal::Masters masters{.are_narrow = options.stochastic_rounding,
                            .round_stochastically = options.stochastic_rounding};
   for (const auto& pass : passes_) masters.add(pass->masters);
+  const Tensor scale = scale_.defined() ? scale_ : ops::real_scalar(1, gradients_.front().device());
+  Tensor norm;
   try {
     scaler.check_progress_so_far();
     prepare_targets(masters);
+    norm = checked_norm(scale, scaler.pending().loss, options);
+    prepare_updates({.gradient_norm = norm,
+                     .loss_scale = scale,
+                     .max_norm = static_cast<float>(options.max_grad_norm),
+                     .rounds_stochastically = masters.round_stochastically});
   } catch (...) {
     for (const auto& pass : passes_) pass->discard_step();
     throw;
   }
   for (const auto& pass : passes_) pass->before_update();
+  apply_updates();
 
-  const Tensor scale = scale_.defined() ? scale_ : ops::real_scalar(1, gradients_.front().device());
-  const Tensor norm = checked_norm(scale, scaler.pending().loss, options);
-  update_all({.gradient_norm = norm,
-              .loss_scale = scale,
-              .max_norm = static_cast<float>(options.max_grad_norm),
-              .rounds_stochastically = masters.round_stochastically});
   StepResult result(scaler.pending().loss, scale, norm);
   scaler.update(norm);
   for (const auto& pass : passes_) {
@@ -146,33 +145,32 @@ StepResult Transaction::commit(amp::LossScaler& scaler, const StepOptions& optio
   return result;
 }
 
-void Transaction::update_all(ops::StepSignals signals) {
+void Transaction::prepare_updates(ops::StepSignals signals) {
   auto work = work_.begin();
-  for (Optimizer* optimizer : optimizers_) {
+  for (const Optimizer* optimizer : optimizers_) {
     const std::vector<Optimizer::Group>& groups = optimizer->groups_;
-    for (size_t i = 0; i < groups.size(); ++i) {
-      const Tensor& factors = groups[i].rate_factors;
-      if (i == 0 || !factors.is(groups[i - 1].rate_factors)) {
-        // Only the last schedule's reading moves the position that they share.
-        Tensor position =
-            factors.is(groups.back().rate_factors) ? optimizer->updates_ : ops::clone(optimizer->updates_);
-        signals.rate_factor = ops::advance_schedule(factors, position, signals.gradient_norm);
+    Tensor& position = next_update_counts_.emplace_back();
+    for (size_t i = 0; i < groups.size(); ++i, ++work) {
+      if (i == 0 || !groups[i].rate_factors.is(groups[i - 1].rate_factors)) {
+        position = ops::clone(optimizer->updates_);
+        signals.rate_factor = ops::advance_schedule(groups[i].rate_factors, position, signals.gradient_norm);
       }
-      update(*work++, signals);
+      work->update.signals = signals;
+      work->apply = groups[i].updater->prepare(work->update);
     }
   }
 }
 
-void Transaction::update(GroupWork& work, const ops::StepSignals& signals) {
-  if (const auto& orthogonalization = work.group->orthogonalization) {
-    ops::update_orthogonally(work.group->rule, *orthogonalization, work.targets, signals);
-  } else {
-    ops::update_parameters(work.group->rule, work.targets, signals);
-  }
-  for (size_t i = 0; i < work.slots.size(); ++i) {
-    Parameter parameter = work.slots[i]->parameter;
-    parameter.mark_grad_spent();
-    if (work.targets[i].working_copy.defined()) parameter.mark_refreshed(work.targets[i].working_copy);
+void Transaction::apply_updates() {
+  for (size_t i = 0; i < optimizers_.size(); ++i) ops::copy(next_update_counts_[i], optimizers_[i]->updates_);
+  for (const GroupWork& work : work_) {
+    work.apply();
+    for (size_t i = 0; i < work.slots.size(); ++i) {
+      Parameter parameter = work.slots[i]->parameter;
+      parameter.mark_grad_spent();
+      if (const Tensor& copy = work.update.parameters[i].working_copy; copy.defined())
+        parameter.mark_refreshed(copy);
+    }
   }
 }
 

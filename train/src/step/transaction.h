@@ -1,5 +1,7 @@
 #pragma once
 
+#include "optimizers/updater.h"
+
 #include "mantissa/autograd/journal.h"
 #include "mantissa/train/optimizer.h"
 
@@ -26,7 +28,8 @@ class Transaction {
   struct GroupWork {
     const Optimizer::Group* group;
     std::vector<const Optimizer::Slot*> slots;
-    std::vector<ops::UpdateTarget> targets;
+    GroupUpdate update;
+    std::function<void()> apply;
   };
 
   static void add_passes(Passes& all, const Passes& more);
@@ -36,13 +39,14 @@ class Transaction {
   Tensor rescaled(const Parameter& parameter) const;
   void prepare_targets(Journal::Masters masters);
   Tensor checked_norm(const Tensor& scale, const Tensor& loss, const StepOptions& options) const;
-  void update_all(ops::StepSignals signals);
-  static void update(GroupWork& work, const ops::StepSignals& signals);
+  void prepare_updates(ops::StepSignals signals);
+  void apply_updates();
 
   std::vector<Optimizer*> optimizers_;
   Tensor scale_;
   std::vector<Tensor> gradients_;
   std::vector<GroupWork> work_;
+  std::vector<Tensor> next_update_counts_;  ///< One for each optimiser.
   Passes passes_;
 };
 

@@ -9,6 +9,7 @@
 #include "mantissa/autograd/functions/dropout.h"
 #include "mantissa/autograd/functions/embedding.h"
 #include "mantissa/autograd/functions/images.h"
+#include "mantissa/autograd/functions/indexing.h"
 #include "mantissa/autograd/functions/losses.h"
 #include "mantissa/autograd/functions/normalization.h"
 #include "mantissa/autograd/functions/products.h"

@@ -31,6 +31,9 @@ class Hook final : Observer {
     }
   }
 
+  bool needs_padded_gradients(const Scope* scope) const override {
+    return std::is_same_v<Event, BackwardEvent> && scope != nullptr && layers_.contains(scope->id());
+  }
   void after_forward(const OpEvent& event) override { tell(event); }
   void after_backward(const BackwardEvent& event) override { tell(event); }
 

@@ -46,6 +46,8 @@ class Journal {
   void keep(const Tensor& tensor);
   /// The same for a buffer, which may also be replaced by another tensor.
   void keep(const std::shared_ptr<Tensor>& buffer);
+  /// A copy, which nothing writes to, of a tensor that it keeps. Undefined for any other.
+  Tensor snapshot(const Tensor& tensor) const;
   /// True only the first time, so that a model's buffers are looked for once.
   bool meets(const Scope& model) { return models_.insert(model.id()).second; }
   void enlist(const std::shared_ptr<Participant>& participant);

@@ -20,13 +20,14 @@ struct OpEvent {
   const ProductRounding* rounding;  ///< Null unless a recipe covers the op.
   Inputs given_inputs;              ///< Before any cast.
   const Op& call;
+  Inputs more_outputs;  ///< Those after the first.
 };
 
 /// An op's backward pass that has just run.
 struct BackwardEvent {
   const OpDef& op;
   const Scope* scope;
-  const Tensor& output_grad;
+  const Tensor& output_grad;  ///< Of several, the first that is defined.
   /// One for each input, and undefined for one that needs none, as a first layer's input does not.
   std::span<const Tensor> input_grads;
   const Tensor& loss_scale;  ///< What the gradients carry. Undefined for 1.
@@ -65,6 +66,12 @@ class Observer {
   virtual void after_backward(const BackwardEvent& /*event*/) {}
   virtual void after_gradient(const GradientEvent& /*event*/) {}
   virtual void after_rounding(const RoundingEvent& /*event*/) {}
+
+  /// Whether it needs the gradient of a slice's input padded with zeros, at the cost of a pass over that
+  /// input. Otherwise the event has only the slice's part.
+  virtual bool needs_padded_gradients(const Scope* /*scope*/) const { return false; }
+  /// The innermost observer may have a Composite that no recipe rounds replaced by its body, op by op.
+  virtual bool looks_inside(const OpDef& /*op*/) const { return false; }
 };
 
 /// Tells an observer of every op on this thread for the guard's lifetime. Outer observers are still told.

@@ -47,6 +47,8 @@ struct OpTraits {
   bool uses_rounder = false;
   /// Whether its kernels read 16-bit operands as they are when it runs in f32, which saves their wide copies.
   bool widens_itself = false;
+  /// The ONNX operator that takes the same inputs and attributes, if there is one.
+  std::string_view onnx;
 };
 
 /// An op's name and precision policy. There is no way to make one without them.
@@ -67,6 +69,12 @@ class OpDef {
   constexpr Integers integers() const { return traits_.integers; }
   constexpr bool uses_rounder() const { return traits_.uses_rounder; }
   constexpr bool widens_itself() const { return traits_.widens_itself; }
+  constexpr std::string_view onnx() const { return traits_.onnx; }
+  constexpr OpDef exported_as(std::string_view onnx_operator) const {
+    OpDef named = *this;
+    named.traits_.onnx = onnx_operator;
+    return named;
+  }
   constexpr Role role(size_t input) const { return roles_[input < role_count_ ? input : role_count_ - 1]; }
   constexpr bool is_operand(size_t input) const { return role(input) <= Role::bias; }
 

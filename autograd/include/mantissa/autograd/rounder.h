@@ -14,7 +14,8 @@ namespace mantissa {
 
 namespace detail {
 struct Observers;
-}
+struct RoundingCall;
+}  // namespace detail
 
 /// The places where a layer's three products can be rounded: the two operands and the result of each.
 // clang-format off
@@ -43,6 +44,9 @@ struct RoundingPlan {
   /// For delayed scaling: the amax to use at one of the op's places, given that of its tensor.
   std::function<Tensor(size_t place, const Tensor& amax)> delay;
   Tensor saturations;
+  /// For a product inside another op: that op's call, and which of its products this is.
+  std::shared_ptr<detail::RoundingCall> enclosing;
+  size_t first_product = 0, product_step = 1;
 };
 
 /// How a product takes an operand.
@@ -56,8 +60,7 @@ struct Factor {
 class Rounder {
  public:
   Rounder() = default;
-  Rounder(RoundingPlan plan, const OpDef& op, DType dtype)
-      : plan_(std::move(plan)), op_(&op), dtype_(dtype) {}
+  Rounder(RoundingPlan plan, const OpDef& op, DType dtype);
 
   /// Null without a plan.
   const ProductRounding* rounding() const { return plan_.rounding.get(); }
@@ -82,27 +85,29 @@ class Rounder {
                     Activation activation = Activation::none) const;
 
   /// For an op with several forward products, each of which has its own history.
-  Rounder for_product(size_t index) const {
-    Rounder other = *this;
-    other.product_ = index;
-    return other;
-  }
+  RoundingPlan plan_for_product(size_t index) const;
+  Rounder for_product(size_t index) const;
 
-  /// For the tape: those whom the pass that is about to run must tell, and the op's module.
-  void report_to(const detail::Observers* observers, const Scope* scope) {
-    observers_ = observers;
-    scope_ = scope;
-  }
+  // The rest is for the tape.
+
+  /// Those whom the pass that is about to run must tell, and the op's module.
+  void report_to(const detail::Observers* observers, const Scope* scope) const;
+  /// Before a forward pass that will be repeated, so that the repetition uses the same delayed scales.
+  void expect_repetition() const;
+  /// While it repeats the forward pass, no saturation is counted and no history is fed.
+  void set_repeating(bool is_repeating) const;
+  /// The same rounding for gradients that carry no loss scale. Each is scaled by its own amax, f16 becomes
+  /// f32, and nothing is counted or reported.
+  Rounder without_loss_scale() const;
 
  private:
+  std::optional<Quantizer> quantizer_at(Site site) const;
+  Tensor delayed_amax(Site site, const Tensor& amax) const;
   ops::Quantized round(Site site, const Tensor& tensor, ops::QuantizeOptions options) const;
 
   RoundingPlan plan_;
-  const OpDef* op_ = nullptr;
-  const Scope* scope_ = nullptr;
   DType dtype_ = DType::f32;
-  size_t product_ = 0;
-  const detail::Observers* observers_ = nullptr;
+  std::shared_ptr<detail::RoundingCall> call_;  ///< Null without a recipe.
 };
 
 }  // namespace mantissa

@@ -20,7 +20,7 @@ class Journal;
 /// constants. Of several tapes on one thread, the latest that has yet to be used records.
 ///
 /// Backward throws if the loss depends on parameters along a path that the tape could not see: through
-/// another thread, a hook, or a gradient. detach() or NoGrad says that such a tensor is meant to be a
+/// another thread, a hook, or Parameter::grad(). detach() or NoGrad says that such a tensor is meant to be a
 /// constant.
 class Tape {
  public:
@@ -41,6 +41,9 @@ class Tape {
 
   /// For the library's layers, before the backward pass.
   Journal& journal() const;
+  /// How many terms `loss` averages, as one f32, or undefined if it is no mean. If it adds up several, those
+  /// of loss functions count before other means, and those of the weights alone count last.
+  Tensor averaged_terms(const Tensor& loss) const;
 
  private:
   std::shared_ptr<detail::Recording> recording_;

@@ -2,27 +2,27 @@
 
 #include <atomic>
 #include <memory>
+#include <vector>
 
 namespace mantissa {
 
-/// The values that the guards of one kind have put in force on one thread. A guard only marks its own link
-/// when it ends, so guards may end in any order, and on any thread.
+/// The values that the guards of one kind have put in force. A guard only marks its own link when it ends, so
+/// guards may end in any order and on any thread, and a copy of the stack sees them end.
 template <class Value>
 class GuardStack {
   struct Link {
-    Link(Value given, std::shared_ptr<Link> next) : value(given), outer(std::move(next)) {}
+    explicit Link(Value given) : value(given) {}
 
     Value value;
-    std::shared_ptr<Link> outer;
     std::atomic<bool> has_ended = false;
   };
 
  public:
   class Guard {
    public:
-    Guard(GuardStack& stack, Value value) {
-      stack.drop_ended_links();
-      stack.top_ = link_ = std::make_shared<Link>(value, stack.top_);
+    Guard(GuardStack& stack, Value value) : link_(std::make_shared<Link>(value)) {
+      std::erase_if(stack.links_, [](const std::shared_ptr<Link>& link) { return link->has_ended.load(); });
+      stack.links_.push_back(link_);
     }
     ~Guard() { link_->has_ended.store(true, std::memory_order_relaxed); }
     Guard(const Guard&) = delete;
@@ -32,11 +32,12 @@ class GuardStack {
     std::shared_ptr<Link> link_;
   };
 
-  /// The value of the innermost guard that `accepts` takes, or null. `accepts` must not make guards.
+  /// The value of the innermost guard that `accepts` takes, or null. `accepts` must not add to this stack.
   template <class Accepts>
   Value* find(Accepts accepts) const {
-    for (Link* link = top_.get(); link != nullptr; link = link->outer.get()) {
-      if (!link->has_ended.load(std::memory_order_relaxed) && accepts(link->value)) return &link->value;
+    for (auto link = links_.rbegin(); link != links_.rend(); ++link) {
+      if (!(*link)->has_ended.load(std::memory_order_relaxed) && accepts((*link)->value))
+        return &(*link)->value;
     }
     return nullptr;
   }
@@ -51,17 +52,7 @@ class GuardStack {
   }
 
  private:
-  void drop_ended_links() {
-    for (std::shared_ptr<Link>* link = &top_; *link;) {
-      if ((*link)->has_ended.load(std::memory_order_relaxed)) {
-        *link = std::shared_ptr((*link)->outer);
-      } else {
-        link = &(*link)->outer;
-      }
-    }
-  }
-
-  std::shared_ptr<Link> top_;
+  std::vector<std::shared_ptr<Link>> links_;  ///< The outermost first.
 };
 
 }  // namespace mantissa

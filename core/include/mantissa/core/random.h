@@ -30,16 +30,16 @@ RandomSequence draw_random(RandomStream stream, uint64_t blocks);
 /// What one thread drew from some point on, among the draws of any others.
 struct RandomDraws {
   RandomState start = random_state();
-  std::array<std::vector<RandomSequence>, random_stream_count> by_stream;
+  std::vector<RandomSequence> sequences;
 };
 
-/// Adds this thread's draws to `draws` for the guard's lifetime.
+/// Adds this thread's draws to `sequences` for the guard's lifetime. Outer recorders get them too.
 class RandomRecorder {
  public:
-  explicit RandomRecorder(RandomDraws& draws);
+  explicit RandomRecorder(std::vector<RandomSequence>& sequences);
 
  private:
-  GuardStack<RandomDraws*>::Guard guard_;
+  GuardStack<std::vector<RandomSequence>*>::Guard guard_;
 };
 
 /// Gives this thread streams of its own for the guard's lifetime, so that nothing it draws or seeds moves the
@@ -51,13 +51,13 @@ class RandomReplay {
   struct Streams {
     RandomDraws draws;
     RandomState state = draws.start;
-    std::array<size_t, random_stream_count> repeated{};
+    std::array<size_t, random_stream_count> next{};  ///< Where in the draws to look for each stream's next.
   };
 
  private:
   Streams streams_;
   GuardStack<Streams*>::Guard guard_;
-  GuardStack<RandomDraws*>::Guard unrecorded_;
+  GuardStack<std::vector<RandomSequence>*>::Guard unrecorded_;
 };
 
 /// 0 to count - 1 in a uniformly random order. Reads `count` blocks.

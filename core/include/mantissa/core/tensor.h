@@ -42,6 +42,7 @@ struct Lineage {
   std::shared_ptr<ParameterState> parameter;
   std::weak_ptr<Recording> recording;
   int entry = -1;
+  int output = 0;  ///< Which of that entry's outputs it is.
   uint64_t recorded_version = 0;
   bool is_literal = false;       ///< A C++ number in an expression, which takes no part in promotion.
   bool shows_parameter = false;  ///< A view of a parameter, or its elements in another order.

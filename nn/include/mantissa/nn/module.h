@@ -78,7 +78,7 @@ class ModuleBase {
  protected:
   /// `object` is the whole module, of `size` bytes, within which any other is a member that add() did not
   /// make.
-  ModuleBase(const void* object, size_t size);
+  ModuleBase(void* object, size_t size);
 
   /// What is in force during one call of a module.
   class Call {
@@ -183,8 +183,8 @@ class Module : public ModuleBase {
 
  private:
   /// Only its address, as the object has yet to be made.
-  __attribute__((no_sanitize("vptr"))) static const void* whole_object(const Module* base) {
-    return static_cast<const Derived*>(base);
+  __attribute__((no_sanitize("vptr"))) static void* whole_object(Module* base) {
+    return static_cast<Derived*>(base);
   }
 };
 

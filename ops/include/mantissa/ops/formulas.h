@@ -36,6 +36,14 @@ MANTISSA_PORTABLE float sqrt(float x) { return math::sqrt(x); }
 MANTISSA_PORTABLE float tanh(float x) { return math::tanh(x); }
 MANTISSA_PORTABLE float sigmoid(float x) { return math::sigmoid(x); }
 MANTISSA_PORTABLE float gelu(float x) { return x * math::normal_cdf(x); }
+MANTISSA_PORTABLE float erf(float x) {
+  // Near zero the distribution function cancels, so the Taylor series takes over.
+  const float series =
+      1.128379167F * x *
+      math::polynomial(x * x, 1.0F, -1.0F / 3, 1.0F / 10, -1.0F / 42, 1.0F / 216, -1.0F / 1320, 1.0F / 9360);
+  const float closed = 1.0F - 2.0F * math::normal_cdf(-1.414213562F * math::abs(x));
+  return math::abs(x) < 0.6F ? series : (x < 0.0F ? -closed : closed);
+}
 MANTISSA_PORTABLE float isfinite(float x) { return math::is_finite(x) ? 1.0F : 0.0F; }
 MANTISSA_PORTABLE float div(float a, float b) { return a / b; }
 MANTISSA_PORTABLE float pow(float a, float b) { return __builtin_powf(a, b); }
@@ -59,6 +67,11 @@ MANTISSA_PORTABLE float inverse_root(float x, float epsilon) { return 1.0F / mat
 MANTISSA_PORTABLE float blend_if_finite(float old, float next, float share) {
   return math::is_finite(next) ? (1.0F - share) * old + share * next : old;
 }
+/// What turns a scaled gradient into the true one, clipped to `max_norm`.
+MANTISSA_PORTABLE float gradient_factor(float loss_scale, float true_norm, float max_norm) {
+  const float clip = max_norm / (true_norm + 1e-6F);
+  return (clip < 1.0F ? clip : 1.0F) / loss_scale;
+}
 MANTISSA_PORTABLE float masked_score(float score, float is_visible, float scale) {
   return is_visible != 0.0F ? score * scale : -math::infinity;
 }
@@ -76,6 +89,7 @@ MANTISSA_PORTABLE float tanh_grad(float g, float x) { return g * sigmoid_grad(4.
 MANTISSA_PORTABLE float gelu_grad(float g, float x) {
   return g * (math::normal_cdf(x) + x * math::normal_density(x));
 }
+MANTISSA_PORTABLE float erf_grad(float g, float x) { return g * 1.128379167F * math::exp(-x * x); }
 MANTISSA_PORTABLE float divisor_grad(float g, float a, float b) { return -g * (a / b) / b; }
 MANTISSA_PORTABLE float base_grad(float g, float a, float b) {
   return b == 0.0F ? 0.0F : g * b * pow(a, b - 1.0F);
@@ -101,7 +115,8 @@ MANTISSA_PORTABLE float smaller_grad(float g, float a, float b) { return larger_
   X(to_tf32) X(add_if_finite) X(abs_grad) X(relu_grad) X(sqrt_grad) X(tanh_grad)              \
   X(sigmoid_grad) X(gelu_grad) X(divisor_grad) X(base_grad) X(exponent_grad) X(larger_grad) \
   X(smaller_grad) X(positive_or) X(scale_twice) X(variance) X(inverse_root)                  \
-  X(blend_if_finite) X(masked_score) X(finite_maximum) X(infinite_above)
+  X(blend_if_finite) X(masked_score) X(finite_maximum) X(infinite_above) X(erf) X(erf_grad)  \
+  X(gradient_factor)
 // clang-format on
 
 namespace mantissa::ops {

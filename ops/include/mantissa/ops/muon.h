@@ -14,7 +14,7 @@ Tensor orthogonalized(const Tensor& matrix, int64_t iterations);
 
 /// Muon's form of update_parameters(), for an SGD `rule`: each weight, as a matrix with a row for each index
 /// of its first axis, moves along the orthogonalised direction of that rule. The decay is decoupled.
-void update_orthogonally(const UpdateRule& rule, const Orthogonalization& settings,
+void update_orthogonally(const FusedRule& rule, const Orthogonalization& settings,
                          std::span<UpdateTarget> targets, const StepSignals& signals);
 
 }  // namespace mantissa::ops

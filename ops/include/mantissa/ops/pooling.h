@@ -9,7 +9,7 @@ namespace mantissa::ops {
 
 struct MaxPooled {
   Tensor output;
-  Tensor winners;  ///< Where in its window each maximum was. Only max_pool2d_backward reads it.
+  Tensor winners;  ///< Where in its row-major window each maximum was.
 };
 
 MaxPooled max_pool2d(const Tensor& input, const Window& window);

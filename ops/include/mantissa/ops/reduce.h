@@ -11,6 +11,9 @@ enum class Reducer : uint8_t { sum, mean, max, absolute_max, min, argmax, argmin
 /// mean accept an empty axis. An index counts through `axes` in row-major order.
 Tensor reduce(Reducer reducer, const Tensor& input, const Axes& axes, DType dtype);
 
+/// The axes of `stretched` that broadcasting has added to `shape`, or made longer.
+Axes broadcast_axes(const Shape& shape, const Shape& stretched);
+
 /// Undoes broadcasting: sums `input` down to `shape`. It may return `input` itself.
 Tensor sum_to(const Tensor& input, const Shape& shape, DType dtype);
 

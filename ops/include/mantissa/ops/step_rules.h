@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "mantissa/ops/float_math.h"
+#include "mantissa/ops/formulas.h"
 
 // The arithmetic of a training step, written once for all back ends.
 
@@ -25,11 +25,7 @@ MANTISSA_PORTABLE float next_rate_factor(const float* factors, int64_t count, in
   return factor;
 }
 
-/// What turns a scaled gradient into the true one, clipped to `max_norm`.
-MANTISSA_PORTABLE float gradient_factor(float loss_scale, float true_norm, float max_norm) {
-  const float clip = max_norm / (true_norm + 1e-6F);
-  return (clip < 1.0F ? clip : 1.0F) / loss_scale;
-}
+using formula::gradient_factor;
 
 /// PyTorch's SGD, without dampening.
 struct SgdStep {
@@ -62,7 +58,7 @@ struct AdamWStep {
   }
 };
 
-struct UpdateRule {
+struct FusedRule {
   /// As wide as the other members, so that equal rules have equal bytes.
   enum class Kind : int64_t { sgd, nesterov, adamw };
 

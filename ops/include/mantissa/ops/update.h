@@ -34,7 +34,7 @@ struct StepSignals {
 };
 
 /// Unscales, clips, updates and re-casts in one pass. A step that does not count changes no value.
-void update_parameters(const UpdateRule& rule, std::span<UpdateTarget> targets, const StepSignals& signals);
+void update_parameters(const FusedRule& rule, std::span<UpdateTarget> targets, const StepSignals& signals);
 
 /// Reads `factors` at `position`, or its last entry if that is beyond. A step that counts then adds 1 to
 /// `position`.

@@ -45,26 +45,26 @@ void add_norm_terms(const NormLine& line, const float* g, const float* x, float*
 
 void row_backward(const Line<true> line, const float* g, const float* x, float* result) {
   float shift = 0;
-  float tilt = 0;
-#pragma omp simd reduction(+ : shift, tilt)
+  float projection = 0;
+#pragma omp simd reduction(+ : shift, projection)
   for (int64_t i = 0; i < line.count; ++i) {
     const float term = line[i].passed(g[i], x[i]) * line.gain[i];
     shift += term;
-    tilt += term * ((x[i] - line.one_mean) * line.one_inverse);
+    projection += term * ((x[i] - line.one_mean) * line.one_inverse);
   }
   shift /= static_cast<float>(line.count);
-  tilt /= static_cast<float>(line.count);
+  projection /= static_cast<float>(line.count);
   MANTISSA_INDEPENDENT
-  for (int64_t i = 0; i < line.count; ++i) result[i] = line[i].input_gradient(g[i], x[i], shift, tilt);
+  for (int64_t i = 0; i < line.count; ++i) result[i] = line[i].input_gradient(g[i], x[i], shift, projection);
 }
 
 void normalize_backward(const NormLine& given, const float* g, const float* x, const float* shifts,
-                        const float* tilts, float* result) {
+                        const float* projections, float* result) {
   if (given.shared) return row_backward({given}, g, x, result);
   const Line<false> line{given};
   MANTISSA_INDEPENDENT
   for (int64_t i = 0; i < line.count; ++i)
-    result[i] = line[i].input_gradient(g[i], x[i], shifts[i], tilts[i]);
+    result[i] = line[i].input_gradient(g[i], x[i], shifts[i], projections[i]);
 }
 
 }  // namespace

@@ -38,4 +38,6 @@ struct AssembleBatch {
   }
 };
 
+MANTISSA_LAUNCHES(ForEach<AssembleBatch>)
+
 }  // namespace mantissa::ops::cuda

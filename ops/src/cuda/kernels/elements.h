@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/launch.h"
 #include "cuda/word.h"
 
 #include "mantissa/core/dims.h"

@@ -116,4 +116,13 @@ struct Pad {
   }
 };
 
+MANTISSA_LAUNCHES(ForEach<Map<float>>)
+MANTISSA_LAUNCHES(ForEach<Map<int64_t>>)
+MANTISSA_LAUNCHES(ForEach<SetScalar<float>>)
+MANTISSA_LAUNCHES(ForEach<SetScalar<int64_t>>)
+MANTISSA_LAUNCHES(ForEach<FillRandom>)
+MANTISSA_LAUNCHES(ForEach<Pad>)
+MANTISSA_LAUNCHES(ForEach<FillIndices>)
+MANTISSA_LAUNCHES(ForEach<Dropout>)
+
 }  // namespace mantissa::ops::cuda

@@ -83,4 +83,8 @@ struct SumChains {
   }
 };
 
+MANTISSA_LAUNCHES(ForEach<Embed>)
+MANTISSA_LAUNCHES(ForEach<SumChains>)
+MANTISSA_LAUNCHES(Teams<ChainIndices>)
+
 }  // namespace mantissa::ops::cuda

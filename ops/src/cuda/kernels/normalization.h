@@ -54,8 +54,10 @@ struct NormalizeRows {
 
 struct NormalizeRowsBackward {
   struct Sums {
-    float shift, tilt;
-    MANTISSA_PORTABLE Sums operator+(Sums other) const { return {shift + other.shift, tilt + other.tilt}; }
+    float shift, projection;
+    MANTISSA_PORTABLE Sums operator+(Sums other) const {
+      return {shift + other.shift, projection + other.projection};
+    }
   };
 
   NormMatrix matrix;
@@ -75,7 +77,7 @@ struct NormalizeRowsBackward {
     team.for_each(0, matrix.columns, [&](int64_t i) {
       result.set(first + i,
                  matrix.at(row, i).input_gradient(matrix.grad.get(first + i), matrix.input.get(first + i),
-                                                  sums.shift / count, sums.tilt / count));
+                                                  sums.shift / count, sums.projection / count));
     });
   }
 };
@@ -121,5 +123,10 @@ struct NormalizationSums {
     partial[2 * i - column + matrix.columns] = weighted;
   }
 };
+
+MANTISSA_LAUNCHES(ForEach<NormalizeColumns>)
+MANTISSA_LAUNCHES(ForEach<NormalizationSums>)
+MANTISSA_LAUNCHES(Teams<NormalizeRows>)
+MANTISSA_LAUNCHES(Teams<NormalizeRowsBackward>)
 
 }  // namespace mantissa::ops::cuda

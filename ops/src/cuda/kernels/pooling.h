@@ -94,4 +94,7 @@ struct PoolBackward {
   }
 };
 
+MANTISSA_LAUNCHES(ForEach<Pool>)
+MANTISSA_LAUNCHES(ForEach<PoolBackward>)
+
 }  // namespace mantissa::ops::cuda

@@ -62,4 +62,7 @@ struct RoundToFormat {
   }
 };
 
+MANTISSA_LAUNCHES(Teams<BlockAmax>)
+MANTISSA_LAUNCHES(Teams<RoundToFormat>)
+
 }  // namespace mantissa::ops::cuda

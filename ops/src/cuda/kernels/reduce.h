@@ -73,4 +73,9 @@ struct Extreme {
   }
 };
 
+MANTISSA_LAUNCHES(Teams<Sum<float>>)
+MANTISSA_LAUNCHES(Teams<Sum<int64_t>>)
+MANTISSA_LAUNCHES(Teams<Extreme<float>>)
+MANTISSA_LAUNCHES(Teams<Extreme<int64_t>>)
+
 }  // namespace mantissa::ops::cuda

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "class_shares.h"
 #include "cuda/kernels/elements.h"
 #include "normaliser.h"
 
@@ -52,7 +53,7 @@ struct SoftmaxBackward {
   }
 };
 
-/// What both passes of a classification loss read. mantissa/ops/softmax.h gives the formula.
+/// What both passes of a classification loss read.
 struct ScoreRows {
   Elements scores, targets, class_weights;
   int64_t classes, ignore_index;
@@ -62,7 +63,9 @@ struct ScoreRows {
   MANTISSA_PORTABLE float weight(int64_t label) const {
     return class_weights.data != nullptr ? class_weights.get(label) : 1;
   }
-  MANTISSA_PORTABLE float spread() const { return smoothing / static_cast<float>(classes); }
+  MANTISSA_PORTABLE ClassShares shares(int64_t target) const {
+    return {smoothing, static_cast<float>(classes), weight(target)};
+  }
   MANTISSA_PORTABLE bool is_faulty(int64_t target) const {
     return target != ignore_index && (target < 0 || target >= classes);
   }
@@ -88,13 +91,12 @@ struct ClassificationLoss {
     const int64_t begin = row * rows.classes;
     const Normaliser normaliser =
         rows.scores_are_logits ? normalise(team, rows.scores, begin, begin + rows.classes) : Normaliser{0, 1};
-    const auto term = [&](int64_t label) {
-      return rows.weight(label) * normaliser.log_probability(rows.scores.get(begin + label));
+    const auto log_probability = [&](int64_t label) {
+      return normaliser.log_probability(rows.scores.get(begin + label));
     };
-    const float loss = 0 - (1 - rows.smoothing) * term(target);
-    // Skipped rather than multiplied by zero, as a masked class has a log-probability of minus infinity.
-    return rows.smoothing == 0 ? loss
-                               : loss - rows.spread() * team.reduce(0, rows.classes, 0.0F, term, Plus());
+    const auto term = [&](int64_t label) { return rows.weight(label) * log_probability(label); };
+    return rows.shares(target).loss(log_probability(target),
+                                    [&] { return team.reduce(0, rows.classes, 0.0F, term, Plus()); });
   }
 
   template <class Team>
@@ -130,22 +132,25 @@ struct ClassificationLossBackward {
       const float value = target == rows.ignore_index ? 0.0F : math::not_a_number;
       return team.for_each(begin, end, [&](int64_t i) { result.set(i, value); });
     }
-    // The loss is -sum(share l), so a log-probability's gradient is -share, and a logit's p sum(share) -
-    // share.
-    const auto share = [&](int64_t label) {
-      return rows.weight(label) * (rows.spread() + (label == target ? 1 - rows.smoothing : 0));
-    };
+    const ClassShares shares = rows.shares(target);
+    const auto weight = [&](int64_t label) { return rows.weight(label); };
     const float total_share =
-        rows.smoothing == 0 ? share(target) : team.reduce(0, rows.classes, 0.0F, share, Plus());
+        shares.total([&] { return team.reduce(0, rows.classes, 0.0F, weight, Plus()); });
     const Normaliser normaliser =
         rows.scores_are_logits ? normalise(team, rows.scores, begin, end) : Normaliser{0, 1};
-    const float g = grad.get(row);
+    const ClassShares::Gradient parts = shares.gradient(grad.get(row), total_share, normaliser.total);
     team.for_each(begin, end, [&](int64_t i) {
       const float pull =
-          rows.scores_are_logits ? normaliser.probability(rows.scores.get(i)) * total_share : 0;
-      result.set(i, g * (pull - share(i - begin)));
+          rows.scores_are_logits ? math::exp(rows.scores.get(i) - normaliser.max) * parts.per_exponential : 0;
+      result.set(i,
+                 pull - weight(i - begin) * parts.per_weight - (i - begin == target ? parts.at_target : 0));
     });
   }
 };
+
+MANTISSA_LAUNCHES(Teams<Softmax>)
+MANTISSA_LAUNCHES(Teams<SoftmaxBackward>)
+MANTISSA_LAUNCHES(Teams<ClassificationLoss>)
+MANTISSA_LAUNCHES(Teams<ClassificationLossBackward>)
 
 }  // namespace mantissa::ops::cuda

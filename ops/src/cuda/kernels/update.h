@@ -85,7 +85,7 @@ struct UpdateEntry {
 
 /// What changes from step to step.
 struct UpdateSettings {
-  UpdateRule rule;
+  FusedRule rule;
   RandomSequence dither;
   FormatGrid f16_grid, bf16_grid;
 };
@@ -183,5 +183,12 @@ struct UpdateLossScale {
     if (counters[ScalerCounter::futile_streak] > 0) ++*futile_skips;
   }
 };
+
+MANTISSA_LAUNCHES(ForEach<AdvanceSchedule>)
+MANTISSA_LAUNCHES(ForEach<UpdateLossScale>)
+MANTISSA_LAUNCHES(Teams<SumSquares>)
+MANTISSA_LAUNCHES(Teams<FinishNorm>)
+MANTISSA_LAUNCHES(Teams<PrepareAdamW>)
+MANTISSA_LAUNCHES(Teams<Update>)
 
 }  // namespace mantissa::ops::cuda

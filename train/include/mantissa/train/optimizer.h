@@ -3,11 +3,13 @@
 #include <optional>
 
 #include "mantissa/nn/module.h"
-#include "mantissa/ops/muon.h"
 #include "mantissa/train/schedule.h"
 #include "mantissa/train/step.h"
+#include "mantissa/train/update_rule.h"
 
 namespace mantissa::train {
+
+class Updater;
 
 /// Parameters with settings of their own. What is left unset follows the optimiser's options.
 struct ParameterGroup {
@@ -17,7 +19,14 @@ struct ParameterGroup {
   std::optional<double> weight_decay;
 };
 
-/// Updates parameters from their gradients, with all its state in f32. A parameter without a gradient is left
+struct OptimizerOptions {
+  double lr = 0.001;
+  double momentum = 0;
+  double weight_decay = 0;
+  Schedule schedule;
+};
+
+/// Updates parameters from their gradients. A parameter without a gradient is left
 /// alone: no decay, no momentum, no step count, and no memory for any of them while it is frozen.
 ///
 /// After a step, the next backward pass starts afresh. Call zero_grad() to drop gradients that no step is
@@ -26,6 +35,12 @@ struct ParameterGroup {
 /// was called.
 class Optimizer {
  public:
+  /// An optimiser of your own.
+  Optimizer(const std::vector<ParameterGroup>& groups, std::shared_ptr<const UpdateRule> rule,
+            const OptimizerOptions& options = {});
+  Optimizer(const std::vector<Parameter>& parameters, std::shared_ptr<const UpdateRule> rule,
+            const OptimizerOptions& options = {})
+      : Optimizer(std::vector<ParameterGroup>(1, {parameters}), std::move(rule), options) {}
   virtual ~Optimizer() = default;
   Optimizer(const Optimizer&) = delete;
   Optimizer& operator=(const Optimizer&) = delete;
@@ -42,17 +57,17 @@ class Optimizer {
   /// passes.
   void keep_grad();
 
-  /// The rate of a group's next update, with the schedule's factor.
+  /// The learning rate of a group's next update, with the schedule's factor.
   double lr(size_t group = 0) const;
   /// The next update's learning rate over the highest of its schedule, for the group where that is least.
   double share_of_peak_lr() const;
-  /// Changes the rate that the schedule multiplies.
+  /// Changes the learning rate that the schedule multiplies.
   void set_lr(double lr, size_t group = 0);
-  /// Each group's rate without the schedule's factor.
+  /// Each group's learning rate without the schedule's factor.
   std::vector<double> base_rates() const;
   /// The factors of each schedule in use.
   std::vector<Tensor> schedules() const;
-  /// The rule of each group, but for its rate.
+  /// The rule of each group, but for its learning rate.
   std::string describe() const;
   std::vector<Parameter> parameters() const;
   /// That of its parameters when it was made.
@@ -70,8 +85,8 @@ class Optimizer {
   void make_state(const nn::ModuleBase& model, const std::vector<std::string>& except);
 
  protected:
-  Optimizer(const std::vector<ParameterGroup>& groups, const ops::UpdateRule& defaults,
-            const Schedule& schedule, std::optional<ops::Orthogonalization> orthogonalization = {});
+  Optimizer(const std::vector<ParameterGroup>& groups, const std::shared_ptr<const Updater>& updater,
+            const OptimizerOptions& options);
   explicit Optimizer(const std::vector<const Optimizer*>& parts);
 
  private:
@@ -80,19 +95,20 @@ class Optimizer {
   struct Slot {
     Parameter parameter;
     std::shared_ptr<void> hold = parameter.hold();
-    /// Made when first needed. Until then they stand for zeros.
-    mutable Tensor first_moment, second_moment, update_count;
-
-    bool lacks_state(const ops::UpdateRule& rule) const;
-    void make_state(const ops::UpdateRule& rule) const;
+    mutable std::optional<TensorMap> state;  ///< Made when first needed.
   };
-  using SlotVisitor = std::function<void(const std::string& name, const ops::UpdateRule&, const Slot&)>;
+
+  struct Group;
+  using SlotVisitor = std::function<void(const std::string& name, const Group&, const Slot&)>;
+
   struct Group {
-    ops::UpdateRule rule;
-    std::optional<ops::Orthogonalization> orthogonalization;
+    std::shared_ptr<const Updater> updater;
+    double lr, momentum, weight_decay;
     Tensor rate_factors;
     std::vector<Slot> slots;
-    double highest_rate = 0;  ///< Of those that set_lr() has replaced.
+    double highest_lr = 0;  ///< Of those that set_lr() has replaced.
+
+    TensorMap& state_of(const Slot& slot) const;
   };
 
   void visit_slots(const nn::ModuleBase& model, const SlotVisitor& visit) const;

@@ -53,6 +53,12 @@ class Trainer {
   /// Runs `loss` under autocast and a tape, and then backward and the optimiser. After a long streak of skips
   /// it throws a DivergenceError, whose message has the diagnosis.
   StepResult step(const std::function<Tensor()>& loss);
+  /// The same for a loss that is a mean over `size` samples or tokens, which weighs this rank against the
+  /// others.
+  StepResult step(int64_t size, const std::function<Tensor()>& loss) {
+    return step(std::vector<int64_t>{size}, [&](size_t) { return loss(); });
+  }
+
   /// One step from several micro-batches, whose losses `loss(i)` are averaged in proportion to `sizes`. If
   /// each loss is a mean over sizes[i] samples or tokens, the step is that of one large batch. Their sum also
   /// weighs this rank against the others.

@@ -16,7 +16,7 @@ class Operand {
   Operand(std::integral auto number) : value_(static_cast<int64_t>(number)) {}
 
   /// A number becomes a tensor on the device of `other`.
-  Tensor beside(const Operand& other) const;
+  Tensor on_device_of(const Operand& other) const;
 
  private:
   std::variant<Tensor, double, int64_t> value_;

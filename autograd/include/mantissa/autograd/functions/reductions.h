@@ -36,6 +36,9 @@ struct VarianceOptions {
 };
 Tensor var(const Tensor& x, const ReducedAxes& axes = {}, const VarianceOptions& options = {});
 
+/// log(sum(exp(x))), without overflow.
+Tensor logsumexp(const Tensor& x, const ReducedAxes& axes = {}, bool keepdim = false);
+
 /// NaN wins, and ties share the gradient.
 Tensor amax(const Tensor& x, const ReducedAxes& axes = {}, bool keepdim = false);
 Tensor amin(const Tensor& x, const ReducedAxes& axes = {}, bool keepdim = false);

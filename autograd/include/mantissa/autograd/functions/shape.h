@@ -24,6 +24,12 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape);
 Tensor slice(const Tensor& x, int64_t axis, int64_t start, int64_t stop, int64_t step = 1);
 /// One index along an axis, which the result no longer has.
 Tensor select(const Tensor& x, int64_t axis, int64_t index);
+/// Consecutive parts of these sizes, which add up to that of the axis.
+std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, int64_t axis = 0);
+/// Consecutive parts of one size. The last may be shorter.
+std::vector<Tensor> split(const Tensor& x, int64_t size, int64_t axis = 0);
+/// select() at every index.
+std::vector<Tensor> unbind(const Tensor& x, int64_t axis = 0);
 
 /// Joins tensors along an axis that they have.
 Tensor cat(const std::vector<Tensor>& tensors, int64_t axis = 0);

@@ -15,6 +15,8 @@ Tensor log(const Tensor& x);
 Tensor sqrt(const Tensor& x);
 Tensor tanh(const Tensor& x);
 Tensor sigmoid(const Tensor& x);
+/// The error function.
+Tensor erf(const Tensor& x);
 /// The exact form, with the error function.
 Tensor gelu(const Tensor& x);
 

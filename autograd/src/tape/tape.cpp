@@ -1,7 +1,7 @@
 #include "mantissa/autograd/tape.h"
 
-#include "context.h"
-#include "recording.h"
+#include "guards.h"
+#include "tape/recording.h"
 
 #include "mantissa/ops/creation.h"
 
@@ -9,7 +9,8 @@ namespace mantissa {
 
 using detail::context;
 
-Tape::Tape() : recording_(std::make_shared<detail::Recording>()), guard_(context.tapes, recording_.get()) {}
+Tape::Tape()
+    : recording_(std::make_shared<detail::Recording>()), guard_(context().dispatch.tapes, recording_.get()) {}
 
 Tape::~Tape() {
   if (recording_->journal() == nullptr || std::uncaught_exceptions() == exceptions_at_start_) return;
@@ -24,6 +25,11 @@ Tape::~Tape() {
 Journal& Tape::journal() const {
   if (!recording_->is_open()) throw Error("journal: this tape has been used");
   return *recording_->journal();
+}
+
+Tensor Tape::averaged_terms(const Tensor& loss) const {
+  if (!recording_->is_open()) throw Error("averaged_terms: this tape has been used");
+  return recording_->averaged_terms(loss);
 }
 
 void require_scalar_loss(const Tensor& loss) {
@@ -48,6 +54,6 @@ void Tape::backward_scaled(const Tensor& output, const Tensor& grad, const Tenso
   recording_->backward(output, grad.detach_to(output.device()), scale);
 }
 
-NoGrad::NoGrad() : guard_(context.tapes, nullptr) {}
+NoGrad::NoGrad() : guard_(context().dispatch.tapes, nullptr) {}
 
 }  // namespace mantissa

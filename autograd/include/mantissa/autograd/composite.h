@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+
+#include "mantissa/autograd/op.h"
+#include "mantissa/core/philox.h"
+
+namespace mantissa {
+
+/// An op that is written in other differentiable functions. Lists, plans, hooks and statistics see it whole,
+/// while its gradients of every order, its devices and its ONNX nodes come from its body.
+///
+/// In the body, products run in the op's dtype and other arithmetic in f32, and floating outputs are then
+/// rounded to that dtype. If its definition `uses_rounder`, a recipe rounds each of those products.
+class Composite : public Op {
+ public:
+  using Op::Op;
+
+  /// It may run more than once, and must write to nothing. Every tensor that needs a gradient is an input.
+  virtual std::vector<Tensor> body(Inputs inputs) = 0;
+
+  Tensor forward(Forward& call) final;
+  void backward(Backward& call) final;
+  bool has_second_derivative() const final { return true; }
+
+ protected:
+  /// Whether the two passes below take the body's place for these inputs, which have been cast. The body
+  /// still gives the second derivative.
+  virtual bool has_fused_kernel(Inputs /*inputs*/) const { return false; }
+  /// The inputs have been saved, under their own numbers. replace_saved() may put in their place anything
+  /// from which the body gives the same.
+  virtual Tensor fused_forward(Forward& /*call*/) { throw Error(name(), ": has no fused kernel"); }
+  virtual void fused_backward(Backward& call) { Op::backward(call); }
+
+ private:
+  std::vector<Tensor> record_body(Forward& call);
+  void differentiate_body_on_tape(Backward& call);
+
+  bool is_fused_ = false;
+  std::vector<RandomSequence> draws_;
+};
+
+/// A composite with one output and no fused kernel. `body` is kept until backward, so it captures by value.
+Tensor composite(const OpDef& def, const std::vector<Tensor>& inputs, std::function<Tensor(Inputs)> body);
+
+}  // namespace mantissa

@@ -1,0 +1,132 @@
+#include "mantissa/autograd/grad.h"
+
+#include "guards.h"
+#include "parameter_state.h"
+#include "tape/gradient_walk.h"
+
+#include "mantissa/ops/creation.h"
+#include "mantissa/ops/elementwise.h"
+
+namespace mantissa {
+namespace {
+
+using detail::Recording;
+
+std::shared_ptr<Recording> tape_of(const std::vector<Tensor>& outputs) {
+  for (const Tensor& output : outputs) {
+    if (auto tape = output.state().lineage.recording.lock(); tape && tape->is_open()) return tape;
+  }
+  throw Error(
+      "grad: no open tape recorded the output; make a Tape and watch() the input before computing it, and "
+      "call "
+      "grad() before the tape's backward pass");
+}
+
+std::vector<detail::Seed> seeds_of(const Recording& tape, const std::vector<Tensor>& outputs,
+                                   const std::vector<Tensor>& given) {
+  if (!given.empty() && given.size() != outputs.size())
+    throw Error("grad: there are ", outputs.size(), " outputs, but ", given.size(), " grad_outputs");
+  std::vector<detail::Seed> seeds;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor& output = outputs[i];
+    if (given.empty() && output.numel() != 1)
+      throw Error("grad: an output of shape ", output.shape(), " needs grad_outputs; or else take its sum");
+    const Tensor gradient = given.empty() ? ones(output.shape(), {DType::f32, output.device()}) : given[i];
+    if (gradient.shape() != output.shape() || gradient.device() != output.device() ||
+        !is_floating(gradient.dtype())) {
+      throw Error("grad: an output of shape ", output.shape(), " on ", output.device(),
+                  " needs a floating gradient like it, but got ", gradient.dtype(), " of shape ",
+                  gradient.shape(), " on ", gradient.device());
+    }
+    seeds.push_back({tape.source_of("grad", output), gradient});
+    tape.refuse_gap(seeds.back().output, "grad");
+  }
+  return seeds;
+}
+
+/// With no history, unless it should have had one and was computed where its tape could not record it.
+Tensor as_constant(const Tensor& gradient, bool is_meant) {
+  Tensor constant = ops::cast(gradient, DType::f32).detach();
+  if (!is_meant)
+    constant.state().lineage = {.gap = detail::Gap::unrecorded, .gap_moment = detail::latest_moment()};
+  return constant;
+}
+
+constexpr OpDef grad_def{"grad", PrecisionClass::fp32, {Role::activation}, {.kind = OpKind::exact}};
+
+/// Shows observers a call of grad() as one op, which turns the outputs into their gradients.
+class ObservedGrad final : public Op {
+ public:
+  ObservedGrad() : Op(grad_def) {
+    if (observers_ != nullptr) observers_->notify(&Observer::before_op, grad_def);
+  }
+
+  Tensor forward(Forward& call) override { return call.input(0); }
+
+  void finish(Inputs outputs, std::vector<Tensor> gradients) const {
+    std::erase_if(gradients, [](const Tensor& gradient) { return !gradient.defined(); });
+    if (observers_ == nullptr || gradients.empty()) return;
+    observers_->notify(&Observer::after_forward, OpEvent{grad_def,
+                                                         Scope::current(),
+                                                         outputs,
+                                                         gradients.front(),
+                                                         {},
+                                                         nullptr,
+                                                         outputs,
+                                                         *this,
+                                                         Inputs(gradients).subspan(1)});
+  }
+
+ private:
+  detail::BareContext bare_;
+  const detail::Observers* observers_ = bare_.lifted_observers();
+};
+
+}  // namespace
+
+std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
+                         const GradOptions& options) {
+  const auto lock = detail::context().lock();
+  const std::shared_ptr<Recording> tape = tape_of(outputs);
+  std::vector<detail::Source> targets;
+  for (const Tensor& input : inputs) {
+    if (targets.emplace_back(tape->source_of("grad", input)).needs_grad()) continue;
+    throw Error("grad: input ", targets.size() - 1,
+                " is neither a trainable Parameter nor recorded; watch() it before computing the output");
+  }
+  const detail::Tapes tapes;
+  const bool is_recorded = tapes.recording() == tape.get();
+  const ObservedGrad observed;
+  std::vector<Tensor> gradients =
+      detail::find_gradients(*tape, seeds_of(*tape, outputs, options.grad_outputs), targets,
+                             {.lacks_loss_scale = true, .is_recorded = is_recorded});
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    Tensor& gradient = gradients[i];
+    if (!gradient.defined()) {
+      if (options.allow_unused) continue;
+      throw Error("grad: no output depends on input ", i, ", of shape ", inputs[i].shape(),
+                  "; allow_unused gives an undefined tensor for it");
+    }
+    // A link is recorded even if the gradient is a constant, so that it can be the output of another grad().
+    gradient = is_recorded ? tape->link(tape->source_of("grad", gradient), ops::cast(gradient, DType::f32))
+                           : as_constant(gradient, tapes.is_paused);
+  }
+  observed.finish(outputs, gradients);
+  return gradients;
+}
+
+Tensor grad(const Tensor& output, const Tensor& input, const GradOptions& options) {
+  return grad(std::vector{output}, std::vector{input}, options).front();
+}
+
+Tensor watch(const Tensor& x) {
+  const auto lock = detail::context().lock();
+  Recording* tape = detail::Tapes().recording();
+  if (tape == nullptr) throw Error("watch: no tape is recording; make a Tape first, and leave any NoGrad");
+  if (!is_floating(x.dtype()))
+    throw Error("watch: only a floating tensor has a gradient, but got ", x.dtype());
+  const detail::Source source = tape->source_of("watch", x);
+  return source.needs_grad() ? x : tape->link(source, x);
+}
+
+}  // namespace mantissa

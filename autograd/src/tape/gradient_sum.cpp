@@ -1,0 +1,82 @@
+#include "tape/gradient_sum.h"
+
+#include <utility>
+
+#include "mantissa/autograd/functions/arithmetic.h"
+#include "mantissa/autograd/functions/shape.h"
+#include "mantissa/core/view.h"
+#include "mantissa/ops/creation.h"
+#include "mantissa/ops/elementwise.h"
+
+namespace mantissa::detail {
+namespace {
+
+constexpr OpDef slice_sum_def{
+    "slice gradient", PrecisionClass::as_is, {Role::activation}, {.kind = OpKind::exact}};
+
+class SliceSum final : public Primitive {
+ public:
+  SliceSum(const Shape& whole, std::vector<SliceRange> ranges)
+      : Primitive(slice_sum_def), whole_(whole), ranges_(std::move(ranges)) {}
+
+  Tensor forward(Forward& call) override {
+    GradientSum sum;
+    for (size_t i = 0; i < ranges_.size(); ++i) sum.add_slice(whole_, ranges_[i], call.input(i), false);
+    return sum.take();
+  }
+
+  void backward(Backward& call) override {
+    for (size_t i = 0; i < ranges_.size(); ++i) {
+      const auto [axis, start, stop, step] = ranges_[i];
+      if (call.needs_grad(i)) call.set_grad(i, slice(call.grad(), axis, start, stop, step));
+    }
+  }
+
+ private:
+  Shape whole_;
+  std::vector<SliceRange> ranges_;
+};
+
+}  // namespace
+
+/// Ops may pass one gradient on to several inputs, or broadcast it.
+bool GradientSum::can_add_in_place() const {
+  return total_.dtype() == DType::f32 && total_.is_sole_owner() && total_.is_packed(total_.memory_order());
+}
+
+void GradientSum::add(Tensor gradient, bool is_recorded) {
+  if (!total_.defined()) {
+    total_ = std::move(gradient);
+  } else if (is_recorded) {
+    total_ = (total_.dtype() == DType::f32 ? total_ : cast(total_, DType::f32)) + gradient;
+  } else if (can_add_in_place()) {
+    ops::map_into(ops::Formula::add, total_, total_, gradient);
+  } else {
+    total_ = ops::map(ops::Formula::add, DType::f32, total_, gradient);
+  }
+}
+
+void GradientSum::add_slice(const Shape& whole, const SliceRange& range, Tensor gradient, bool is_recorded) {
+  if (is_recorded) {
+    if (!whole_) whole_ = std::make_unique<Shape>(whole);
+    ranges_.push_back(range);
+    return slices_.push_back(std::move(gradient));
+  }
+  const auto part = [&] { return view::slice(total_, range.axis, range.start, range.stop, range.step); };
+  if (!total_.defined()) {
+    total_ = zeros(whole, gradient.options());
+    return ops::copy(gradient, part());
+  }
+  if (!can_add_in_place()) total_ = ops::map(ops::Formula::identity, DType::f32, total_);
+  const Tensor earlier = part();
+  ops::map_into(ops::Formula::add, earlier, earlier, gradient);
+}
+
+const Tensor& GradientSum::total() {
+  if (!slices_.empty())
+    add(dispatch(std::make_unique<SliceSum>(*whole_, std::exchange(ranges_, {})), std::exchange(slices_, {})),
+        true);
+  return total_;
+}
+
+}  // namespace mantissa::detail

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "mantissa/autograd/op.h"
+
+namespace mantissa::detail {
+
+/// The gradient of one tensor, as its uses add to it. Sums are in f32, so that a tensor with many uses loses
+/// no small contribution. With `is_recorded` they are differentiable.
+class GradientSum {
+ public:
+  void add(Tensor gradient, bool is_recorded);
+  /// Costs as much as the slice, but for the first time.
+  void add_slice(const Shape& whole, const SliceRange& range, Tensor gradient, bool is_recorded);
+
+  /// Undefined if nothing was added.
+  const Tensor& total();
+  Tensor take() {
+    total();
+    return std::move(total_);
+  }
+
+ private:
+  bool can_add_in_place() const;
+
+  Tensor total_;
+  // Recorded slices wait here, and become one op.
+  std::vector<Tensor> slices_;
+  std::vector<SliceRange> ranges_;
+  std::unique_ptr<Shape> whole_;
+};
+
+}  // namespace mantissa::detail

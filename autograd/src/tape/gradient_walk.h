@@ -1,0 +1,27 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "tape/backward_call.h"
+#include "tape/gradient_sum.h"
+
+// The walk back along a tape, for backward() and for grad().
+
+namespace mantissa::detail {
+
+struct Seed {
+  Source output;
+  Tensor gradient;
+};
+
+using ParameterGradients = std::unordered_map<std::shared_ptr<ParameterState>, GradientSum>;
+
+/// The gradient of every parameter. It frees each entry as it goes, and tells this thread's observers.
+ParameterGradients consume_tape(Recording& tape, const Seed& loss, const Tensor& loss_scale);
+
+/// The gradient of each of `targets`, or undefined if the seeds do not depend on it. The tape keeps its
+/// entries.
+Tensors find_gradients(Recording& tape, const std::vector<Seed>& seeds, const std::vector<Source>& targets,
+                       WalkOptions options);
+
+}  // namespace mantissa::detail

@@ -1,0 +1,72 @@
+#include "cuda/kernels/indexing.h"
+
+#include "cuda/queue.h"
+
+#include "mantissa/ops/indexing.h"
+
+namespace mantissa::ops::cuda {
+namespace {
+
+using mantissa::detail::IndexFault;
+
+void report_bad_index(const Tensor& indices, int64_t size, void (*raise)(const IndexFault&)) {
+  for_each(indices.numel(), ReportBadIndex{data_of<int64_t>(indices), size,
+                                           &gpu().properties().signals_on_device->fault, raise});
+}
+
+Axes lanes_last(const Tensor& tensor, int axis) { return with_axes_last(Axes::iota(tensor.rank()), {axis}); }
+
+template <class T>
+void gather_as(const Tensor& input, int axis, const Tensor& indices, Tensor& result) {
+  const Axes order = Axes::iota(result.rank());
+  for_each(result.numel(),
+           Gather<T>{reader(lane_starts(input, axis, result.shape()), order), writer(result, order),
+                     data_of<int64_t>(indices), input.size(axis), input.strides()[axis]});
+}
+
+template <class T>
+void scatter_add_as(Tensor& totals, int axis, const Tensor& indices, const Tensor& values) {
+  Shape shape = indices.shape();
+  shape[axis] = totals.size(axis);
+  Tensor reached = totals.as_strided(shape, totals.strides(), 0);
+  const Axes order = lanes_last(totals, axis);
+  const Tensor sorted = ops::argsort(indices, axis, /*descending=*/false);
+  for_each(reached.numel(),
+           SumSortedTerms<T>{writer(reached, order), reader(indices, order), reader(values, order),
+                             data_of<int64_t>(sorted), shape[axis], indices.size(axis)});
+}
+
+template <class T>
+void argsort_as(const Tensor& input, int axis, bool descending, Tensor& result) {
+  const int64_t length = input.size(axis);
+  Tensor earlier;
+  for (int64_t run = 1; run == 1 || run < length; run *= 2) {
+    Tensor merged = 2 * run >= length ? result : Tensor::empty_like(result, DType::i64);
+    for_each(input.numel(), MergeRuns<T>{reader(input, lanes_last(input, axis)), data_of<int64_t>(earlier),
+                                         mutable_data_of<int64_t>(merged), length, run, descending});
+    earlier = merged;
+  }
+}
+
+}  // namespace
+
+void gather(const Tensor& input, int axis, const Tensor& indices, Tensor& result) {
+  report_bad_index(indices, input.size(axis), [](const IndexFault& fault) {
+    throw_index_out_of_range("gather", fault.index, fault.position, fault.bound);
+  });
+  (is_floating(input.dtype()) ? gather_as<float> : gather_as<int64_t>)(input, axis, indices, result);
+}
+
+void scatter_add(Tensor& totals, int axis, const Tensor& indices, const Tensor& values) {
+  report_bad_index(indices, totals.size(axis), [](const IndexFault& fault) {
+    throw_index_out_of_range("scatter_add", fault.index, fault.position, fault.bound);
+  });
+  (is_floating(totals.dtype()) ? scatter_add_as<float> : scatter_add_as<int64_t>)(totals, axis, indices,
+                                                                                  values);
+}
+
+void argsort(const Tensor& input, int axis, bool descending, Tensor& result) {
+  (is_floating(input.dtype()) ? argsort_as<float> : argsort_as<int64_t>)(input, axis, descending, result);
+}
+
+}  // namespace mantissa::ops::cuda

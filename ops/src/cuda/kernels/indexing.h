@@ -1,0 +1,112 @@
+#pragma once
+
+#include "cuda/kernels/elements.h"
+#include "lanes.h"
+
+#include "mantissa/core/gpu.h"
+
+namespace mantissa::ops::cuda {
+
+struct ReportBadIndex {
+  const int64_t* indices;
+  int64_t size;
+  mantissa::detail::IndexFault* fault;
+  void (*raise)(const mantissa::detail::IndexFault&);
+
+  MANTISSA_PORTABLE bool is_bad(int64_t i) const { return indices[i] < 0 || indices[i] >= size; }
+
+  /// Only the first bad index reports, so that no two write at once.
+  MANTISSA_PORTABLE void operator()(int64_t i) const {
+    if (!is_bad(i)) return;
+    for (int64_t earlier = i - 1; earlier >= 0; --earlier) {
+      if (is_bad(earlier)) return;
+    }
+    if (fault->raise == nullptr) *fault = {raise, indices[i], i, size};
+  }
+};
+
+/// What a bad index gives. NaN makes the step skip itself, so nothing is harmed before the host hears.
+template <class T>
+MANTISSA_PORTABLE T spoiled() {
+  return convert<T>(math::not_a_number);
+}
+
+template <class T>
+struct Gather {
+  Elements lanes, result;
+  const int64_t* indices;
+  int64_t size, stride;
+
+  MANTISSA_PORTABLE void operator()(int64_t i) const {
+    const bool is_valid = indices[i] >= 0 && indices[i] < size;
+    result.set(
+        i, is_valid ? load<T>(lanes.data, lanes.dtype, lanes.offset(i) + indices[i] * stride) : spoiled<T>());
+  }
+};
+
+/// How many places of [begin, end) pass `precedes`, which holds up to some place and not after it.
+template <class Precedes>
+MANTISSA_PORTABLE int64_t count_preceding(int64_t begin, int64_t end, Precedes precedes) {
+  int64_t low = begin;
+  while (low < end) {
+    const int64_t middle = low + (end - low) / 2;
+    if (precedes(middle)) {
+      low = middle + 1;
+    } else {
+      end = middle;
+    }
+  }
+  return low - begin;
+}
+
+/// One pass of a stable merge sort. Each element finds its own place, by a binary search in the other run.
+template <class T>
+struct MergeRuns {
+  Elements values;
+  const int64_t* from;  ///< Sorted within each run. Null in the first pass.
+  int64_t* to;
+  int64_t length, run;
+  Word<bool> descending;
+
+  MANTISSA_PORTABLE void operator()(int64_t i) const {
+    const int64_t place = i % length, lane = i - place;
+    const auto index_at = [&](int64_t at) { return from != nullptr ? from[lane + at] : at; };
+    const auto key_at = [&](int64_t at) { return sort_key(values.get<T>(lane + index_at(at)), descending); };
+    const int64_t first = place - place % (2 * run), second = first + run, key = key_at(place);
+    const int64_t end = second + run < length ? second + run : length;
+    const int64_t merged =
+        place < second
+            ? place + count_preceding(second, end, [&](int64_t at) { return key_at(at) < key; })
+            : place - run + count_preceding(first, second, [&](int64_t at) { return key_at(at) <= key; });
+    to[lane + merged] = index_at(place);
+  }
+};
+
+/// Each element of the result adds up its own terms, which sorting has brought together. Atomic additions
+/// would have no fixed order.
+template <class T>
+struct SumSortedTerms {
+  Elements totals, indices, values;
+  const int64_t* order;
+  int64_t size, length;  ///< Of a lane of the totals, and of the indices.
+
+  MANTISSA_PORTABLE void operator()(int64_t i) const {
+    const int64_t target = i % size, lane = i / size * length;
+    const auto index_at = [&](int64_t at) { return indices.get<int64_t>(lane + order[lane + at]); };
+    T total = index_at(0) < 0 || index_at(length - 1) >= size ? spoiled<T>() : totals.get<T>(i);
+    for (int64_t at = count_preceding(0, length, [&](int64_t other) { return index_at(other) < target; });
+         at < length && index_at(at) == target; ++at)
+      total += values.get<T>(lane + order[lane + at]);
+    totals.set(i, total);
+  }
+};
+
+MANTISSA_LAUNCHES(ForEach<ReportBadIndex>)
+MANTISSA_LAUNCHES(ForEach<Gather<float>>)
+MANTISSA_LAUNCHES(ForEach<Gather<int64_t>>)
+MANTISSA_LAUNCHES(ForEach<MergeRuns<float>>)
+MANTISSA_LAUNCHES(ForEach<MergeRuns<int64_t>>)
+MANTISSA_LAUNCHES(ForEach<SumSortedTerms<float>>)
+MANTISSA_LAUNCHES(ForEach<SumSortedTerms<int64_t>>)
+
+}  // namespace mantissa::ops::cuda

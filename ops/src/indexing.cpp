@@ -1,0 +1,61 @@
+#include "mantissa/ops/indexing.h"
+
+#include "backend.h"
+#include "lanes.h"
+#include "walk.h"
+
+#include "mantissa/core/error.h"
+
+namespace mantissa::ops {
+
+/// `indices` are contiguous i64, here and below, and `result` is contiguous.
+MANTISSA_KERNEL(gather, void(const Tensor& input, int axis, const Tensor& indices, Tensor& result))
+/// `totals` and `values` are both f32 or both i64, and contiguous.
+MANTISSA_KERNEL(scatter_add, void(Tensor& totals, int axis, const Tensor& indices, const Tensor& values))
+/// `result` is packed, with `axis` innermost.
+MANTISSA_KERNEL(argsort, void(const Tensor& input, int axis, bool descending, Tensor& result))
+
+namespace {
+
+Tensor row_major(const Tensor& tensor, DType dtype) {
+  return packed(tensor, Axes::iota(tensor.rank()), dtype);
+}
+
+/// Whether there is work for a kernel, which cannot read an empty lane.
+bool has_indices(std::string_view op, const Tensor& input, int axis, const Tensor& indices) {
+  if (indices.numel() > 0 && input.size(axis) == 0)
+    throw_index_out_of_range(op, indices.as_strided({}, {}, 0).item<int64_t>(), 0, 0);
+  return indices.numel() > 0;
+}
+
+}  // namespace
+
+void throw_index_out_of_range(std::string_view op, int64_t index, int64_t position, int64_t size) {
+  throw InputError(op, ": the index ", index, " at position ", position,
+                   " is out of range for an axis of size ", size);
+}
+
+Tensor gather(const Tensor& input, int axis, const Tensor& indices) {
+  Tensor result = Tensor::empty(indices.shape(), input.options());
+  if (has_indices("gather", input, axis, indices))
+    gather_kernel(input.device())(input, axis, row_major(indices, DType::i64), result);
+  return result;
+}
+
+Tensor scatter_add(const Tensor& input, int axis, const Tensor& indices, const Tensor& values, DType dtype) {
+  const DType wide = is_floating(dtype) ? DType::f32 : DType::i64;
+  Tensor totals = Tensor::empty(input.shape(), {wide, input.device()});
+  copy(input, totals);
+  if (has_indices("scatter_add", input, axis, indices))
+    scatter_add_kernel(input.device())(totals, axis, row_major(indices, DType::i64), row_major(values, wide));
+  return cast(totals, dtype);
+}
+
+Tensor argsort(const Tensor& input, int axis, bool descending) {
+  const Axes order = with_axes_last(Axes::iota(input.rank()), {axis});
+  Tensor result = Tensor::empty(input.shape(), order, {DType::i64, input.device()});
+  if (input.numel() > 0) argsort_kernel(input.device())(input, axis, descending, result);
+  return result;
+}
+
+}  // namespace mantissa::ops
