@@ -36,12 +36,6 @@ Dims Dims::slice(int first, int last) const {
   return part;
 }
 
-bool Dims::contains(int64_t value) const { return std::find(begin(), end(), value) != end(); }
-
-bool Dims::operator==(const Dims& other) const {
-  return std::equal(begin(), end(), other.begin(), other.end());
-}
-
 std::string to_string(const Dims& dims) {
   std::vector<std::string> numbers;
   for (const int64_t value : dims) numbers.push_back(std::to_string(value));
@@ -51,13 +45,15 @@ std::string to_string(const Dims& dims) {
 int64_t element_count(const Shape& shape) {
   // Empty axes are left out of the product, so that the strides of an empty tensor cannot overflow either.
   int64_t count = 1;
+  bool is_empty = false;
   for (const int64_t size : shape) {
+    is_empty |= size == 0;
     if (size < 0) throw Error("the shape ", shape, " has a negative size");
     if (__builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count) || count > max_elements) {
       throw Error("the shape ", shape, " is beyond the limit of 2^40 elements");
     }
   }
-  return shape.contains(0) ? 0 : count;
+  return is_empty ? 0 : count;
 }
 
 Strides packed_strides(const Shape& shape, const Axes& order) {

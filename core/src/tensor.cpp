@@ -67,9 +67,9 @@ Axes Tensor::memory_order() const {
 
 bool Tensor::is_packed(const Axes& order) const {
   if (order.size() != rank()) return false;
-  const Strides packed = packed_strides(shape(), order);
-  for (int axis = 0; axis < rank(); ++axis) {
-    if (shape()[axis] > 1 && strides()[axis] != packed[axis]) return numel() == 0;
+  int64_t step = 1;
+  for (int i = rank() - 1; i >= 0; step *= shape()[order[i--]]) {
+    if (shape()[order[i]] > 1 && strides()[order[i]] != step) return numel() == 0;
   }
   return true;
 }
@@ -90,8 +90,14 @@ Tensor Tensor::as_strided(const Shape& shape, const Strides& strides, int64_t of
                 " leaves the storage");
   }
   Tensor view;
-  view.state_ = std::make_shared<detail::TensorState>(
-      detail::TensorState{base.storage, shape, strides, first, count, base.dtype});
+  view.state_ = std::make_shared<detail::TensorState>();
+  detail::TensorState& own = *view.state_;
+  own.storage = base.storage;
+  own.shape = shape;
+  own.strides = strides;
+  own.offset = first;
+  own.numel = count;
+  own.dtype = base.dtype;
   return view;
 }
 

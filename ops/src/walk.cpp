@@ -1,24 +1,35 @@
 #include "walk.h"
 
+#include <utility>
+
 #include "mantissa/core/view.h"
 
 namespace mantissa::ops {
 
-MergedAxes merge_axes(const Tensor& tensor, const Axes& order, const Shape& shape) {
-  const Strides strides = shape == tensor.shape() ? tensor.strides() : view::broadcast_strides(tensor, shape);
+namespace {
+
+MergedAxes merge_strides(const Strides& strides, const Axes& order, const Shape& shape) {
   MergedAxes merged;
+  int64_t size = 1, stride = 1;
   for (const int64_t axis : order) {
     if (shape[axis] == 1) continue;
-    if (!merged.sizes.empty() && merged.strides.back() == strides[axis] * shape[axis]) {
-      merged.sizes.back() *= shape[axis];
-      merged.strides.back() = strides[axis];
-    } else {
-      merged.sizes.push_back(shape[axis]);
-      merged.strides.push_back(strides[axis]);
+    if (size != 1 && stride != strides[axis] * shape[axis]) {
+      merged.sizes.push_back(std::exchange(size, 1));
+      merged.strides.push_back(stride);
     }
+    size *= shape[axis];
+    stride = strides[axis];
   }
-  if (merged.sizes.empty()) merged = {{1}, {1}};
+  merged.sizes.push_back(size);
+  merged.strides.push_back(stride);
   return merged;
+}
+
+}  // namespace
+
+MergedAxes merge_axes(const Tensor& tensor, const Axes& order, const Shape& shape) {
+  if (shape == tensor.shape()) return merge_strides(tensor.strides(), order, shape);
+  return merge_strides(view::broadcast_strides(tensor, shape), order, shape);
 }
 
 Axes with_axes_last(const Axes& order, const Axes& axes) {

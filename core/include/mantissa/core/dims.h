@@ -42,8 +42,18 @@ class Dims {
   void erase(int index);
   /// The values in [first, last).
   Dims slice(int first, int last) const;
-  bool contains(int64_t value) const;
-  bool operator==(const Dims& other) const;
+
+  // Every op calls these many times, on too few values to repay a call of the standard algorithms.
+  bool contains(int64_t value) const {
+    bool is_found = false;
+    for (const int64_t own : *this) is_found |= own == value;
+    return is_found;
+  }
+  bool operator==(const Dims& other) const {
+    bool is_equal = size_ == other.size_;
+    for (int i = 0; is_equal && i < size_; ++i) is_equal = values_[i] == other.values_[i];
+    return is_equal;
+  }
 
  private:
   [[noreturn]] static void refuse_more_axes();
