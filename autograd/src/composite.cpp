@@ -39,14 +39,30 @@ Tensors run_body(Composite& op, Tensors inputs, DType dtype, const Rounder& roun
 }
 
 /// The body's tape ends at its inputs, so a gradient that took another way would be lost.
-void refuse_captured_parameters(const Op& op, const Tensor& output, const detail::Recording* tape,
-                                uint64_t start) {
-  const detail::Lineage& lineage = output.state().lineage;
-  const bool is_recorded = tape != nullptr && lineage.recording.lock().get() == tape;
-  if ((lineage.parameter && lineage.parameter->requires_grad) ||
-      (lineage.gap != detail::Gap::none && lineage.gap_moment >= start) ||
-      (is_recorded && tape->entry(lineage.entry).leads_to_parameter))
-    throw Error(op.name(), ": the body uses a tensor that needs a gradient and is not among its inputs");
+void refuse_captured_parameters(const Op& op, const std::vector<detail::Source>& outputs,
+                                const detail::Recording& tape) {
+  for (const detail::Source& output : outputs) {
+    if (output.parameter || output.gap != detail::Gap::none ||
+        (output.entry >= 0 && tape.entry(output.entry).leads_to_parameter))
+      throw Error(op.name(), detail::captured_tensor_message);
+  }
+}
+
+/// What the body has read, other than its inputs and what is already gone.
+std::vector<detail::Reading> other_readings(detail::Recording& tape, Inputs inputs) {
+  std::vector<detail::Reading>& readings = *tape.body_readings;
+  for (int index = 0; index < tape.size(); ++index) {
+    if (const auto& inner = tape.entry(index).body)
+      readings.insert(readings.end(), inner->tape->body_readings->begin(), inner->tape->body_readings->end());
+  }
+  std::erase_if(readings, [&](const detail::Reading& reading) {
+    const std::shared_ptr<detail::Storage> storage = reading.storage.lock();
+    const auto is_it = [&](const Tensor& input) {
+      return input.defined() && input.state().storage == storage;
+    };
+    return !storage || std::ranges::any_of(inputs, is_it);
+  });
+  return readings;
 }
 
 /// Gives each input that `call` wants the gradient of its stand-in on `tape`.
@@ -59,7 +75,7 @@ void pass_gradients_on(Backward& call, detail::Recording& tape, std::vector<deta
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!call.needs_grad(i)) inputs[i] = {};
   }
-  Tensors gradients = detail::find_gradients(tape, seeds, inputs, options);
+  Tensors gradients = detail::find_gradients(tape, seeds, inputs, options).gradients;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (gradients[i].defined()) call.set_grad(i, std::move(gradients[i]));
   }
@@ -96,7 +112,8 @@ Tensors detail::inline_body(Composite& op, Inputs inputs, DType dtype) {
 Tensor Composite::forward(Forward& call) {
   std::optional<RandomRecorder> recorder;
   if (call.entry_ != nullptr) {
-    for (const Tensor& input : call.inputs()) call.entry_->saved.push_back({input});
+    for (int i = 0; i < std::ssize(call.inputs()); ++i)
+      call.entry_->saved.push_back({.tensor = call.input(i), .input = i});
     draws_.clear();
     recorder.emplace(draws_);
   }
@@ -108,22 +125,35 @@ Tensor Composite::forward(Forward& call) {
 }
 
 Tensors Composite::record_body(Forward& call) {
-  const uint64_t start = next_moment();
-  const auto tape = call.entry_ != nullptr ? std::make_shared<detail::Recording>() : nullptr;
-  std::optional<detail::TapeGuard> recording;
-  if (tape) recording.emplace(*tape);
+  refuse_changed_captures();
+  const auto tape = std::make_shared<detail::Recording>();
+  tape->body_readings.emplace();
+  const detail::TapeGuard recording(*tape);
   Tensors inputs(call.inputs().begin(), call.inputs().end());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].defined() && !detail::is_literal(inputs[i]))
       inputs[i] = call.needs_grad(i) ? tape->link({}, inputs[i]) : inputs[i].detach();
   }
   Tensors outputs = run_body(*this, inputs, call.dtype(), call.rounder());
-  for (const Tensor& output : outputs) refuse_captured_parameters(*this, output, tape.get(), start);
-  if (tape) {
-    call.entry_->body = std::make_unique<detail::RecordedBody>(
-        detail::RecordedBody{tape, sources_of(*this, inputs, *tape), sources_of(*this, outputs, *tape)});
+  detail::RecordedBody recorded{tape, sources_of(*this, inputs, *tape), sources_of(*this, outputs, *tape)};
+  refuse_captured_parameters(*this, recorded.outputs, *tape);
+  if (call.entry_ != nullptr) {
+    captures_ = std::make_shared<std::vector<detail::Reading>>(other_readings(*tape, inputs));
+    call.entry_->body = std::make_unique<detail::RecordedBody>(std::move(recorded));
   }
   return outputs;
+}
+
+/// The body would give other values than it first did.
+void Composite::refuse_changed_captures() const {
+  for (size_t i = 0; captures_ && i < captures_->size(); ++i) {
+    const auto& [storage, version] = (*captures_)[i];
+    if (const auto live = storage.lock(); live && live->version != version) {
+      throw Error(name(),
+                  ": the body must run again, but a tensor that it captured has been written to; make that "
+                  "tensor an input, and write to it outside the body");
+    }
+  }
 }
 
 void Composite::backward(Backward& call) {
@@ -135,9 +165,10 @@ void Composite::backward(Backward& call) {
 
 /// Runs the body again where a second derivative can follow it, and walks back along just that.
 void Composite::differentiate_body_on_tape(Backward& call) {
+  refuse_changed_captures();
   const detail::BackwardState& state = call.state_;
   Tensors inputs;
-  for (size_t i = 0; i < call.input_count(); ++i) inputs.push_back(call.as_input(i, call.saved(i)));
+  for (size_t i = 0; i < call.input_count(); ++i) inputs.push_back(call.saved(i));
   const Tensors outputs = [&] {
     const RandomReplay same_draws(RandomDraws{.sequences = draws_});
     return run_body(*this, inputs, state.in_range(state.entry().dtype), call.rounder());

@@ -58,6 +58,10 @@ Rounder rounder_for(const OpDef& op, Inputs inputs, DType dtype, const CastPolic
 
 /// Null unless a tape is recording and an input needs a gradient.
 std::unique_ptr<detail::Entry> begin_entry(const OpDef& op, Inputs inputs, const Tapes& tapes) {
+  for (size_t i = 0; tapes.open != nullptr && tapes.open->body_readings && i < inputs.size(); ++i) {
+    if (inputs[i].defined())
+      tapes.open->body_readings->push_back({inputs[i].state().storage, inputs[i].version()});
+  }
   if (tapes.recording() == nullptr) return {};
   auto entry = std::make_unique<detail::Entry>();
   entry->sources.reserve(inputs.size());
@@ -141,8 +145,8 @@ detail::ForwardResult run_op(std::unique_ptr<Op> op, Inputs inputs) {
   op->validate(inputs);
 
   const detail::ContextState& context = detail::context();
-  const bool is_watched =
-      context.mutex && (Tapes().open != nullptr || context.dispatch.observers.innermost() != nullptr);
+  const bool is_watched = context.dispatch.mutex &&
+                          (Tapes().open != nullptr || context.dispatch.observers.innermost() != nullptr);
   const auto lock = is_watched ? context.lock() : std::unique_lock<std::recursive_mutex>();
   const CastPolicy* policy = context.dispatch.policies.innermost_or(nullptr);
   const Tapes tapes;

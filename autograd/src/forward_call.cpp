@@ -1,5 +1,7 @@
 #include "forward_call.h"
 
+#include <algorithm>
+
 #include "parameter_state.h"
 
 #include "mantissa/ops/elementwise.h"
@@ -38,7 +40,12 @@ ForwardResult run_forward(Op& op, Inputs inputs, DType dtype, const Rounder& rou
   Forward call(result.cast_inputs.empty() ? inputs : result.cast_inputs, dtype, rounder, entry,
                result.more_outputs);
   result.output = op.forward(call);
+  int index = 0;
   const auto finish = [&](Tensor& output) {
+    for (size_t i = 0; entry != nullptr && i < entry->saved.size(); ++i) {
+      if (entry->saved[i].tensor.is(output)) entry->saved[i].output = index;
+    }
+    ++index;
     if (!op.def().uses_rounder() && rounder.rounds(Site::forward_output) && is_floating(output.dtype()))
       output = rounder.rounded_in(output.dtype(), Site::forward_output, output);
     // An op may return one of its inputs, whose history must stay its own.
@@ -59,13 +66,17 @@ bool Forward::needs_grad(size_t input) const {
 void Forward::save(std::initializer_list<Tensor> tensors) {
   if (entry_ == nullptr) return;
   entry_->saved.reserve(entry_->saved.size() + tensors.size());
-  for (const Tensor& tensor : tensors) entry_->saved.push_back({tensor});
+  for (const Tensor& tensor : tensors) {
+    detail::SavedTensor& saved = entry_->saved.emplace_back(detail::SavedTensor{tensor});
+    const auto same = std::ranges::find_if(inputs_, [&](const Tensor& input) { return input.is(tensor); });
+    if (same != inputs_.end()) saved.input = static_cast<int>(same - inputs_.begin());
+  }
 }
 
 void Forward::replace_saved(size_t index, const Tensor& tensor) {
   if (entry_ == nullptr) return;
   if (index >= entry_->saved.size()) throw Error("replace_saved: forward saved no tensor number ", index);
-  entry_->saved[index] = {tensor};
+  entry_->saved[index] = {.tensor = tensor, .input = entry_->saved[index].input};
 }
 
 }  // namespace mantissa

@@ -26,12 +26,12 @@ void Journal::keep(const Tensor& tensor) {
 
 void Journal::keep(const std::shared_ptr<Tensor>& buffer) {
   if (!buffer->defined() || !seen_.insert(buffer.get()).second) return;
-  seen_.insert(&buffer->state());
+  seen_.insert({&buffer->state(), buffer->state().storage.get()});
   kept_.push_back({buffer, ops::clone(*buffer), {*buffer}});
 }
 
 Tensor Journal::snapshot(const Tensor& tensor) const {
-  if (!seen_.contains(&tensor.state())) return {};
+  if (!seen_.contains(tensor.state().storage.get())) return {};
   const auto unchanged = std::ranges::find(kept_, Mark{tensor}, &Kept::original);
   return unchanged != kept_.end() ? unchanged->values : ops::clone(tensor);
 }

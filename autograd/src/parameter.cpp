@@ -49,12 +49,12 @@ Tensor detail::ParameterState::working_copy(const Tensor& master, DType dtype) {
 std::function<void()> detail::gradient_restorer(const std::shared_ptr<ParameterState>& parameter) {
   const std::lock_guard lock(parameter->mutex);
   return [parameter, grad = parameter->grad, passes = parameter->passes, moment = parameter->grad_moment,
-          is_spent = parameter->grad_is_spent] {
+          is_applied = parameter->grad_is_applied] {
     const std::lock_guard relock(parameter->mutex);
     parameter->grad = grad;
     parameter->passes = passes;
     parameter->grad_moment = moment;
-    parameter->grad_is_spent = is_spent;
+    parameter->grad_is_applied = is_applied;
   };
 }
 
@@ -63,9 +63,9 @@ std::shared_ptr<Journal> detail::ParameterState::open_pass() {
   return !passes.empty() && passes.back()->stepped_by().empty() ? passes.back() : nullptr;
 }
 
-bool detail::ParameterState::has_unspent_grad() {
+bool detail::ParameterState::has_pending_grad() {
   const std::lock_guard lock(mutex);
-  return grad.values.defined() && !grad_is_spent;
+  return grad.values.defined() && !grad_is_applied;
 }
 
 void detail::ParameterState::accumulate(ScaledGradient addend, const std::shared_ptr<Journal>& pass) {
@@ -81,14 +81,14 @@ void detail::ParameterState::accumulate(ScaledGradient addend, const std::shared
   if (std::ranges::any_of(passes, repeats_last)) passes.pop_back();
   if (passes.empty() || passes.back() != pass) passes.push_back(pass);
   grad_moment = latest_moment();
-  if (!grad.values.defined() || grad_is_spent) {
+  if (!grad.values.defined() || grad_is_applied) {
     grad = std::move(addend);
   } else if (grad.scale.is(addend.scale)) {
     grad.values = ops::map(Formula::add, DType::f32, grad.values, addend.values);
   } else {
     grad = {ops::map(Formula::add, DType::f32, unscaled(grad), unscaled(addend))};
   }
-  grad_is_spent = false;
+  grad_is_applied = false;
 }
 
 Parameter::Parameter(const Tensor& values) : Tensor(ops::clone(values)) {
@@ -141,7 +141,7 @@ void Parameter::adopt_grad(ScaledGradient gradient) {
   // Whoever sets a gradient means it, but the step must still end the passes that led to it.
   std::erase_if(own_state().passes,
                 [](const std::shared_ptr<Journal>& pass) { return !pass->stepped_by().empty(); });
-  own_state().grad_is_spent = false;
+  own_state().grad_is_applied = false;
 }
 
 void Parameter::zero_grad() {
@@ -191,9 +191,9 @@ void Parameter::mark_stored_for_policy() { own_state().is_stored_for_policy = tr
 
 bool Parameter::is_stored_for_policy() const { return own_state().is_stored_for_policy; }
 
-ScaledGradient Parameter::unspent_grad() const {
+ScaledGradient Parameter::pending_grad() const {
   const std::lock_guard lock(own_state().mutex);
-  return own_state().grad_is_spent ? ScaledGradient{} : own_state().grad;
+  return own_state().grad_is_applied ? ScaledGradient{} : own_state().grad;
 }
 
 std::vector<std::shared_ptr<Journal>> Parameter::grad_passes() const {
@@ -201,9 +201,9 @@ std::vector<std::shared_ptr<Journal>> Parameter::grad_passes() const {
   return own_state().passes;
 }
 
-void Parameter::mark_grad_spent() {
+void Parameter::mark_grad_applied() {
   const std::lock_guard lock(own_state().mutex);
-  own_state().grad_is_spent = true;
+  own_state().grad_is_applied = true;
   own_state().passes.clear();
 }
 

@@ -31,7 +31,7 @@ void ParameterAudit::absorb(const ParameterAudit& later) {
 void ParameterAudit::check(uint64_t chosen) const {
   for (const auto& [identity, sighting] : sightings_) {
     const auto parameter = identity.lock();
-    if (parameter && parameter->holders == 0 && parameter->has_unspent_grad())
+    if (parameter && parameter->holders == 0 && parameter->has_pending_grad())
       sighting.check(*parameter, chosen);
   }
 }

@@ -24,7 +24,7 @@ struct ParameterState {
   void accumulate(ScaledGradient addend, const std::shared_ptr<Journal>& pass);
   /// The last pass behind its gradient, unless a step has been taken on that. Otherwise null.
   std::shared_ptr<Journal> open_pass();
-  bool has_unspent_grad();
+  bool has_pending_grad();
 
   std::atomic<bool> requires_grad = true;
   std::atomic<int> holders = 0;
@@ -34,8 +34,8 @@ struct ParameterState {
   std::weak_ptr<const void> owner;
   ScaledGradient grad;
   uint64_t grad_moment = 0;  ///< When a backward pass last added to it, or 0 if it was set by hand.
-  bool grad_is_spent = false;
-  std::vector<std::shared_ptr<Journal>> passes;  ///< Behind an unspent gradient.
+  bool grad_is_applied = false;
+  std::vector<std::shared_ptr<Journal>> passes;  ///< Those that produced a pending gradient.
   std::array<WorkingCopy, 2> copies;
   DType last_copied = DType::f16;
 };

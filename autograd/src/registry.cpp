@@ -37,7 +37,8 @@ std::string to_string(PrecisionClass precision) {
 const OpDef& register_op(const OpDef& op) {
   const std::lock_guard lock(registry().mutex);
   for (const OpDef* known : registry().ops) {
-    if (known->name() == op.name()) throw Error("register_op: there is already an op named ", op.name());
+    if (known->name() == op.name())
+      throw Error("register_op: there is already an op named ", op.name(), "; rename yours, or use that one");
   }
   return *registry().ops.emplace_back(&registry().users_ops.emplace_back(op));
 }

@@ -11,7 +11,7 @@ detail::ContextState& detail::context() {
 
 Context Context::current() {
   detail::ContextState& own = detail::context();
-  if (!own.mutex) own.mutex = std::make_shared<std::recursive_mutex>();
+  if (!own.dispatch.mutex) own.dispatch.mutex = std::make_shared<std::recursive_mutex>();
   Context captured;
   captured.state_ = own;
   return captured;

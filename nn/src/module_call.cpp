@@ -33,7 +33,7 @@ ModuleBase::Call::Call(const ModuleBase& module) {
     while (whole->host_ != nullptr) whole = &whole->host_->root();
     Journal::for_each_open([&](Journal& pass) {
       model.keep_buffers(pass);
-      if (is_outermost_ && pass.audit.meets(whole->scope_))
+      if (is_outermost_ && pass.audit.is_first_visit(whole->scope_))
         whole->list_parameters(pass.audit, whole->is_trained());
     });
   }
@@ -49,7 +49,7 @@ void ModuleBase::Call::note_argument(const Tensor& argument) const {
 }
 
 void ModuleBase::keep_buffers(Journal& pass) const {
-  if (parent_ == nullptr && !pass.meets(scope_)) return;
+  if (parent_ == nullptr && !pass.is_first_visit(scope_)) return;
   for (const auto& [name, buffer] : buffers_) pass.keep(buffer);
   for (const auto& child : children_) child->keep_buffers(pass);
 }

@@ -26,7 +26,7 @@ TEST_CASE("the image models have their published sizes") {
 }
 
 TEST_CASE(
-    "airbench's first layer whitens the images that calibrated it, and its convolutions start as the "
+    "airbench's first layer whitens the images that initialised it, and its convolutions start as the "
     "identity") {
   manual_seed(0);
   models::Airbench net({.channels = 2, .size = 9});

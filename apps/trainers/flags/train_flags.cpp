@@ -117,9 +117,9 @@ void add_hyperparameter_flags(CLI::App& app, const ProgramText& text, TrainFlags
   add_value(app, "--clip-norm", flags.clip_norm, "X", "Limit the norm of the gradients");
   add_value(app, "--label-smoothing", flags.label_smoothing, "X",
             "The share of each target that is spread over all classes");
-  add_value(app, "--schedule", flags.schedule, "NAME", "How the rate falls to 0")
+  add_value(app, "--schedule", flags.schedule, "NAME", "How the learning rate falls to 0")
       ->check(CLI::IsMember({"constant", "linear", "cosine"}));
-  add_value(app, "--warmup", flags.warmup, "N", "Updates over which the rate first rises")
+  add_value(app, "--warmup", flags.warmup, "N", "Updates over which the learning rate first rises")
       ->transform(whole_number(0));
   add_value(app, "--seed", flags.seed, "N", "For weights, shuffling, augmentation and dropout; by default 0")
       ->transform(whole_number(0));

@@ -104,8 +104,7 @@ class Binary final : public Primitive {
       if (!call.needs_grad(input)) continue;
       const auto [reads, gradient, fused] = rule_.partials[input];
       std::array<Tensor, 2> read;
-      for (size_t i = 0; i < reads.size(); ++i)
-        read[i] = call.as_input(reads[i] - 'a', call.saved(reads[i] - 'a'));
+      for (size_t i = 0; i < reads.size(); ++i) read[i] = call.saved(reads[i] - 'a');
       detail::set_summed_grad(call, input,
                               call.is_recorded()
                                   ? gradient(call.grad(), read[0], read[1])

@@ -27,8 +27,8 @@ class Normalizer : public Composite {
 
   Tensors body(Inputs inputs) final {
     const Tensor x = permute(inputs[0], order_);
-    Tensor y = standardized(x, inputs);
-    if (inputs[1].defined()) y = y * inputs[1];
+    const auto [centred, variance] = centre(x, inputs);
+    Tensor y = centred * ((inputs[1].defined() ? inputs[1] : ones({}, x.options())) / sqrt(variance + eps_));
     if (inputs[2].defined()) y = y + inputs[2];
     Axes original_order = order_;
     for (int i = 0; i < order_.size(); ++i) original_order[order_[i]] = i;
@@ -59,8 +59,8 @@ class Normalizer : public Composite {
       matrix_[0] *= inputs[0].size(axis);
   }
 
-  /// For the body: `x`, with its features last, less its mean and over its deviation.
-  virtual Tensor standardized(const Tensor& x, Inputs inputs) = 0;
+  /// For the body: `x`, whose features are last, less its mean; and its variance.
+  virtual std::pair<Tensor, Tensor> centre(const Tensor& x, Inputs inputs) = 0;
   /// For the fused kernel. It also fills in the statistics.
   virtual Tensor normalize(Forward& call, const Tensor& matrix, ops::Normalization& normalization) = 0;
   /// Whether the statistics are the input's own.
@@ -124,10 +124,10 @@ class LayerNorm final : public Normalizer {
   }
 
  private:
-  Tensor standardized(const Tensor& x, Inputs /*inputs*/) override {
+  std::pair<Tensor, Tensor> centre(const Tensor& x, Inputs /*inputs*/) override {
     const Axes features = Axes::iota(x.rank()).slice(x.rank() - shape_.size(), x.rank());
-    return (x - mean(x, features, /*keepdim=*/true)) /
-           sqrt(var(x, features, {.correction = 0, .keepdim = true}) + eps());
+    const Tensor centred = x - mean(x, features, /*keepdim=*/true);
+    return {centred, mean(centred * centred, features, /*keepdim=*/true)};
   }
 
   Tensor normalize(Forward& /*call*/, const Tensor& matrix, ops::Normalization& normalization) override {
@@ -167,23 +167,23 @@ class BatchNorm final : public Normalizer {
   }
 
  private:
-  Tensor standardized(const Tensor& x, Inputs inputs) override {
+  std::pair<Tensor, Tensor> centre(const Tensor& x, Inputs inputs) override {
+    if (!training_) return {x - inputs[3], inputs[4]};
     const Axes rows = Axes::iota(x.rank() - 1);
-    const ops::Moments moments = training_ ? ops::Moments{mean(x, rows), var(x, rows, {.correction = 0})}
-                                           : ops::Moments{inputs[3], inputs[4]};
-    update_running(moments, inputs);
-    return (x - moments.mean) / sqrt(moments.variance + eps());
+    const Tensor average = mean(x, rows), centred = x - average, variance = mean(centred * centred, rows);
+    update_running({average, variance}, inputs);
+    return {centred, variance};
   }
 
   Tensor normalize(Forward& call, const Tensor& matrix, ops::Normalization& normalization) override {
     if (call.needs_grad(3) || call.needs_grad(4))
       throw Error("batch_norm: running statistics take no gradient; detach() them");
-    const ops::Moments moments =
-        training_ ? ops::column_moments(matrix) : ops::Moments{ops::clone(call.input(3)), call.input(4)};
-    if (training_) {
-      call.replace_saved(3, {});
-      call.replace_saved(4, {});
-    }
+    const ops::Moments moments = training_
+                                     ? ops::column_moments(matrix)
+                                     : ops::Moments{ops::clone(call.input(3)), ops::clone(call.input(4))};
+    // The running statistics may move on before the body runs.
+    call.replace_saved(3, detail::only_if(!training_, moments.mean));
+    call.replace_saved(4, detail::only_if(!training_, moments.variance));
     update_running(moments, call.inputs());
     normalization.mean = moments.mean;
     normalization.inverse_deviation = ops::map(Formula::inverse_root, DType::f32, moments.variance,

@@ -48,7 +48,7 @@ class Contraction final : public Primitive {
       if (!call.needs_grad(input)) continue;
       const Tensor& other = call.saved(1 - input);
       Triple operands;
-      operands[place_of(1 - input)] = call.as_input(1 - input, other);
+      operands[place_of(1 - input)] = other;
       // A weight's gradient is f32, which would widen this product too.
       operands[result_] = cast(call.grad(), other.dtype());
       call.set_grad(input, contract(kernels_, place_of(input), operands));

@@ -28,7 +28,7 @@ class Softmax final : public Primitive {
   void backward(Backward& call) override {
     const Tensor& g = call.grad();
     if (!call.is_recorded()) return call.set_grad(0, ops::softmax_backward(kind_, g, call.saved(0), axis_));
-    const Tensor y = call.as_output(call.saved(0));
+    const Tensor& y = call.saved(0);
     call.set_grad(0, kind_ == ops::SoftmaxKind::probabilities ? y * (g - sum(g * y, axis_, /*keepdim=*/true))
                                                               : g - exp(y) * sum(g, axis_, /*keepdim=*/true));
   }

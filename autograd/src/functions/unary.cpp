@@ -82,8 +82,7 @@ class Unary final : public Primitive {
     const Tensor& read = call.saved(0);
     if (!call.is_recorded())
       return call.set_grad(0, ops::map(rule_.fused_gradient, call.grad_dtype(0), call.grad(), read));
-    call.set_grad(0, rule_.gradient(call.grad(), rule_.reads == Reads::output ? call.as_output(read)
-                                                                              : call.as_input(0, read)));
+    call.set_grad(0, rule_.gradient(call.grad(), read));
   }
 
  private:

@@ -9,18 +9,28 @@ namespace mantissa {
 namespace detail {
 namespace {
 
-/// Stands on the tape for the backward pass of an op that cannot be differentiated again.
-class OpaqueGradient final : public Op {
+/// Stands on the tape for a tensor that an op computed out of its sight.
+class DeadEnd final : public Op {
  public:
-  using Op::Op;
+  DeadEnd(const OpDef& def, std::string_view reason) : Op(def), reason_(reason) {}
 
   Tensor forward(Forward& call) override { return call.input(0); }
-  void backward(Backward& /*call*/) override {
-    throw Error(name(),
-                ": has no second derivative; write it as a Composite or a Primitive, or call grad() under "
-                "NoGrad if its result is meant to be a constant");
-  }
+  void backward(Backward& /*call*/) override { throw Error(name(), ": has no second derivative", reason_); }
+
+ private:
+  std::string_view reason_;
 };
+
+/// `values` as a tensor that depends on `sources`, and through which a derivative is an error.
+Tensor dead_end(const BackwardState& state, const Tensor& values, std::vector<Source> sources,
+                std::string_view reason) {
+  auto added = std::make_unique<Entry>();
+  added->op = std::make_unique<DeadEnd>(state.entry().op->def(), reason);
+  added->sources = std::move(sources);
+  Tensor marked = values.detach();
+  state.tape.append(std::move(added), marked);
+  return marked;
+}
 
 void run_opaque_backward(BackwardState& state) {
   const Entry& entry = state.entry();
@@ -31,15 +41,13 @@ void run_opaque_backward(BackwardState& state) {
     entry.op->backward(call);
     state.options.is_recorded = true;
   }
+  std::vector<Source> sources = entry.sources;
+  for (const Tensor& given : state.output_grads) sources.push_back(state.tape.source_of("grad", given));
   for (Tensor& gradient : state.input_grads) {
     if (!gradient.defined()) continue;
-    auto opaque = std::make_unique<Entry>();
-    opaque->op = std::make_unique<OpaqueGradient>(entry.op->def());
-    opaque->sources = entry.sources;
-    for (const Tensor& given : state.output_grads)
-      opaque->sources.push_back(state.tape.source_of("grad", given));
-    gradient = gradient.detach();
-    state.tape.append(std::move(opaque), gradient);
+    gradient = dead_end(state, gradient, sources,
+                        "; write it as a Composite or a Primitive, or call grad() under NoGrad if its result "
+                        "is meant to be a constant");
   }
 }
 
@@ -92,10 +100,21 @@ const Tensor& Backward::grad(size_t output) const {
 const Tensor& Backward::saved(size_t index) const {
   const detail::Entry& entry = state_.entry();
   if (index >= entry.saved.size()) throw Error(entry.op->name(), ": forward saved no tensor number ", index);
-  const Tensor& tensor = entry.saved[index].checked(entry.op->name());
+  const detail::SavedTensor& saved = entry.saved[index];
+  const Tensor& tensor = saved.checked(entry.op->name());
   if (!tensor.defined() || !state_.options.lacks_loss_scale || tensor.state().lineage.is_literal)
     return tensor;
-  return state_.converted_saved.emplace_front(ops::cast(tensor.detach(), state_.in_range(tensor.dtype())));
+  Tensor& values =
+      state_.converted_saved.emplace_front(ops::cast(tensor.detach(), state_.in_range(tensor.dtype())));
+  if (!is_recorded() || !is_floating(values.dtype())) return values;
+  if (saved.input >= 0) return values = as_input(saved.input, values);
+  if (saved.output >= 0)
+    return values = state_.tape.link({.entry = state_.index, .output = saved.output, .shape = values.shape()},
+                                     values);
+  return values = detail::dead_end(
+             state_, values, entry.sources,
+             " through a saved tensor that is neither an input nor an output; compute it again in "
+             "backward(), or detach() it if it is a constant");
 }
 
 const Rounder& Backward::rounder() const { return state_.rounder(); }
@@ -119,25 +138,22 @@ void Backward::set_grad(size_t input, Tensor gradient) {
 
 void Backward::set_slice_grad(size_t input, const SliceRange& range, Tensor gradient) {
   if (!needs_grad(input)) return;
+  if (state_.input_grads[input].defined())
+    throw Error(state_.entry().op->name(), ": input ", input,
+                " has a gradient already; an op gives it one slice's at most");
   state_.input_grads[input] = std::move(gradient);
   state_.slices[input] = range;
 }
 
 Tensor Backward::as_input(size_t input, const Tensor& values) const {
   const detail::Source& source = state_.entry().sources.at(input);
-  if (!is_recorded() || !values.defined() || (!source.needs_grad() && source.gap == detail::Gap::none))
-    return values;
+  if (!is_recorded() || !values.defined()) return values;
+  if (!source.needs_grad() && source.gap == detail::Gap::none) return values.detach();
   if (values.shape() != source.shape) {
     throw Error(state_.entry().op->name(), ": input ", input, " has the shape ", source.shape,
                 ", but as_input() got ", values.shape());
   }
   return state_.tape.link(source, values);
-}
-
-Tensor Backward::as_output(const Tensor& values, size_t output) const {
-  if (!is_recorded()) return values;
-  return state_.tape.link(
-      {.entry = state_.index, .output = static_cast<int>(output), .shape = values.shape()}, values);
 }
 
 }  // namespace mantissa

@@ -3,6 +3,7 @@
 #include "guards.h"
 #include "parameter_state.h"
 #include "tape/gradient_walk.h"
+#include "tape/recomputation.h"
 
 #include "mantissa/ops/creation.h"
 #include "mantissa/ops/elementwise.h"
@@ -12,14 +13,18 @@ namespace {
 
 using detail::Recording;
 
+[[noreturn]] void refuse_unrecorded_output() {
+  throw Error(
+      "grad: no open tape recorded the output; compute all of it outside NoGrad, after making a Tape and "
+      "calling "
+      "watch(), and before that tape's backward pass");
+}
+
 std::shared_ptr<Recording> tape_of(const std::vector<Tensor>& outputs) {
   for (const Tensor& output : outputs) {
     if (auto tape = output.state().lineage.recording.lock(); tape && tape->is_open()) return tape;
   }
-  throw Error(
-      "grad: no open tape recorded the output; make a Tape and watch() the input before computing it, and "
-      "call "
-      "grad() before the tape's backward pass");
+  refuse_unrecorded_output();
 }
 
 std::vector<detail::Seed> seeds_of(const Recording& tape, const std::vector<Tensor>& outputs,
@@ -40,6 +45,7 @@ std::vector<detail::Seed> seeds_of(const Recording& tape, const std::vector<Tens
     }
     seeds.push_back({tape.source_of("grad", output), gradient});
     tape.refuse_gap(seeds.back().output, "grad");
+    if (!seeds.back().output.needs_grad()) refuse_unrecorded_output();
   }
   return seeds;
 }
@@ -84,8 +90,7 @@ class ObservedGrad final : public Op {
 
 }  // namespace
 
-std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
-                         const GradOptions& options) {
+std::vector<Tensor> grad(const TensorList& outputs, const TensorList& inputs, const GradOptions& options) {
   const auto lock = detail::context().lock();
   const std::shared_ptr<Recording> tape = tape_of(outputs);
   std::vector<detail::Source> targets;
@@ -96,33 +101,41 @@ std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<T
   }
   const detail::Tapes tapes;
   const bool is_recorded = tapes.recording() == tape.get();
+  const std::vector<detail::Seed> seeds = seeds_of(*tape, outputs, options.grad_outputs);
   const ObservedGrad observed;
-  std::vector<Tensor> gradients =
-      detail::find_gradients(*tape, seeds_of(*tape, outputs, options.grad_outputs), targets,
-                             {.lacks_loss_scale = true, .is_recorded = is_recorded});
+  // Otherwise each call inside a checkpoint would recompute all that came before it.
+  detail::end_block(*tape);
+  auto [gradients, is_connected] =
+      detail::find_gradients(*tape, seeds, targets, {.lacks_loss_scale = true, .is_recorded = is_recorded});
+  // A gradient that is constant is still a function of all that the outputs depend on, and has a derivative
+  // of zero.
+  detail::Source arguments;
+  if (is_recorded) {
+    std::vector<detail::Source> of_outputs(seeds.size());
+    std::ranges::transform(seeds, of_outputs.begin(), &detail::Seed::output);
+    arguments = tape->source_of("grad", tape->link({}, outputs.front(), of_outputs));
+  }
   for (size_t i = 0; i < gradients.size(); ++i) {
-    Tensor& gradient = gradients[i];
-    if (!gradient.defined()) {
-      if (options.allow_unused) continue;
+    if (!is_connected[i] && options.allow_unused) continue;
+    if (!is_connected[i]) {
       throw Error("grad: no output depends on input ", i, ", of shape ", inputs[i].shape(),
                   "; allow_unused gives an undefined tensor for it");
     }
-    // A link is recorded even if the gradient is a constant, so that it can be the output of another grad().
-    gradient = is_recorded ? tape->link(tape->source_of("grad", gradient), ops::cast(gradient, DType::f32))
-                           : as_constant(gradient, tapes.is_paused);
+    const Tensor gradient =
+        gradients[i].defined() ? gradients[i] : zeros(inputs[i].shape(), {DType::f32, inputs[i].device()});
+    gradients[i] = is_recorded ? tape->link(tape->source_of("grad", gradient),
+                                            ops::cast(gradient, DType::f32), {arguments})
+                               : as_constant(gradient, tapes.is_paused);
   }
   observed.finish(outputs, gradients);
-  return gradients;
-}
-
-Tensor grad(const Tensor& output, const Tensor& input, const GradOptions& options) {
-  return grad(std::vector{output}, std::vector{input}, options).front();
+  return std::move(gradients);
 }
 
 Tensor watch(const Tensor& x) {
   const auto lock = detail::context().lock();
   Recording* tape = detail::Tapes().recording();
-  if (tape == nullptr) throw Error("watch: no tape is recording; make a Tape first, and leave any NoGrad");
+  if (tape == nullptr)
+    throw Error("watch: no tape is recording; make a Tape first, which records even inside a NoGrad");
   if (!is_floating(x.dtype()))
     throw Error("watch: only a floating tensor has a gradient, but got ", x.dtype());
   const detail::Source source = tape->source_of("watch", x);

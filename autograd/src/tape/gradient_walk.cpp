@@ -1,6 +1,8 @@
 #include "tape/gradient_walk.h"
 
 #include <algorithm>
+#include <numeric>
+#include <set>
 
 #include "guards.h"
 #include "tape/recomputation.h"
@@ -8,29 +10,41 @@
 namespace mantissa::detail {
 namespace {
 
-/// Carries gradients from the entry `last` back to the entry `first`.
+/// What observers are shown as the call of an op whose forward pass they did not see.
+Op& unseen_call() {
+  static constexpr OpDef definition{"grad", PrecisionClass::fp32, {Role::activation}};
+  static struct Unseen final : Op {
+    Unseen() : Op(definition) {}
+    Tensor forward(Forward& call) override { return call.input(0); }
+  } unseen;
+  return unseen;
+}
+
+/// Carries gradients back through some of a tape's entries.
 class GradientWalk {
  public:
-  GradientWalk(Recording& tape, int first, int last, WalkOptions options)
-      : tape_(tape),
-        first_(first),
-        last_(last),
-        first_value_(first <= last ? tape.entry(first).first_value : 0),
-        values_(first <= last ? tape.entry(last).first_value + tape.entry(last).output_count - first_value_
-                              : 0),
-        state_{tape, options} {}
+  /// `entries` are in the tape's order. Every parameter is a target, until aim_at() says otherwise.
+  GradientWalk(Recording& tape, std::vector<int> entries, WalkOptions options)
+      : tape_(tape), entries_(std::move(entries)), state_{tape, options} {
+    size_t count = 0;
+    nodes_.reserve(entries_.size());
+    for (const int index : entries_) {
+      nodes_.push_back({count, tape.entry(index).leads_to_parameter});
+      count += tape.entry(index).output_count;
+    }
+    values_.resize(count);
+  }
 
-  /// Without any targets, every parameter is one.
   void aim_at(const std::vector<Source>& targets) {
+    wants_every_parameter_ = false;
     for (const Source& target : targets) {
       if (target.parameter) parameters_[target.parameter];
       if (Value* value = value_of(target)) value->is_target = true;
     }
-    leads_to_target_.emplace();
-    for (int index = first_; index <= last_; ++index) {
-      leads_to_target_->push_back(std::ranges::any_of(tape_.entry(index).sources, [&](const Source& source) {
-        return is_wanted(source) || source.gap != Gap::none;
-      }));
+    for (size_t i = 0; i < entries_.size(); ++i) {
+      nodes_[i].leads_to_target = std::ranges::any_of(
+          tape_.entry(entries_[i]).sources,
+          [&](const Source& source) { return is_wanted(source) || source.gap != Gap::none; });
     }
   }
 
@@ -41,8 +55,9 @@ class GradientWalk {
   /// Runs one entry's backward pass, if a gradient has reached it and is wanted beyond it.
   void pass(int index, const Observers* observers, const Tensor& loss_scale) {
     const Entry& entry = tape_.entry(index);
-    if (!leads_to_target(index)) return;
-    const std::span outputs(values_.begin() + (entry.first_value - first_value_), entry.output_count);
+    const Node& node = *node_of(index);
+    if (!node.leads_to_target) return;
+    const std::span outputs = std::span(values_).subspan(node.first_value, entry.output_count);
     state_.output_grads.clear();
     for (Value& output : outputs)
       state_.output_grads.push_back(output.is_target ? output.sum.total() : output.sum.take());
@@ -55,7 +70,7 @@ class GradientWalk {
     for (const Source& source : entry.sources) state_.is_wanted.push_back(is_wanted(source));
     state_.input_grads.assign(entry.sources.size(), {});
     state_.slices.assign(entry.sources.size(), {});
-    run(entry, entry.is_hidden ? nullptr : observers, loss_scale);
+    run(entry, entry.is_link ? nullptr : observers, loss_scale);
 
     const bool are_terms = is_term_of_loss && entry.is_affine();
     state_.output_grads.clear();
@@ -80,19 +95,27 @@ class GradientWalk {
     bool is_term_of_loss = true;  ///< Until it is found to reach the loss other than through a sum.
   };
 
-  Value* value_of(const Source& source) {
-    return source.entry >= first_ && source.entry <= last_ ? &values_[tape_.value_of(source) - first_value_]
-                                                           : nullptr;
+  struct Node {
+    size_t first_value;
+    bool leads_to_target;
+  };
+
+  /// Null for an entry that is no part of the walk.
+  const Node* node_of(int index) const {
+    if (index >= 0 && index < std::ssize(entries_) && entries_[index] == index) return &nodes_[index];
+    const auto found = std::ranges::lower_bound(entries_, index);
+    return found != entries_.end() && *found == index ? &nodes_[found - entries_.begin()] : nullptr;
   }
 
-  bool leads_to_target(int index) const {
-    return leads_to_target_ ? (*leads_to_target_)[index - first_] : tape_.entry(index).leads_to_parameter;
+  Value* value_of(const Source& source) {
+    const Node* node = source.entry >= 0 ? node_of(source.entry) : nullptr;
+    return node != nullptr ? &values_[node->first_value + source.output] : nullptr;
   }
 
   bool is_wanted(const Source& source) {
-    if (source.parameter) return !leads_to_target_ || parameters_.contains(source.parameter);
+    if (source.parameter) return wants_every_parameter_ || parameters_.contains(source.parameter);
     const Value* value = value_of(source);
-    return value != nullptr && (value->is_target || leads_to_target(source.entry));
+    return value != nullptr && (value->is_target || node_of(source.entry)->leads_to_target);
   }
 
   void deliver(const Source& source, Tensor gradient, const std::optional<SliceRange>& range,
@@ -116,7 +139,7 @@ class GradientWalk {
   void run(const Entry& entry, const Observers* observers, const Tensor& loss_scale) {
     if (observers != nullptr) observers->notify(&Observer::before_op, entry.op->def());
     if (entry.recomputation && entry.recomputation->is_due) recompute(tape_, state_.index);
-    const Scope* scope = observers != nullptr ? entry.scope.lock().get() : nullptr;
+    const Scope* scope = observers != nullptr && !entry.is_of_gradient ? entry.scope.lock().get() : nullptr;
     entry.rounder.report_to(observers, scope);
     if (observers == nullptr) return run_backward(state_);
     ops::take_kernel_note();
@@ -125,9 +148,10 @@ class GradientWalk {
       if (observer.needs_padded_gradients(scope)) pad_slices(entry);
     });
     const Tensor& output_grad = *std::ranges::find_if(state_.output_grads, &Tensor::defined);
-    observers->notify(&Observer::after_backward,
-                      BackwardEvent{entry.op->def(), scope, output_grad, state_.input_grads, loss_scale,
-                                    *entry.op, ops::take_kernel_note()});
+    observers->notify(
+        &Observer::after_backward,
+        BackwardEvent{entry.op->def(), scope, output_grad, state_.input_grads, loss_scale,
+                      entry.is_of_gradient ? unseen_call() : *entry.op, ops::take_kernel_note()});
   }
 
   void pad_slices(const Entry& entry) {
@@ -141,9 +165,10 @@ class GradientWalk {
   }
 
   Recording& tape_;
-  int first_, last_, first_value_;
+  std::vector<int> entries_;
+  std::vector<Node> nodes_;  ///< One for each of those.
   std::vector<Value> values_;
-  std::optional<std::vector<bool>> leads_to_target_;  ///< For each entry.
+  bool wants_every_parameter_ = true;
   ParameterGradients parameters_;
   BackwardState state_;
 };
@@ -172,6 +197,28 @@ class GradientAnnouncer {
   std::unordered_map<const ParameterState*, int> uses_;
 };
 
+/// What the seeds depend on, from the entry `first` on.
+struct Ancestry {
+  Ancestry(const Recording& tape, const std::vector<Seed>& seeds, int first) {
+    std::set<int> pending;
+    const auto reach = [&](const Source& source) {
+      if (source.parameter) parameters.insert(source.parameter.get());
+      if (source.entry < first) return;
+      pending.insert(source.entry);
+      values.insert(tape.value_of(source));
+    };
+    for (const Seed& seed : seeds) reach(seed.output);
+    while (!pending.empty()) {
+      entries.push_back(pending.extract(*pending.rbegin()).value());
+      std::ranges::for_each(tape.entry(entries.back()).sources, reach);
+    }
+  }
+
+  std::vector<int> entries;  ///< The latest first.
+  std::unordered_set<int> values;
+  std::unordered_set<const ParameterState*> parameters;
+};
+
 /// Has a tape record the walk along itself.
 class RecordedWalk {
  public:
@@ -191,7 +238,9 @@ class RecordedWalk {
 
 ParameterGradients consume_tape(Recording& tape, const Seed& loss, const Tensor& loss_scale) {
   const BareContext bare;
-  GradientWalk walk(tape, 0, tape.size() - 1, {});
+  std::vector<int> all(tape.size());
+  std::iota(all.begin(), all.end(), 0);
+  GradientWalk walk(tape, std::move(all), {});
   GradientAnnouncer announcer(tape, bare.lifted_observers());
   walk.seed(loss);
   for (int index = tape.size() - 1; index >= 0; --index) {
@@ -202,27 +251,31 @@ ParameterGradients consume_tape(Recording& tape, const Seed& loss, const Tensor&
   return std::move(walk.parameters());
 }
 
-Tensors find_gradients(Recording& tape, const std::vector<Seed>& seeds, const std::vector<Source>& targets,
-                       WalkOptions options) {
-  int first = tape.size(), last = -1;
+FoundGradients find_gradients(Recording& tape, const std::vector<Seed>& seeds,
+                              const std::vector<Source>& targets, WalkOptions options) {
+  int first = tape.size();
   for (const Source& target : targets) {
     if (target.needs_grad()) first = std::min(first, std::max(target.entry, 0));
   }
-  for (const Seed& seed : seeds) last = std::max(last, seed.output.entry);
+  const Ancestry ancestry(tape, seeds, first);
 
   const BareContext bare;
   std::optional<RecordedWalk> recorded;
   if (options.is_recorded) recorded.emplace(tape);
-  GradientWalk walk(tape, first, last, options);
+  GradientWalk walk(tape, {ancestry.entries.rbegin(), ancestry.entries.rend()}, options);
   walk.aim_at(targets);
   for (const Seed& seed : seeds) walk.seed(seed);
-  for (int index = last; index >= first; --index) {
+  for (const int index : ancestry.entries) {
     walk.pass(index, nullptr, {});
     drop_saved(tape.entry(index));
   }
-  Tensors gradients;
-  for (const Source& target : targets) gradients.push_back(walk.gradient_of(target));
-  return gradients;
+  FoundGradients found;
+  for (const Source& target : targets) {
+    found.gradients.push_back(walk.gradient_of(target));
+    found.is_connected.push_back(target.entry >= 0 ? ancestry.values.contains(tape.value_of(target))
+                                                   : ancestry.parameters.contains(target.parameter.get()));
+  }
+  return found;
 }
 
 }  // namespace mantissa::detail

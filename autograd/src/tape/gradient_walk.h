@@ -19,9 +19,14 @@ using ParameterGradients = std::unordered_map<std::shared_ptr<ParameterState>, G
 /// The gradient of every parameter. It frees each entry as it goes, and tells this thread's observers.
 ParameterGradients consume_tape(Recording& tape, const Seed& loss, const Tensor& loss_scale);
 
-/// The gradient of each of `targets`, or undefined if the seeds do not depend on it. The tape keeps its
-/// entries.
-Tensors find_gradients(Recording& tape, const std::vector<Seed>& seeds, const std::vector<Source>& targets,
-                       WalkOptions options);
+/// Both have an element for each target.
+struct FoundGradients {
+  Tensors gradients;               ///< Undefined where none arrived.
+  std::vector<bool> is_connected;  ///< Whether any path on the tape leads there from a seed.
+};
+
+/// The tape keeps its entries. The work is in proportion to those between the seeds and the earliest target.
+FoundGradients find_gradients(Recording& tape, const std::vector<Seed>& seeds,
+                              const std::vector<Source>& targets, WalkOptions options);
 
 }  // namespace mantissa::detail

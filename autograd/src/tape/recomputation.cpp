@@ -17,12 +17,13 @@ bool is_computed_in(int block, const Recording& tape, const Source& source) {
   return earlier != nullptr && earlier->block == block;
 }
 
-/// The entries of a block that must run, each with the last of them to read its outputs.
-std::map<int, int> entries_to_run(const Recording& tape, int block, int last) {
+/// The entries of a block that are `wanted` and those that feed them, each with the last of them to read its
+/// outputs.
+std::map<int, int> entries_to_run(const Recording& tape, int block, int last, bool Recomputation::*wanted) {
   std::map<int, int> last_readers;
   for (int index = last; index >= block; --index) {
     const Entry& entry = tape.entry(index);
-    if (entry.recomputation && entry.recomputation->is_due) last_readers.try_emplace(index, index);
+    if (entry.recomputation && (*entry.recomputation).*wanted) last_readers.try_emplace(index, index);
     if (!last_readers.contains(index)) continue;
     for (const Source& source : entry.sources) {
       if (is_computed_in(block, tape, source)) last_readers.try_emplace(source.entry, index);
@@ -53,14 +54,17 @@ Tensors run_again(Entry& entry, Inputs inputs) {
 CheckpointedBlock::CheckpointedBlock() {
   const auto lock = context().lock();
   Recording* tape = Tapes().recording();
-  if (tape == nullptr || tape->open_block) return;
+  if (tape == nullptr || tape->open_block || tape->body_readings) return;
   tape->open_block = tape->size();
   tape_ = tape->weak_from_this();
 }
 
 CheckpointedBlock::~CheckpointedBlock() {
   const auto lock = context().lock();
-  if (const std::shared_ptr<Recording> tape = tape_.lock()) tape->open_block.reset();
+  const std::shared_ptr<Recording> tape = tape_.lock();
+  if (!tape) return;
+  if (tape->is_open()) end_block(*tape);
+  tape->open_block.reset();
 }
 
 ForwardResult run_checkpointed(const Recording& tape, Entry& entry, Inputs inputs) {
@@ -84,10 +88,20 @@ ForwardResult run_checkpointed(const Recording& tape, Entry& entry, Inputs input
   return result;
 }
 
+void end_block(Recording& tape) {
+  if (!tape.open_block) return;
+  const int block = *std::exchange(tape.open_block, tape.size());
+  const std::map<int, int> needed = entries_to_run(tape, block, tape.size() - 1, &Recomputation::saves);
+  for (int index = block; index < tape.size(); ++index) {
+    if (const auto& kept = tape.entry(index).recomputation; kept && !needed.contains(index))
+      kept->inputs.clear();
+  }
+}
+
 void recompute(const Recording& tape, int last) {
   const BareContext bare;
   const int block = tape.entry(last).recomputation->block;
-  const std::map<int, int> last_readers = entries_to_run(tape, block, last);
+  const std::map<int, int> last_readers = entries_to_run(tape, block, last, &Recomputation::is_due);
   std::map<int, Tensors> outputs;
   for (const auto& [index, last_reader] : last_readers) {
     Entry& entry = tape.entry(index);
@@ -116,7 +130,7 @@ void drop_saved(Entry& entry) {
   if (!entry.body && std::ranges::none_of(entry.saved, is_tensor)) return;
   entry.saved.clear();
   entry.body.reset();
-  entry.recomputation->is_due = true;
+  entry.recomputation->saves = entry.recomputation->is_due = true;
 }
 
 }  // namespace mantissa::detail

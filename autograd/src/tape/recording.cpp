@@ -94,6 +94,7 @@ Source Recording::source_of(std::string_view op, const Tensor& tensor) const {
   const std::shared_ptr<Recording> recording = lineage.recording.lock();
   if (!recording || !recording->is_open()) return source;
   if (recording.get() != this) {
+    if (body_readings) throw Error(op, captured_tensor_message);
     throw Error(op, ": the tensor was recorded on another tape; use that tape, or detach() the tensor");
   }
   if (lineage.recorded_version != tensor.version()) {
@@ -108,7 +109,7 @@ Source Recording::source_of(std::string_view op, const Tensor& tensor) const {
 
 void Recording::append(std::unique_ptr<Entry> added, Tensor& output, std::span<Tensor> more_outputs) {
   added->first_value = static_cast<int>(grad_dtypes_.size());
-  added->is_hidden |= is_differentiating;
+  added->is_of_gradient = is_differentiating;
   for (const Source& source : added->sources) {
     has_held_parameter_ |= source.parameter && source.parameter->holders > 0;
     added->leads_to_parameter |= source.parameter || source.gap != Gap::none ||
@@ -128,11 +129,12 @@ void Recording::append(std::unique_ptr<Entry> added, Tensor& output, std::span<T
   entries_.push_back(std::move(added));
 }
 
-Tensor Recording::link(const Source& source, const Tensor& values) {
+Tensor Recording::link(const Source& source, const Tensor& values, const std::vector<Source>& related) {
   auto added = std::make_unique<Entry>();
   added->op = std::make_unique<Link>();
   added->sources = {source};
-  added->is_hidden = true;
+  added->sources.insert(added->sources.end(), related.begin(), related.end());
+  added->is_link = true;
   Tensor linked = values.detach();
   append(std::move(added), linked);
   linked.state().lineage.origin = values.state().lineage.origin;
@@ -141,7 +143,8 @@ Tensor Recording::link(const Source& source, const Tensor& values) {
 }
 
 void Recording::refuse_gap(const Source& source, std::string_view op) const {
-  // Beside parameters that are trained, those that are not need no gradient, as a teacher's do not.
+  // If some parameters are being trained, those that no optimiser holds need no gradient, as with a teacher
+  // model.
   if (source.gap == Gap::none || (source.gap == Gap::untrained && has_held_parameter_)) return;
   throw Error(
       "backward: ", op.empty() ? "the loss" : "an input of ", op,

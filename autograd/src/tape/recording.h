@@ -26,12 +26,22 @@ struct Source {
   bool needs_grad() const { return parameter != nullptr || entry >= 0; }
 };
 
+inline constexpr std::string_view captured_tensor_message =
+    ": the body of a composite uses a tensor that needs a gradient and is not among its inputs";
+
 struct SavedTensor {
   Tensor tensor;
   uint64_t version = tensor.defined() ? tensor.version() : 0;
+  int input = -1, output = -1;  ///< Which of the op's it is, if either.
 
   /// Throws if it has been written to since.
   const Tensor& checked(std::string_view op) const;
+};
+
+/// A tensor as an op found it, without keeping it alive.
+struct Reading {
+  std::weak_ptr<Storage> storage;
+  uint64_t version;
 };
 
 /// A composite's body, on a tape of its own.
@@ -46,7 +56,8 @@ struct Recomputation {
   std::vector<SavedTensor> inputs;  ///< Undefined for those that the block computes.
   std::vector<bool> is_written;     ///< Whether the op writes to each input.
   std::vector<RandomSequence> draws;
-  bool is_due = false;  ///< Whether it saves tensors, and does not have them now.
+  bool saves = false;   ///< Whether it saves any tensor.
+  bool is_due = false;  ///< Whether it does, and lacks them now.
 };
 
 /// One op on the tape. Its sources describe the inputs as they were before any cast, so casts need no
@@ -65,7 +76,8 @@ struct Entry {
   // Set by Recording::append().
   int first_value = 0, output_count = 0;  ///< The tape numbers the outputs of all its entries in one run.
   bool leads_to_parameter = false;        ///< Or to a gap, where backward has something to say.
-  bool is_hidden = false;                 ///< From observers, as they did not see it run.
+  bool is_link = false;                   ///< Observers are not told of it.
+  bool is_of_gradient = false;  ///< Whether a backward pass recorded it, out of the observers' sight.
   bool is_of_weights_alone = false;
 
   /// Whether the gradients that it passes on are the same whatever its recorded inputs hold.
@@ -88,10 +100,11 @@ class Recording : public std::enable_shared_from_this<Recording> {
 
   /// `op` names the caller in errors.
   Source source_of(std::string_view op, const Tensor& tensor) const;
-  /// Marks the outputs, which nothing else refers to yet, as the results of `entry`.
-  void append(std::unique_ptr<Entry> entry, Tensor& output, std::span<Tensor> more_outputs = {});
-  /// `values` as a recorded tensor whose gradient goes to `source`, in f32 and otherwise unchanged.
-  Tensor link(const Source& source, const Tensor& values);
+  /// Marks the outputs, which nothing else refers to yet, as the results of the new entry.
+  void append(std::unique_ptr<Entry> added, Tensor& output, std::span<Tensor> more_outputs = {});
+  /// `values` as a recorded tensor whose gradient goes to `source`, in f32 and otherwise unchanged. It also
+  /// counts as depending on `related`, with a gradient of zero.
+  Tensor link(const Source& source, const Tensor& values, const std::vector<Source>& related = {});
 
   /// Throws if the gradient of `source` cannot be followed. `op` took it as an input, and is empty for the
   /// loss.
@@ -99,6 +112,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
   void backward(const Tensor& output, const Tensor& grad, const Tensor& scale);
   Tensor averaged_terms(const Tensor& loss) const;
 
+  std::optional<std::vector<Reading>> body_readings;  ///< Set for a composite's body: its ops' inputs.
   std::optional<int> open_block;    ///< The first entry of the checkpointed block that is being recorded.
   bool is_differentiating = false;  ///< Whether the new entries are those of a recorded backward pass.
 

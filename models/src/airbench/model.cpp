@@ -76,7 +76,7 @@ Tensor Airbench::forward(const Tensor& images) {
 void Airbench::init_from_data(const Tensor& images) {
   if (images.rank() != 4 || images.size(0) == 0 || images.size(1) != whiten.weight.size(1) ||
       std::min(images.size(2), images.size(3)) < airbench::patch_side) {
-    throw Error("airbench: calibrating needs some images of ", whiten.weight.size(1),
+    throw Error("airbench: initialising from data needs some images of ", whiten.weight.size(1),
                 " channels, but their shape is ", images.shape());
   }
   whiten.weight.assign(airbench::whitening_filters(images));

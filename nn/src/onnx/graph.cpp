@@ -155,6 +155,7 @@ std::vector<Value> Graph::node_with_outputs(const std::string& type, const std::
                                             const std::vector<DType>& dtypes,
                                             const NodeAttributes& attributes) {
   std::vector<Value> outputs;
+  outputs.reserve(dtypes.size());
   for (const DType dtype : dtypes) outputs.push_back({state_->new_name(type), dtype});
   state_->write_node(type, inputs, outputs, attributes);
   return outputs;

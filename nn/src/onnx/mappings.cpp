@@ -8,7 +8,7 @@
 namespace mantissa::nn::exporting {
 namespace {
 
-/// The inputs from `first` on, in one dtype. Beside a C++ number or a norm's state that is f32, as in our
+/// The inputs from `first` on, in one dtype. That is f32 if one is a C++ number or a norm's state, as in our
 /// kernels.
 std::vector<Value> promoted(const Node& node, DType least = DType::i32, size_t first = 0) {
   std::vector<Value> values(node.inputs.begin() + static_cast<int>(first), node.inputs.end());
@@ -19,9 +19,9 @@ std::vector<Value> promoted(const Node& node, DType least = DType::i32, size_t f
 }
 
 /// For an op whose definition names an ONNX operator.
-Value direct(Node& node) {
+Value direct_in(DType least, Node& node) {
   std::vector<Value> inputs = node.inputs;
-  DType common = promote(DType::i32, node.dtype);
+  DType common = promote(least, node.dtype);
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (node.op.is_operand(i) && !inputs[i].name.empty()) common = promote(common, inputs[i].dtype);
   }
@@ -38,6 +38,11 @@ Value direct(Node& node) {
   }
   return node.graph.node(std::string(node.op.onnx()), inputs, common, attributes);
 }
+
+Value direct(Node& node) { return direct_in(DType::i32, node); }
+
+/// Its sums are in f32, as ours are.
+Value scatter_add(Node& node) { return direct_in(is_floating(node.dtype) ? DType::f32 : DType::i32, node); }
 
 Mapping comparison(const std::string& type) {
   return [type](Node& node) { return node.graph.node(type, promoted(node), DType::boolean); };
@@ -235,7 +240,7 @@ Mapping mapping_of(const OpDef& op) {
       {"linear", linear}, {"conv2d", conv2d}, {"attention", attention},
       {"max_pool2d", max_pool2d}, {"avg_pool2d", avg_pool2d},
       {"layer_norm", layer_norm}, {"batch_norm", batch_norm}, {"embedding", embedding},
-      {"where", where}, {"gelu", gelu}, {"sort", sort},
+      {"where", where}, {"gelu", gelu}, {"scatter_add", scatter_add}, {"sort", sort},
       {"sum", reduction("ReduceSum")}, {"mean", reduction("ReduceMean")}, {"norm", reduction("ReduceL2")},
       {"amax", reduction("ReduceMax")}, {"amin", reduction("ReduceMin")},
       {"argmax", place_of_extreme("ArgMax")}, {"argmin", place_of_extreme("ArgMin")},
@@ -248,9 +253,9 @@ Mapping mapping_of(const OpDef& op) {
       {"broadcast_to", [](Node& node) { return node.graph.node("Expand", {node.inputs[0], node.output_shape()}); }},
       {"cast", same}, {"to_device", same}, {"clone", same}};
   // clang-format on
-  if (!op.onnx().empty()) return direct;
   const auto found = table.find(op.name());
-  return found != table.end() ? found->second : Mapping();
+  if (found != table.end()) return found->second;
+  return op.onnx().empty() ? Mapping() : direct;
 }
 
 }  // namespace mantissa::nn::exporting

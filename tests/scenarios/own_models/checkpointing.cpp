@@ -18,7 +18,8 @@ struct RestlessBlock : nn::Module<RestlessBlock> {
   Tensor& overwritten = add_buffer("overwritten", ones({}));
 
   Tensor forward(const Tensor& x) {
-    const Tensor images = dropout(gelu(statistics(conv(x)) + overwritten), 0.25) - replaced;
+    const Tensor images =
+        dropout(gelu(statistics(conv(x)) + overwritten + unsqueeze(overwritten, 0)), 0.25) - replaced;
     replaced = mean(images).detach();
     ops::copy(overwritten.detach() / 2, overwritten);
     const Tensor tokens = flatten(images + here(randn({4, 4})), 2);
@@ -101,6 +102,18 @@ TEST_CASE("a checkpointed function runs once, and may capture what is gone by th
   tape.backward(sum(x));
   CHECK(calls == 2);
   CHECK(identical(w.grad(), full({1000}, 21 * 0x1p19)));
+}
+
+TEST_CASE("a checkpoint keeps no input of an op that it need not run again") {
+  const Parameter w(here(ones({1000})));
+  const int64_t before = memory_stats(device()).live_bytes;
+  const Tape tape;
+  const Tensor noisy = checkpoint([&] {
+    Tensor y = w;
+    for (int layer = 0; layer < 10; ++layer) y = y + here(randn({1000}));
+    return y;
+  });
+  CHECK(memory_stats(device()).live_bytes - before < 2 * 4096);
 }
 
 TEST_CASE("a checkpointed block refuses an input that has been written to, and changes no gradient") {

@@ -1,5 +1,9 @@
+#include <future>
+
 #include "support/onnx_file.h"
 #include "support/session.h"
+
+#include "mantissa/ops/elementwise.h"
 
 using namespace mantissa;
 using namespace mantissa::test;
@@ -30,7 +34,9 @@ struct LowRank : nn::Module<LowRank> {
   explicit LowRank(bool is_one_op) : is_whole(is_one_op) { set_device(device()); }
 
   Tensor forward(const Tensor& x) const {
-    const auto body = [](Inputs in) { return linear(linear(in[0], in[1]), in[2]); };
+    const auto body = [](Inputs in) {
+      return checkpoint([&] { return linear(linear(in[0], in[1]), in[2]); });
+    };
     return is_whole ? composite(low_rank_def, {x, down, up}, body) : body(std::vector<Tensor>{x, down, up});
   }
 
@@ -97,8 +103,55 @@ TEST_CASE("a composite that captures a parameter is refused, as that would get n
   };
   const Tape tape;
   for (const Tensor& x : {tensor({2}), Tensor(other)})
-    check_error([&] { scaled(x); },
-                "swish: the body uses a tensor that needs a gradient and is not among its inputs");
+    check_error(
+        [&] { scaled(x); },
+        "swish: the body of a composite uses a tensor that needs a gradient and is not among its inputs");
+}
+
+TEST_CASE("a composite that captures an activation is refused, even if it only returns it") {
+  const Parameter w(tensor({1}));
+  const Tape tape;
+  const Tensor activation = w * 2;
+  check_error([&] { composite(swish_def, {w}, [=](Inputs in) { return in[0] * activation; }); },
+              "not among its inputs");
+  check_error([&] { composite(swish_def, {tensor({1})}, [=](Inputs) { return Tensor(activation); }); },
+              "not among its inputs");
+}
+
+TEST_CASE("a body is never run again on a captured tensor that has changed") {
+  const auto gradient = [](const std::string& way) {
+    const Parameter w(tensor({1}));
+    const Tensor shift = tensor({2});
+    const auto square = [&] {
+      return pow(composite(swish_def, {w}, [=](Inputs in) { return in[0] + shift; }), 2);
+    };
+    Tape tape;
+    const Tensor loss = way == "checkpoint" ? checkpoint(square) : square();
+    ops::copy(tensor({7}), shift);
+    if (way == "grad") return grad(loss, w).item();
+    tape.backward(loss);
+    return w.grad().item();
+  };
+  CHECK(gradient("backward") == 6);
+  for (const char* way : {"checkpoint", "grad"})
+    check_error([&] { gradient(way); }, "a tensor that it captured has been written to");
+}
+
+TEST_CASE("a body may take gradients and use other threads, with or without a tape around it") {
+  const auto slope_of_cube = [](Inputs in) {
+    const Tensor x = watch(in[0]);
+    auto cube = std::async(std::launch::async, [&, context = Context::current()] {
+      const ContextGuard entered(context);
+      return x * x * x;
+    });
+    return grad(cube.get(), x);
+  };
+  const Parameter w(tensor({2}));
+  CHECK(composite(swish_def, {w}, slope_of_cube).item() == 12);
+  Tape tape;
+  const Context shared = Context::current();
+  tape.backward(composite(swish_def, {w}, slope_of_cube));
+  CHECK(w.grad().item() == 12);
 }
 
 TEST_CASE("a composite exports to ONNX as its body") {

@@ -124,6 +124,21 @@ TEST_CASE("a rule that fails takes no part of its step") {
   });
 }
 
+TEST_CASE("an update that is not finite never reaches the weights") {
+  OwnSession session(Policy::fp32(), std::make_shared<FaultyRule>(
+                                         [](const Tensor& weight, TensorMap&) { return weight * NAN; }));
+  const TensorMap weights = snapshot(session.net.state_dict()),
+                  state = snapshot(session.optimizer.state(session.net));
+  if (device() == Device::cpu) {
+    check_error([&] { session.train(1); }, "plain adamw: update() gave NaN or an infinity");
+  } else {
+    CHECK(session.trainer.step([&] { return session.net.random_loss(); }).skipped());
+  }
+  CHECK(differing(weights, session.net.state_dict()) +
+            differing(state, session.optimizer.state(session.net)) ==
+        "");
+}
+
 TEST_CASE("a rule may keep the weight or shift its state along, and joins a Combined") {
   struct Remembering final : train::UpdateRule {
     std::string describe() const override { return "remembering"; }

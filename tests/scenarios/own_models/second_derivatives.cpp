@@ -23,6 +23,24 @@ struct Cube final : Op {
   }
 };
 
+/// x e^x, whose backward pass reads its input, its output, or a tensor that is neither.
+struct TimesExp final : Primitive {
+  explicit TimesExp(bool reads_neither) : Primitive(cube_def), reads_neither_(reads_neither) {}
+
+  Tensor forward(Forward& call) override {
+    const Tensor factor = exp(call.input(0));
+    Tensor output = call.input(0) * factor;
+    call.save({call.input(0), output, factor});
+    return output;
+  }
+
+  void backward(Backward& call) override {
+    call.set_grad(0, call.grad() * (call.saved(1) + (reads_neither_ ? call.saved(2) : exp(call.saved(0)))));
+  }
+
+  bool reads_neither_;
+};
+
 Tensor slope_penalty(SmallNet& critic, const Tensor& inputs) {
   const Tensor x = watch(inputs);
   return mean(pow(norm(grad(sum(critic(x)), x), 1) - 1, 2));
@@ -66,6 +84,11 @@ TEST_CASE("grad() says what is wrong with its arguments") {
   const Tensor x = watch(plain), unused = watch(plain), y = x * plain;
   check_error([&] { grad(sum(plain), plain); }, "grad: no open tape recorded the output");
   check_error([&] { grad(sum(y), plain); }, "grad: input 0 is neither a trainable Parameter nor recorded");
+  const Tensor recorded = sum(y);
+  {
+    const NoGrad paused;
+    check_error([&] { grad({recorded, sum(y)}, x); }, "compute all of it outside NoGrad");
+  }
   check_error([&] { grad(y, x); }, "grad: an output of shape [2] needs grad_outputs");
   check_error([&] { grad(y, x, {.grad_outputs = {tensor({1})}}); }, "needs a floating gradient like it");
   check_error([&] { grad(sum(y), unused); }, "grad: no output depends on input 0");
@@ -82,6 +105,17 @@ TEST_CASE("an op without a second derivative gives its first, and is named when 
     CHECK(slope.item() == 12);
     check_error([&] { tape.backward(slope * slope); }, "cube: has no second derivative");
   }
+}
+
+TEST_CASE(
+    "a primitive's second derivative follows its saved inputs and outputs, and is refused through others") {
+  const auto curvature = [](bool reads_neither) {
+    const Tape tape;
+    const Tensor x = watch(tensor({0}));
+    return grad(grad(dispatch(std::make_unique<TimesExp>(reads_neither), {x}), x), x).item();
+  };
+  CHECK(curvature(false) == 2);
+  check_error([&] { curvature(true); }, "has no second derivative through a saved tensor that is neither");
 }
 
 TEST_CASE("grad() gives the gradients that backward does, in every precision whose rounding is fixed") {
@@ -167,4 +201,33 @@ TEST_CASE("a step with a gradient penalty can be measured, and explains its dive
   session.net.block.fc2.weight.assign(full({8, 8}, 1e6));
   const std::string diagnosis = to_string(session.trainer.diagnose(loss));
   CHECK_MESSAGE(diagnosis.find("in block.fc2") != std::string::npos, diagnosis);
+}
+
+TEST_CASE("a fault in a second derivative is traced to its op") {
+  OneWeight net(0);
+  net.set_device(device());
+  train::Sgd sgd(net.parameters());
+  const train::Trainer trainer(net, sgd);
+  const std::string diagnosis = to_string(trainer.diagnose([&] { return grad(pow(net(1), 1.5), net.w); }));
+  CHECK_MESSAGE(diagnosis.find("(pow, backward)") != std::string::npos, diagnosis);
+}
+
+TEST_CASE(
+    "grad() takes a model's parameters, and a piecewise linear function has a second derivative of zero") {
+  SmallNet net;
+  const Tape tape;
+  CHECK(grad(net.random_loss(), net.parameters()).size() == net.parameters().size());
+  const Tensor x = watch(here(randn({2, 8})));
+  CHECK(identical(grad(sum(grad(sum(net.head(abs(x))), x)), x), zeros({2, 8})));
+}
+
+TEST_CASE("batch norm's second derivative uses the running statistics that its forward pass did") {
+  nn::BatchNorm layer(1);
+  layer.set_device(device());
+  layer.eval();
+  const Tape tape;
+  const Tensor x = watch(one_by_one(3)), y = pow(layer(x), 2);
+  layer.train();
+  layer(tensor({10, 90}, {2, 1}));
+  CHECK(grad(grad(y, x), x).item() == doctest::Approx(2).epsilon(1e-4));
 }

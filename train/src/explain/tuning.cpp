@@ -101,7 +101,7 @@ std::vector<TunedLayer> narrowed_layers(nn::ModuleBase& model, const amp::Policy
   replay(model, [&] {
     const ObserverGuard counting(counter);
     const amp::Autocast autocast(resolved);
-    const NoGrad no_grad;
+    const Tape tape;  // The loss may call grad().
     loss();
   });
   std::vector<TunedLayer> layers;

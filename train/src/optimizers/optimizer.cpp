@@ -101,7 +101,7 @@ void Optimizer::zero_grad() {
 
 void Optimizer::keep_grad() {
   for (Parameter& parameter : parameters()) {
-    if (const ScaledGradient gradient = parameter.unspent_grad(); gradient.values.defined())
+    if (const ScaledGradient gradient = parameter.pending_grad(); gradient.values.defined())
       parameter.adopt_grad(gradient);
   }
 }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "optimizers/updater.h"
@@ -68,6 +69,7 @@ class RuleUpdater final : public Updater {
       target.working_copy = pending.working_copy;
       if (!is_skipped) target.gradient = run_rule(pending, factor, settings, state_changes);
     }
+    if (!is_skipped && !targets.empty()) refuse_non_finite(targets, signals.gradient_norm);
     return [signals, targets, state_changes]() mutable { apply(signals, targets, state_changes); };
   }
 
@@ -83,31 +85,40 @@ class RuleUpdater final : public Updater {
     const uint64_t writes = writes_so_far();
     TensorMap next = *pending.state;
     const Tensor gradient = ops::map(Formula::mul, DType::f32, pending.gradient, gradient_factor);
-    const Tensor update = rule_->update(wide_values(pending.weight), gradient, next, settings);
+    Tensor update = rule_->update(wide_values(pending.weight), gradient, next, settings);
     if (writes_so_far() != writes)
       throw Error(rule_->describe(),
                   ": update() wrote into the weight or its state; assign new tensors to the state instead");
     if (next.size() != pending.state->size())
       throw Error(rule_->describe(), ": update() must keep the entries that initial_state() gave");
-    // What is a view of the weight or of the state would change before it is read.
-    const auto checked = [&](std::string_view what, const Tensor& given, const Tensor& like) {
+    // What anything else can reach, such as a view of the weight, might change before it is read.
+    const auto own = [&](std::string_view what, Tensor given, const Tensor& like) {
       if (!given.defined() || given.shape() != like.shape() || given.device() != like.device()) {
         throw Error(
             rule_->describe(), ": ", what, " must have the shape ", like.shape(), " and be on ",
             like.device(),
             given.defined() ? concat(", but has ", given.shape(), " and is on ", given.device()) : "");
       }
-      const bool is_shared = given.shares_storage_with(pending.weight) ||
-                             std::ranges::any_of(*pending.state, [&](const auto& entry) {
-                               return given.shares_storage_with(entry.second);
-                             });
-      return is_shared ? ops::clone(given) : given;
+      return given.is_sole_owner() ? std::move(given) : ops::clone(given);
     };
     for (const auto& [name, tensor] : *pending.state) {
-      if (!next[name].is(tensor)) state_changes.emplace_back(tensor, checked(name, next[name], tensor));
+      if (!next[name].is(tensor))
+        state_changes.emplace_back(tensor, own(name, std::move(next[name]), tensor));
     }
-    return ops::packed(checked("the update", update, pending.weight), pending.weight.memory_order(),
+    return ops::packed(own("the update", std::move(update), pending.weight), pending.weight.memory_order(),
                        DType::f32);
+  }
+
+  /// No such update may reach the weights. A GPU skips the step, as the host cannot ask it without waiting.
+  void refuse_non_finite(const std::vector<ops::UpdateTarget>& targets, const Tensor& gradient_norm) const {
+    std::vector<Tensor> updates(targets.size());
+    std::ranges::transform(targets, updates.begin(), &ops::UpdateTarget::gradient);
+    const Device device = gradient_norm.device();
+    const Tensor size = ops::gradient_norm(updates, ops::real_scalar(1, device), {});
+    if (device == Device::cpu && !std::isfinite(size.item()))
+      throw Error(rule_->describe(), ": update() gave NaN or an infinity, although every gradient is finite");
+    ops::map_into(Formula::where, gradient_norm, ops::map(Formula::isfinite, DType::boolean, size),
+                  gradient_norm, size);
   }
 
   static void apply(ops::StepSignals signals, std::span<ops::UpdateTarget> targets,

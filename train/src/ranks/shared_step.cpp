@@ -138,7 +138,7 @@ void SharedStep::lay_out_buckets() {
 
 /// The parameter holds the gradients of the passes that have ended.
 void SharedStep::fill(Slot& slot, const Tensor& last_gradient) {
-  Tensor own = slot.parameter.unspent_grad().values;
+  Tensor own = slot.parameter.pending_grad().values;
   if (last_gradient.defined())
     own = own.defined() ? ops::map(Formula::add, DType::f32, own, last_gradient) : last_gradient;
   ops::map_into(Formula::mul, slot.gradient, own.defined() ? own : ops::real_scalar(0, device_), share_);
@@ -155,7 +155,7 @@ void SharedStep::fill(Slot& slot, const Tensor& last_gradient) {
 std::vector<Tensor> SharedStep::agree_on_what_changed() {
   RandomState random = random_state();
   std::vector<int64_t> facts(random.blocks_drawn.begin(), random.blocks_drawn.end());
-  for (const Slot& slot : slots_) facts.push_back(slot.parameter.unspent_grad().values.defined() ? 1 : 0);
+  for (const Slot& slot : slots_) facts.push_back(slot.parameter.pending_grad().values.defined() ? 1 : 0);
   for (const Buffer& buffer : buffers_) facts.push_back(buffer.values.version() != buffer.version ? 1 : 0);
   agree_on_collective(Collective::backward_pass, std::ssize(facts));
   mpi::max(facts);

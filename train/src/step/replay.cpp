@@ -10,9 +10,9 @@ namespace mantissa::train {
 void replay(nn::ModuleBase& model, const std::function<void()>& passes, const RandomDraws& draws) {
   const Unobserved hidden;
   const RandomReplay own_streams(draws);
-  // It is never used, but as an outer tape it learns of every model that the passes call.
-  const Tape witness;
-  Journal& journal = witness.journal();
+  // It records nothing, but its journal hears of every model that the passes call.
+  const Tape outer_tape;
+  Journal& journal = outer_tape.journal();
   model.keep_buffers(journal);
   journal.keep_gradients();
   const auto undo = [&] {

@@ -52,7 +52,7 @@ Trainer::Trainer(nn::ModuleBase& model, Optimizer& optimizer, const amp::Policy&
   store_parameters();
 }
 
-/// Another trainer may have stored them otherwise.
+/// Another trainer may have changed their dtypes.
 void Trainer::store_parameters() {
   for (size_t i = 0; i < parameters_.size(); ++i) {
     // No update can round away in a frozen weight, so its user may keep it narrow.
@@ -113,14 +113,14 @@ StepResult Trainer::attempt_until_in_range(Losses losses,
                                            std::optional<amp::StatisticsCollector>& collector) {
   std::optional<RandomReplay> same_draws;
   while (true) {
-    // As an outer tape, it can take back what a failed attempt adds to other models' gradients.
-    const Tape witness;
+    // Its journal can undo what a failed attempt adds to other models' gradients.
+    const Tape outer_tape;
     const NoGrad paused;
-    witness.journal().keep_gradients();
+    outer_tape.journal().keep_gradients();
     StepResult result = attempt(losses, collector);
     if (!result.skipped() || !std::isfinite(result.loss()) || scaler_.scale() >= result.loss_scale())
       return result;
-    witness.journal().discard_step();
+    outer_tape.journal().discard_step();
     scaler_.count_as_retry();
     same_draws.emplace(last_draws_);
   }
@@ -193,10 +193,10 @@ void Trainer::run_passes(Losses losses) {
   }
 }
 
-/// Checkpoints would hold one model while another was trained.
+/// Otherwise checkpoints would save one model while another was being trained.
 void Trainer::refuse_wrong_model() {
   const std::vector<Parameter> own = model_.parameters();
-  const auto takes_part = [](const Parameter& p) { return p.is_held() || p.unspent_grad().values.defined(); };
+  const auto takes_part = [](const Parameter& p) { return p.is_held() || p.pending_grad().values.defined(); };
   if (std::ranges::any_of(own, &Parameter::requires_grad) && std::ranges::none_of(own, takes_part)) {
     throw Error(
         "step: the trainer's model is in neither its optimiser nor its loss; give the trainer the model that "

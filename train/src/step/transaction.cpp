@@ -57,7 +57,7 @@ void Transaction::gather(const Optimizer::Group& group, Device device) {
       throw Error("step: a parameter is on the device ", slot.parameter.device(), ", but its optimiser on ",
                   device, "; move the whole model before making its optimiser");
     }
-    const ScaledGradient gradient = slot.parameter.unspent_grad();
+    const ScaledGradient gradient = slot.parameter.pending_grad();
     if (!gradient.values.defined()) continue;
     add_passes(passes_, slot.parameter.grad_passes());
     gradients_.push_back(gradient.scale.is(scale_) ? gradient.values : rescaled(slot.parameter));
@@ -94,7 +94,7 @@ void Transaction::prepare_targets(Journal::Masters masters) {
     work.update.parameters.reserve(work.slots.size());
     for (const Optimizer::Slot* slot : work.slots) {
       Parameter weight = slot->parameter;
-      // The 16 bits that an earlier Trainer chose would swallow this step's small updates.
+      // An earlier Trainer stored it in 16 bits, which would round away this step's small updates.
       if (weight.is_stored_for_policy() && !passes_.empty() && !masters.are_narrow)
         weight.set_dtype(DType::f32);
       work.update.parameters.push_back(
@@ -119,22 +119,21 @@ StepResult Transaction::commit(amp::LossScaler& scaler, const StepOptions& optio
   Journal::Masters masters{.are_narrow = options.stochastic_rounding,
                            .round_stochastically = options.stochastic_rounding};
   for (const auto& pass : passes_) masters.add(pass->masters);
-  const Tensor scale = scale_.defined() ? scale_ : ops::real_scalar(1, gradients_.front().device());
-  Tensor norm;
   try {
     scaler.check_progress_so_far();
     prepare_targets(masters);
-    norm = checked_norm(scale, scaler.pending().loss, options);
-    prepare_updates({.gradient_norm = norm,
-                     .loss_scale = scale,
-                     .max_norm = static_cast<float>(options.max_grad_norm),
-                     .rounds_stochastically = masters.round_stochastically});
   } catch (...) {
     for (const auto& pass : passes_) pass->discard_step();
     throw;
   }
+  const Tensor scale = scale_.defined() ? scale_ : ops::real_scalar(1, gradients_.front().device());
+  const Tensor norm = checked_norm(scale, scaler.pending().loss, options);
+  prepare_updates({.gradient_norm = norm,
+                   .loss_scale = scale,
+                   .max_norm = static_cast<float>(options.max_grad_norm),
+                   .rounds_stochastically = masters.round_stochastically});
   for (const auto& pass : passes_) pass->before_update();
-  apply_updates();
+  apply_updates(norm);
 
   StepResult result(scaler.pending().loss, scale, norm);
   scaler.update(norm);
@@ -149,10 +148,9 @@ void Transaction::prepare_updates(ops::StepSignals signals) {
   auto work = work_.begin();
   for (const Optimizer* optimizer : optimizers_) {
     const std::vector<Optimizer::Group>& groups = optimizer->groups_;
-    Tensor& position = next_update_counts_.emplace_back();
     for (size_t i = 0; i < groups.size(); ++i, ++work) {
       if (i == 0 || !groups[i].rate_factors.is(groups[i - 1].rate_factors)) {
-        position = ops::clone(optimizer->updates_);
+        Tensor position = ops::clone(optimizer->updates_);
         signals.rate_factor = ops::advance_schedule(groups[i].rate_factors, position, signals.gradient_norm);
       }
       work->update.signals = signals;
@@ -161,13 +159,14 @@ void Transaction::prepare_updates(ops::StepSignals signals) {
   }
 }
 
-void Transaction::apply_updates() {
-  for (size_t i = 0; i < optimizers_.size(); ++i) ops::copy(next_update_counts_[i], optimizers_[i]->updates_);
+void Transaction::apply_updates(const Tensor& gradient_norm) {
+  for (Optimizer* optimizer : optimizers_)
+    ops::advance_schedule(optimizer->groups_.front().rate_factors, optimizer->updates_, gradient_norm);
   for (const GroupWork& work : work_) {
     work.apply();
     for (size_t i = 0; i < work.slots.size(); ++i) {
       Parameter parameter = work.slots[i]->parameter;
-      parameter.mark_grad_spent();
+      parameter.mark_grad_applied();
       if (const Tensor& copy = work.update.parameters[i].working_copy; copy.defined())
         parameter.mark_refreshed(copy);
     }

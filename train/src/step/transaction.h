@@ -40,13 +40,12 @@ class Transaction {
   void prepare_targets(Journal::Masters masters);
   Tensor checked_norm(const Tensor& scale, const Tensor& loss, const StepOptions& options) const;
   void prepare_updates(ops::StepSignals signals);
-  void apply_updates();
+  void apply_updates(const Tensor& gradient_norm);
 
   std::vector<Optimizer*> optimizers_;
   Tensor scale_;
   std::vector<Tensor> gradients_;
   std::vector<GroupWork> work_;
-  std::vector<Tensor> next_update_counts_;  ///< One for each optimiser.
   Passes passes_;
 };
 

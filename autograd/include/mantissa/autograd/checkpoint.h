@@ -24,7 +24,8 @@ class CheckpointedBlock {
 
 }  // namespace detail
 
-/// Activation checkpointing: calls a function or a module, and keeps only the tensors that enter it. Backward
+/// Activation checkpointing: calls a function or a module, and keeps only the tensors that enter it and those
+/// inside it that take no gradient, such as masks. Backward
 /// recomputes the rest, with the same random numbers and rounding, so the gradients have the same bits.
 ///
 ///     for (Block& block : blocks) x = checkpoint(block, x, mask);

@@ -7,6 +7,10 @@
 
 namespace mantissa {
 
+namespace detail {
+struct Reading;
+}
+
 /// An op that is written in other differentiable functions. Lists, plans, hooks and statistics see it whole,
 /// while its gradients of every order, its devices and its ONNX nodes come from its body.
 ///
@@ -16,7 +20,8 @@ class Composite : public Op {
  public:
   using Op::Op;
 
-  /// It may run more than once, and must write to nothing. Every tensor that needs a gradient is an input.
+  /// It may run more than once, and must write to nothing. Every tensor that needs a gradient or may change
+  /// is an input. checkpoint() has no effect inside it.
   virtual std::vector<Tensor> body(Inputs inputs) = 0;
 
   Tensor forward(Forward& call) final;
@@ -34,10 +39,12 @@ class Composite : public Op {
 
  private:
   std::vector<Tensor> record_body(Forward& call);
+  void refuse_changed_captures() const;
   void differentiate_body_on_tape(Backward& call);
 
   bool is_fused_ = false;
   std::vector<RandomSequence> draws_;
+  std::shared_ptr<std::vector<detail::Reading>> captures_;
 };
 
 /// A composite with one output and no fused kernel. `body` is kept until backward, so it captures by value.

@@ -1,10 +1,19 @@
 #pragma once
 
+#include <concepts>
 #include <vector>
 
-#include "mantissa/core/tensor.h"
+#include "mantissa/autograd/parameter.h"
 
 namespace mantissa {
+
+/// One tensor, or several.
+struct TensorList : std::vector<Tensor> {
+  TensorList(const Tensor& tensor) : vector{tensor} {}
+  TensorList(std::initializer_list<Tensor> tensors) : vector(tensors) {}
+  TensorList(const std::vector<Tensor>& tensors) : vector(tensors) {}
+  TensorList(const std::vector<Parameter>& parameters) : vector(parameters.begin(), parameters.end()) {}
+};
 
 struct GradOptions {
   /// The gradient of each output. Only an output of one element can do without.
@@ -22,10 +31,15 @@ struct GradOptions {
 ///
 /// It gives true gradients and needs no loss scale. It works in f32 where backward would use f16, and a
 /// recipe scales each of its gradients by that tensor's own amax. A second derivative passes straight through
-/// a recipe's rounding. Hooks and observers see the whole call as one op, and not its derivative.
-std::vector<Tensor> grad(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
+/// a recipe's rounding. Observers see the call as one op, and its derivative as ops outside any layer.
+std::vector<Tensor> grad(const TensorList& outputs, const TensorList& inputs,
                          const GradOptions& options = {});
-Tensor grad(const Tensor& output, const Tensor& input, const GradOptions& options = {});
+
+/// The same for one input.
+Tensor grad(const TensorList& outputs, const std::derived_from<Tensor> auto& input,
+            const GradOptions& options = {}) {
+  return grad(outputs, TensorList(input), options).front();
+}
 
 /// The same values, recorded on this thread's tape even if they depend on no parameter, so that grad() can
 /// take them as an input.

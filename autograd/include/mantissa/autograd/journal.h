@@ -46,10 +46,10 @@ class Journal {
   void keep(const Tensor& tensor);
   /// The same for a buffer, which may also be replaced by another tensor.
   void keep(const std::shared_ptr<Tensor>& buffer);
-  /// A copy, which nothing writes to, of a tensor that it keeps. Undefined for any other.
+  /// A copy, which nothing writes to, of a tensor that it keeps or a view of one. Undefined for any other.
   Tensor snapshot(const Tensor& tensor) const;
   /// True only the first time, so that a model's buffers are looked for once.
-  bool meets(const Scope& model) { return models_.insert(model.id()).second; }
+  bool is_first_visit(const Scope& model) { return models_.insert(model.id()).second; }
   void enlist(const std::shared_ptr<Participant>& participant);
 
   /// For a finished backward pass. It forgets the tensors that did not change, unless told to keep them.
@@ -57,12 +57,12 @@ class Journal {
   void keep_unchanged() { keeps_unchanged_ = true; }
   /// Has discard_step() also put back the gradients that the passes inside its own tape change.
   void keep_gradients() { keeps_gradients_ = true; }
-  /// Whether it may put this one back.
+  /// Remembers a gradient for that, and returns whether it does keep gradients.
   bool keep_gradient(const std::shared_ptr<detail::ParameterState>& parameter);
   /// Takes over from a later pass of the same step, so that accumulating needs no more memory.
   void absorb(Journal& later);
 
-  // A step gives these its passes from the latest to the earliest.
+  // A step calls these on each of its passes, from the latest to the earliest.
 
   bool awaits_verdict() const { return !kept_.empty() || !participants_.empty(); }
   void before_update();
@@ -70,7 +70,7 @@ class Journal {
   void end_step(const Tensor& counted);
   void discard_step();
 
-  /// Optimisers go by the moment of their making.
+  /// An optimiser is identified by the moment at which it was made.
   void note_step(uint64_t optimizer);
   const std::set<uint64_t>& stepped_by() const { return stepped_by_; }
   /// Whether an optimiser stepped on this pass before `later` was done, and not on both.

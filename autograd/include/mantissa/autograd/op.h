@@ -48,7 +48,7 @@ class Forward {
 
   /// Keeps tensors for the backward pass, which numbers them from 0. They may be undefined.
   void save(std::initializer_list<Tensor> tensors);
-  /// Keeps `tensor` in place of one that was saved before.
+  /// Keeps `tensor` in place of one that was saved before. A second derivative takes it for that one.
   void replace_saved(size_t index, const Tensor& tensor);
 
   /// For an op with several outputs: those that follow the one that forward() returns.
@@ -94,10 +94,9 @@ class Backward {
   /// Whether the tape is recording this pass, for a second derivative. It must then use differentiable
   /// functions, and otherwise may use faster kernels.
   bool is_recorded() const;
-  /// Saved tensors are constants. These give the same values as the input or output whose values they are, so
-  /// that a second derivative reaches it.
+  /// A second derivative follows a saved tensor that is an input or an output. Through any other it is an
+  /// error, unless the tensor is detached as a constant, or this says that it holds an input's values.
   Tensor as_input(size_t input, const Tensor& values) const;
-  Tensor as_output(const Tensor& values, size_t output = 0) const;
 
  private:
   friend class Composite;

@@ -54,14 +54,14 @@ class Parameter : public Tensor {
   void mark_stored_for_policy();
   bool is_stored_for_policy() const;
 
-  /// Undefined if there is none, or if a step has spent it.
-  ScaledGradient unspent_grad() const;
-  /// The passes that it came from.
+  /// Undefined if there is none, or if a step has already applied it.
+  ScaledGradient pending_grad() const;
+  /// The forward and backward passes that produced it.
   std::vector<std::shared_ptr<Journal>> grad_passes() const;
   /// Takes `gradient` as it is, without a copy.
   void adopt_grad(ScaledGradient gradient);
   /// The gradient stays readable, but the next backward pass replaces it instead of adding to it.
-  void mark_grad_spent();
+  void mark_grad_applied();
 
   /// The values rounded to a 16-bit dtype, cached until they are next written.
   Tensor working_copy(DType dtype) const;

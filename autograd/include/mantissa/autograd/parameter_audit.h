@@ -10,14 +10,14 @@
 
 namespace mantissa {
 
-/// Follows the trainable parameters of one pass that no optimiser holds, to tell a slip from a choice. Giving
-/// an optimiser a part of a model is a choice, and so is passing a Parameter to a model as its input.
+/// Follows the trainable parameters of one pass that no optimiser holds, to tell a mistake from a choice.
+/// Giving an optimiser a part of a model is a choice, and so is passing a Parameter to a model as its input.
 class ParameterAudit {
  public:
   using Identity = std::weak_ptr<detail::ParameterState>;
 
   /// True only the first time. A model that is called from outside any other then lists its parameters.
-  bool meets(const Scope& model) { return models_.insert(model.id()).second; }
+  bool is_first_visit(const Scope& model) { return models_.insert(model.id()).second; }
   /// `predecessor` last had that name. `is_model_trained` is whether an optimiser holds any of the model.
   void note_listed(const Tensor& parameter, std::string name, const Identity& predecessor,
                    bool is_model_trained);
@@ -25,7 +25,7 @@ class ParameterAudit {
   void note_use(const Tensor& parameter, const Scope& layer);
   void absorb(const ParameterAudit& later);
 
-  /// Throws if one of them has a gradient that it lacks an optimiser for through a slip. The optimiser that
+  /// Throws if one of them has a gradient and was left out of the optimiser by mistake. The optimiser that
   /// is about to step got its parameters at the moment `chosen`.
   void check(uint64_t chosen) const;
 

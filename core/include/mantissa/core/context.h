@@ -23,6 +23,9 @@ struct DispatchGuards {
   GuardStack<Recording*> tapes;  ///< Null for a NoGrad.
   GuardStack<const CastPolicy*> policies;
   GuardStack<Observer*> observers;  ///< Null hides the ones further out.
+  /// Made by the first capture. Threads that share these guards hold it while they use the tapes and
+  /// observers.
+  std::shared_ptr<std::recursive_mutex> mutex;
 };
 
 struct ContextState {
@@ -32,12 +35,9 @@ struct ContextState {
   GuardStack<ops::ConversionClock*> conversion_clocks;
   GuardStack<std::vector<RandomSequence>*> random_recorders;  ///< Null hides the ones further out.
   GuardStack<RandomReplay::Streams*> random_replays;
-  /// Made by the first capture. Threads that share the context hold it while they use its tapes and
-  /// observers.
-  std::shared_ptr<std::recursive_mutex> mutex;
 
   [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() const {
-    return mutex ? std::unique_lock(*mutex) : std::unique_lock<std::recursive_mutex>();
+    return dispatch.mutex ? std::unique_lock(*dispatch.mutex) : std::unique_lock<std::recursive_mutex>();
   }
 };
 

@@ -58,8 +58,8 @@ MANTISSA_PORTABLE float positive_or(float x, float otherwise) {
 MANTISSA_PORTABLE float finite_maximum(float x, float other) { return positive_or(other, x) > x ? other : x; }
 MANTISSA_PORTABLE float infinite_above(float x, float limit) { return x > limit ? x * math::infinity : x; }
 MANTISSA_PORTABLE float scale_twice(float x, float first, float second) { return x * first * second; }
-MANTISSA_PORTABLE float add_if_finite(float total, float term, float witness) {
-  return math::is_finite(witness) ? total + term : total;
+MANTISSA_PORTABLE float add_if_finite(float total, float term, float tested) {
+  return math::is_finite(tested) ? total + term : total;
 }
 /// From the mean of some values and that of their squares.
 MANTISSA_PORTABLE float variance(float mean, float mean_square) { return relu(mean_square - mean * mean); }

@@ -29,6 +29,7 @@ class UpdateRule {
   /// What to subtract from the weight, given its true gradient after clipping. Both are f32, and neither
   /// autocast nor a tape applies. Assign new tensors to the entries of `state`, and write into none: the step
   /// may yet be skipped.
+  /// A result that is not finite is an error; a GPU skips the step instead.
   virtual Tensor update(const Tensor& weight, const Tensor& gradient, TensorMap& state,
                         const UpdateSettings& settings) const = 0;
 };
