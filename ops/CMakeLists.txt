@@ -10,8 +10,6 @@ mantissa_unit(ops cpu
   cpu/parallel.cpp cpu/pooling.cpp cpu/quantize.cpp cpu/reduce.cpp cpu/softmax.cpp cpu/tiles.cpp cpu/update.cpp
   cpu/winograd.cpp cpu/winograd_weight_gradient.cpp)
 
-# Otherwise a short loop's speed depends on where the linker happens to put it.
-target_compile_options(mantissa_ops PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-falign-loops=32>)
 # The inner loops are compiled once for each instruction set, and cpu/instruction_set.cpp picks one at run time.
 function(mantissa_simd_variant name)
   set(target mantissa_simd_${name})
@@ -22,8 +20,7 @@ function(mantissa_simd_variant name)
   target_compile_definitions(${target} PRIVATE MANTISSA_SIMD_VARIANT=${name})
   # Dropping errno and traps lets selects vectorise, and changes no value.
   target_compile_options(${target} PRIVATE
-    $<$<NOT:$<CONFIG:Debug>>:-O3> -fopenmp-simd -ffp-contract=fast -fno-math-errno -fno-trapping-math
-    -falign-loops=32 ${ARGN})
+    $<$<NOT:$<CONFIG:Debug>>:-O3> -fopenmp-simd -ffp-contract=fast -fno-math-errno -fno-trapping-math ${ARGN})
   target_sources(mantissa_ops PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 

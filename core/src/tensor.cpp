@@ -90,14 +90,8 @@ Tensor Tensor::as_strided(const Shape& shape, const Strides& strides, int64_t of
                 " leaves the storage");
   }
   Tensor view;
-  view.state_ = std::make_shared<detail::TensorState>();
-  detail::TensorState& own = *view.state_;
-  own.storage = base.storage;
-  own.shape = shape;
-  own.strides = strides;
-  own.offset = first;
-  own.numel = count;
-  own.dtype = base.dtype;
+  view.state_ = std::make_shared<detail::TensorState>(
+      detail::TensorState{base.storage, shape, strides, first, count, base.dtype});
   return view;
 }
 
