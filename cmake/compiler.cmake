@@ -4,6 +4,10 @@
 set(cxx_flags -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
 # Position-independent code would otherwise inline no public function.
 list(APPEND cxx_flags -fno-semantic-interposition)
+# Each op clears and copies a few small structs, for which GCC's "rep" instructions are slow to start.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND cxx_flags -mstringop-strategy=libcall)
+endif()
 # A project that fetches this one and names no build type still wants it to be fast.
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   list(APPEND cxx_flags -O2)
