@@ -143,7 +143,7 @@ struct SimdKernels {
   void (*dropout)(const DropoutMask& mask, const RoundingTile& tile);
 
   void (*normalize)(const NormLine& line, const float* x, float* result);
-  /// Adds each element's terms of Backend::normalization_sums to its own two totals. `g` may be null.
+  /// Adds each element's terms of normalization_sums() to its own two totals. `g` may be null.
   void (*add_norm_terms)(const NormLine& line, const float* g, const float* x, float* plain, float* weighted);
   /// A shared line works out its own shift and projection.
   void (*normalize_backward)(const NormLine& line, const float* g, const float* x, const float* shifts,
