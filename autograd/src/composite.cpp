@@ -15,10 +15,6 @@ using detail::Tensors;
 
 Tensor cast_if_needed(const Tensor& x, DType dtype) { return x.dtype() == dtype ? x : cast(x, dtype); }
 
-bool is_cast(const OpDef& op, Inputs inputs, size_t index) {
-  return inputs[index].defined() && op.role(index) != Role::index && !detail::is_literal(inputs[index]);
-}
-
 Tensors run_body(Composite& op, Tensors inputs, DType dtype, const Rounder& rounder) {
   const OpDef& def = op.def();
   const bool is_exact = def.kind() == OpKind::exact || !is_floating(dtype);
@@ -27,7 +23,7 @@ Tensors run_body(Composite& op, Tensors inputs, DType dtype, const Rounder& roun
   if (!is_exact) policy.emplace(dtype, def.uses_rounder() ? &rounder : nullptr);
   // Widened once, an input sums the gradients of its uses in f32.
   for (size_t i = 0; !is_exact && def.precision() != PrecisionClass::lower && i < inputs.size(); ++i) {
-    if (is_cast(def, inputs, i)) inputs[i] = cast_if_needed(inputs[i], DType::f32);
+    if (detail::may_be_cast(def, inputs, i)) inputs[i] = cast_if_needed(inputs[i], DType::f32);
   }
   Tensors outputs = op.body(inputs);
   if (outputs.empty() || !std::ranges::all_of(outputs, &Tensor::defined))
@@ -103,7 +99,7 @@ class FunctionComposite final : public Composite {
 Tensors detail::inline_body(Composite& op, Inputs inputs, DType dtype) {
   Tensors cast_inputs(inputs.begin(), inputs.end());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (is_cast(op.def(), inputs, i))
+    if (detail::may_be_cast(op.def(), inputs, i))
       cast_inputs[i] = cast_if_needed(inputs[i], op.def().is_operand(i) ? dtype : DType::f32);
   }
   return run_body(op, std::move(cast_inputs), dtype, {});

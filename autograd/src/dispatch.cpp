@@ -195,9 +195,7 @@ detail::ForwardResult run_op(std::unique_ptr<Op> op, Inputs inputs) {
 Tensor dispatch(std::unique_ptr<Op> op, Inputs inputs) { return run_op(std::move(op), inputs).output; }
 
 std::vector<Tensor> dispatch_all(std::unique_ptr<Op> op, const std::vector<Tensor>& inputs) {
-  detail::ForwardResult result = run_op(std::move(op), inputs);
-  result.more_outputs.insert(result.more_outputs.begin(), std::move(result.output));
-  return std::move(result.more_outputs);
+  return run_op(std::move(op), inputs).all_outputs();
 }
 
 }  // namespace mantissa

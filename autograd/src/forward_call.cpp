@@ -15,12 +15,12 @@ Tensor in_dtype(const Tensor& input, DType dtype) {
   return parameter && is_16_bit(dtype) ? parameter->working_copy(input, dtype) : ops::cast(input, dtype);
 }
 
-/// Empty if no input needs a cast. Literals get none, so 1e-8 does not become zero beside an f16 tensor.
+/// Empty if no input needs a cast.
 std::vector<Tensor> cast_inputs(const OpDef& op, Inputs inputs, DType operand_dtype, const Rounder& rounder) {
   std::vector<Tensor> cast;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Tensor& input = inputs[i];
-    if (!input.defined() || op.role(i) == Role::index || is_literal(input)) continue;
+    if (!may_be_cast(op, inputs, i)) continue;
     // A recipe rounds once, from the values as they came.
     if (rounder.rounding() != nullptr && op.uses_rounder() && op.role(i) <= Role::weight) continue;
     const bool rounds = op.role(i) == Role::activation && rounder.rounds(Site::forward_input);

@@ -7,7 +7,7 @@
 namespace mantissa {
 namespace {
 
-using detail::floats_integers;
+using detail::elementwise_def;
 using detail::keeps_integers;
 using detail::only_if;
 using ops::Formula;
@@ -48,25 +48,25 @@ Tensor of_exponent(const Tensor& g, const Tensor& a, const Tensor& b) {
 
 // clang-format off
 constexpr BinaryRule add_rule{
-    OpDef("add", widest, {activation}, keeps_integers).exported_as("Add"), Formula::add,
+    elementwise_def("add", "Add", widest, Integers::keep), Formula::add,
     {{{"", passed, Formula::identity}, {"", passed, Formula::identity}}}};
 constexpr BinaryRule sub_rule{
-    OpDef("sub", widest, {activation}, keeps_integers).exported_as("Sub"), Formula::sub,
+    elementwise_def("sub", "Sub", widest, Integers::keep), Formula::sub,
     {{{"", passed, Formula::identity}, {"", negated, Formula::neg}}}};
 constexpr BinaryRule mul_rule{
-    OpDef("mul", widest, {activation}, keeps_integers).exported_as("Mul"), Formula::mul,
+    elementwise_def("mul", "Mul", widest, Integers::keep), Formula::mul,
     {{{"b", times_other, Formula::mul}, {"a", times_other, Formula::mul}}}};
 constexpr BinaryRule div_rule{
-    OpDef("div", widest, {activation}, floats_integers).exported_as("Div"), Formula::div,
+    elementwise_def("div", "Div", widest, Integers::to_float), Formula::div,
     {{{"b", of_dividend, Formula::div}, {"ab", of_divisor, Formula::divisor_grad}}}};
 constexpr BinaryRule pow_rule{
-    OpDef("pow", fp32, {activation}, floats_integers).exported_as("Pow"), Formula::pow,
+    elementwise_def("pow", "Pow", fp32, Integers::to_float), Formula::pow,
     {{{"ab", of_base, Formula::base_grad}, {"ab", of_exponent, Formula::exponent_grad}}}};
 constexpr BinaryRule maximum_rule{
-    OpDef("maximum", widest, {activation}, keeps_integers).exported_as("Max"), Formula::maximum,
+    elementwise_def("maximum", "Max", widest, Integers::keep), Formula::maximum,
     {{{"ab", of_larger, Formula::larger_grad}, {"ba", of_larger, Formula::larger_grad}}}};
 constexpr BinaryRule minimum_rule{
-    OpDef("minimum", widest, {activation}, keeps_integers).exported_as("Min"), Formula::minimum,
+    elementwise_def("minimum", "Min", widest, Integers::keep), Formula::minimum,
     {{{"ab", of_smaller, Formula::smaller_grad}, {"ba", of_smaller, Formula::smaller_grad}}}};
 // clang-format on
 

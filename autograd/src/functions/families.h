@@ -33,6 +33,11 @@ inline constexpr OpTraits floats_integers{.integers = Integers::to_float};
 inline constexpr OpTraits is_product{.uses_rounder = true};
 inline constexpr OpTraits exact{.kind = OpKind::exact, .integers = Integers::keep};
 
+constexpr OpDef elementwise_def(std::string_view name, std::string_view onnx, PrecisionClass precision,
+                                Integers integers) {
+  return {name, precision, {Role::activation}, {.integers = integers, .onnx = onnx}};
+}
+
 /// The shape that all `inputs` stretch to.
 inline Shape broadcast_shape(std::string_view op, Inputs inputs) {
   Shape shape;

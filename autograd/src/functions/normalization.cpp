@@ -178,12 +178,12 @@ class BatchNorm final : public Normalizer {
   Tensor normalize(Forward& call, const Tensor& matrix, ops::Normalization& normalization) override {
     if (call.needs_grad(3) || call.needs_grad(4))
       throw Error("batch_norm: running statistics take no gradient; detach() them");
-    const ops::Moments moments = training_
-                                     ? ops::column_moments(matrix)
-                                     : ops::Moments{ops::clone(call.input(3)), ops::clone(call.input(4))};
+    const ops::Moments moments =
+        training_ ? ops::column_moments(matrix) : ops::Moments{ops::clone(call.input(3)), call.input(4)};
     // The running statistics may move on before the body runs.
-    call.replace_saved(3, detail::only_if(!training_, moments.mean));
-    call.replace_saved(4, detail::only_if(!training_, moments.variance));
+    const bool keeps_running = !training_ && (call.needs_grad(0) || call.needs_grad(1) || call.needs_grad(2));
+    call.replace_saved(3, detail::only_if(keeps_running, moments.mean));
+    call.replace_saved(4, keeps_running ? ops::clone(moments.variance) : Tensor());
     update_running(moments, call.inputs());
     normalization.mean = moments.mean;
     normalization.inverse_deviation = ops::map(Formula::inverse_root, DType::f32, moments.variance,

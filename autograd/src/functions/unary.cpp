@@ -10,10 +10,10 @@
 namespace mantissa {
 namespace {
 
+using detail::elementwise_def;
 using ops::Formula;
 using enum Integers;
 using enum PrecisionClass;
-using enum Role;
 
 /// What the gradient's formula takes after the output's gradient.
 enum class Reads : uint8_t { nothing, input, output };
@@ -27,11 +27,6 @@ struct UnaryRule {
   Formula fused_gradient;
 };
 
-constexpr OpDef unary_def(std::string_view name, std::string_view onnx, PrecisionClass precision,
-                          Integers integers) {
-  return {name, precision, {activation}, {.integers = integers, .onnx = onnx}};
-}
-
 Tensor sigmoid_slope(const Tensor& x) { return sigmoid(x) * sigmoid(-x); }
 
 Tensor gelu_slope(const Tensor& x) {
@@ -42,26 +37,26 @@ Tensor gelu_slope(const Tensor& x) {
 
 // clang-format off
 constexpr std::array unary_rules{
-    UnaryRule{unary_def("neg", "Neg", as_is, keep), Formula::neg, Reads::nothing,
+    UnaryRule{elementwise_def("neg", "Neg", as_is, keep), Formula::neg, Reads::nothing,
               [](const Tensor& g, const Tensor&) { return -g; }, Formula::neg},
-    UnaryRule{unary_def("abs", "Abs", as_is, keep), Formula::abs, Reads::input,
+    UnaryRule{elementwise_def("abs", "Abs", as_is, keep), Formula::abs, Reads::input,
               [](const Tensor& g, const Tensor& x) { return where(x == 0, 0, where(x < 0, -g, g)); },
               Formula::abs_grad},
-    UnaryRule{unary_def("relu", "Relu", as_is, keep), Formula::relu, Reads::output,
+    UnaryRule{elementwise_def("relu", "Relu", as_is, keep), Formula::relu, Reads::output,
               [](const Tensor& g, const Tensor& y) { return where(y <= 0, 0, g); }, Formula::relu_grad},
-    UnaryRule{unary_def("exp", "Exp", fp32, to_float), Formula::exp, Reads::output,
+    UnaryRule{elementwise_def("exp", "Exp", fp32, to_float), Formula::exp, Reads::output,
               [](const Tensor& g, const Tensor& y) { return g * y; }, Formula::mul},
-    UnaryRule{unary_def("log", "Log", fp32, to_float), Formula::log, Reads::input,
+    UnaryRule{elementwise_def("log", "Log", fp32, to_float), Formula::log, Reads::input,
               [](const Tensor& g, const Tensor& x) { return g / x; }, Formula::div},
-    UnaryRule{unary_def("sqrt", "Sqrt", as_is, to_float), Formula::sqrt, Reads::output,
+    UnaryRule{elementwise_def("sqrt", "Sqrt", as_is, to_float), Formula::sqrt, Reads::output,
               [](const Tensor& g, const Tensor& y) { return g / (2 * y); }, Formula::sqrt_grad},
-    UnaryRule{unary_def("tanh", "Tanh", as_is, to_float), Formula::tanh, Reads::input,
+    UnaryRule{elementwise_def("tanh", "Tanh", as_is, to_float), Formula::tanh, Reads::input,
               [](const Tensor& g, const Tensor& x) { return g * (4 * sigmoid_slope(2 * x)); }, Formula::tanh_grad},
-    UnaryRule{unary_def("sigmoid", "Sigmoid", fp32, to_float), Formula::sigmoid, Reads::input,
+    UnaryRule{elementwise_def("sigmoid", "Sigmoid", fp32, to_float), Formula::sigmoid, Reads::input,
               [](const Tensor& g, const Tensor& x) { return g * sigmoid_slope(x); }, Formula::sigmoid_grad},
-    UnaryRule{unary_def("gelu", "", as_is, to_float), Formula::gelu, Reads::input,
+    UnaryRule{elementwise_def("gelu", "", as_is, to_float), Formula::gelu, Reads::input,
               [](const Tensor& g, const Tensor& x) { return g * gelu_slope(x); }, Formula::gelu_grad},
-    UnaryRule{unary_def("erf", "Erf", as_is, to_float), Formula::erf, Reads::input,
+    UnaryRule{elementwise_def("erf", "Erf", as_is, to_float), Formula::erf, Reads::input,
               [](const Tensor& g, const Tensor& x) { return g * exp(-x * x) * (2 * std::numbers::inv_sqrtpi); },
               Formula::erf_grad},
 };

@@ -16,8 +16,7 @@ using detail::Recording;
 [[noreturn]] void refuse_unrecorded_output() {
   throw Error(
       "grad: no open tape recorded the output; compute all of it outside NoGrad, after making a Tape and "
-      "calling "
-      "watch(), and before that tape's backward pass");
+      "calling watch(), and before that tape's backward pass");
 }
 
 std::shared_ptr<Recording> tape_of(const std::vector<Tensor>& outputs) {
@@ -58,32 +57,29 @@ Tensor as_constant(const Tensor& gradient, bool is_meant) {
   return constant;
 }
 
-constexpr OpDef grad_def{"grad", PrecisionClass::fp32, {Role::activation}, {.kind = OpKind::exact}};
-
 /// Shows observers a call of grad() as one op, which turns the outputs into their gradients.
-class ObservedGrad final : public Op {
+class ObservedGrad {
  public:
-  ObservedGrad() : Op(grad_def) {
-    if (observers_ != nullptr) observers_->notify(&Observer::before_op, grad_def);
+  ObservedGrad() {
+    if (observers_ != nullptr) observers_->notify(&Observer::before_op, call_.def());
   }
-
-  Tensor forward(Forward& call) override { return call.input(0); }
 
   void finish(Inputs outputs, std::vector<Tensor> gradients) const {
     std::erase_if(gradients, [](const Tensor& gradient) { return !gradient.defined(); });
     if (observers_ == nullptr || gradients.empty()) return;
-    observers_->notify(&Observer::after_forward, OpEvent{grad_def,
+    observers_->notify(&Observer::after_forward, OpEvent{call_.def(),
                                                          Scope::current(),
                                                          outputs,
                                                          gradients.front(),
                                                          {},
                                                          nullptr,
                                                          outputs,
-                                                         *this,
+                                                         call_,
                                                          Inputs(gradients).subspan(1)});
   }
 
  private:
+  const Op& call_ = detail::grad_call();
   detail::BareContext bare_;
   const detail::Observers* observers_ = bare_.lifted_observers();
 };

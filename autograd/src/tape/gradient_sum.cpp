@@ -40,8 +40,18 @@ class SliceSum final : public Primitive {
 }  // namespace
 
 /// Ops may pass one gradient on to several inputs, or broadcast it.
-bool GradientSum::can_add_in_place() const {
+bool GradientSum::is_own_f32() const {
   return total_.dtype() == DType::f32 && total_.is_sole_owner() && total_.is_packed(total_.memory_order());
+}
+
+void GradientSum::make_own_f32() {
+  if (!is_own_f32()) total_ = ops::map(ops::Formula::identity, DType::f32, total_);
+}
+
+Tensor GradientSum::take_own_f32() {
+  total();
+  make_own_f32();
+  return std::move(total_);
 }
 
 void GradientSum::add(Tensor gradient, bool is_recorded) {
@@ -49,7 +59,7 @@ void GradientSum::add(Tensor gradient, bool is_recorded) {
     total_ = std::move(gradient);
   } else if (is_recorded) {
     total_ = (total_.dtype() == DType::f32 ? total_ : cast(total_, DType::f32)) + gradient;
-  } else if (can_add_in_place()) {
+  } else if (is_own_f32()) {
     ops::map_into(ops::Formula::add, total_, total_, gradient);
   } else {
     total_ = ops::map(ops::Formula::add, DType::f32, total_, gradient);
@@ -67,7 +77,7 @@ void GradientSum::add_slice(const Shape& whole, const SliceRange& range, Tensor 
     total_ = zeros(whole, gradient.options());
     return ops::copy(gradient, part());
   }
-  if (!can_add_in_place()) total_ = ops::map(ops::Formula::identity, DType::f32, total_);
+  make_own_f32();
   const Tensor earlier = part();
   ops::map_into(ops::Formula::add, earlier, earlier, gradient);
 }

@@ -20,9 +20,12 @@ class GradientSum {
     total();
     return std::move(total_);
   }
+  /// The same in packed f32 that nothing else refers to, as a parameter's gradient must be.
+  Tensor take_own_f32();
 
  private:
-  bool can_add_in_place() const;
+  bool is_own_f32() const;
+  void make_own_f32();
 
   Tensor total_;
   // Recorded slices wait here, and become one op.

@@ -10,16 +10,6 @@
 namespace mantissa::detail {
 namespace {
 
-/// What observers are shown as the call of an op whose forward pass they did not see.
-Op& unseen_call() {
-  static constexpr OpDef definition{"grad", PrecisionClass::fp32, {Role::activation}};
-  static struct Unseen final : Op {
-    Unseen() : Op(definition) {}
-    Tensor forward(Forward& call) override { return call.input(0); }
-  } unseen;
-  return unseen;
-}
-
 /// Carries gradients back through some of a tape's entries.
 class GradientWalk {
  public:
@@ -148,10 +138,9 @@ class GradientWalk {
       if (observer.needs_padded_gradients(scope)) pad_slices(entry);
     });
     const Tensor& output_grad = *std::ranges::find_if(state_.output_grads, &Tensor::defined);
-    observers->notify(
-        &Observer::after_backward,
-        BackwardEvent{entry.op->def(), scope, output_grad, state_.input_grads, loss_scale,
-                      entry.is_of_gradient ? unseen_call() : *entry.op, ops::take_kernel_note()});
+    observers->notify(&Observer::after_backward,
+                      BackwardEvent{entry.op->def(), scope, output_grad, state_.input_grads, loss_scale,
+                                    entry.is_of_gradient ? grad_call() : *entry.op, ops::take_kernel_note()});
   }
 
   void pad_slices(const Entry& entry) {
@@ -235,6 +224,16 @@ class RecordedWalk {
 };
 
 }  // namespace
+
+const Op& grad_call() {
+  static constexpr OpDef definition{
+      "grad", PrecisionClass::fp32, {Role::activation}, {.kind = OpKind::exact}};
+  static const struct GradCall final : Op {
+    GradCall() : Op(definition) {}
+    Tensor forward(Forward& call) override { return call.input(0); }
+  } only;
+  return only;
+}
 
 ParameterGradients consume_tape(Recording& tape, const Seed& loss, const Tensor& loss_scale) {
   const BareContext bare;

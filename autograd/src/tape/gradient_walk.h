@@ -9,6 +9,9 @@
 
 namespace mantissa::detail {
 
+/// What observers are shown as the call of grad(), and of the ops that it records, which they do not see run.
+const Op& grad_call();
+
 struct Seed {
   Source output;
   Tensor gradient;

@@ -45,8 +45,7 @@ Tensors run_again(Entry& entry, Inputs inputs) {
   entry.saved.clear();
   ForwardResult result = run_forward(*entry.op, inputs, entry.dtype, entry.rounder, &entry);
   entry.recomputation->is_due = false;
-  result.more_outputs.insert(result.more_outputs.begin(), std::move(result.output));
-  return std::move(result.more_outputs);
+  return std::move(result).all_outputs();
 }
 
 }  // namespace

@@ -25,13 +25,6 @@ class Link final : public Primitive {
   void backward(Backward& call) override { call.set_grad(0, call.grad()); }
 };
 
-/// Ops may pass one gradient on to several inputs, or broadcast it, but a parameter's must be its own.
-Tensor as_own_f32(Tensor gradient) {
-  const bool fit = gradient.dtype() == DType::f32 && gradient.is_sole_owner() &&
-                   gradient.is_packed(gradient.memory_order());
-  return fit ? std::move(gradient) : ops::map(ops::Formula::identity, DType::f32, gradient);
-}
-
 /// Gives the parameters their gradients, and with them the pass's journal.
 void hand_over(ParameterGradients& totals, const Tensor& scale, std::shared_ptr<Journal> journal) {
   journal->close();
@@ -48,7 +41,7 @@ void hand_over(ParameterGradients& totals, const Tensor& scale, std::shared_ptr<
     earlier->absorb(*journal);
     journal = earlier;
   }
-  for (auto& [parameter, total] : totals) parameter->accumulate({as_own_f32(total.take()), scale}, journal);
+  for (auto& [parameter, total] : totals) parameter->accumulate({total.take_own_f32(), scale}, journal);
 }
 
 }  // namespace

@@ -70,11 +70,6 @@ class OpDef {
   constexpr bool uses_rounder() const { return traits_.uses_rounder; }
   constexpr bool widens_itself() const { return traits_.widens_itself; }
   constexpr std::string_view onnx() const { return traits_.onnx; }
-  constexpr OpDef exported_as(std::string_view onnx_operator) const {
-    OpDef named = *this;
-    named.traits_.onnx = onnx_operator;
-    return named;
-  }
   constexpr Role role(size_t input) const { return roles_[input < role_count_ ? input : role_count_ - 1]; }
   constexpr bool is_operand(size_t input) const { return role(input) <= Role::bias; }
 
