@@ -10,6 +10,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(describe_onnx support/describe_onnx.cpp)
 target_link_libraries(describe_onnx PRIVATE
   third_party::onnx third_party::onnx_proto third_party::protobuf third_party::onnx_schema)
+add_dependencies(test_support describe_onnx)
 
 function(mantissa_test_objects folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)

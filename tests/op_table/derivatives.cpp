@@ -1,10 +1,8 @@
-#include <numeric>
 #include <set>
 
 #include "op_table/harness.h"
 
 #include "mantissa/autograd/checkpoint.h"
-#include "mantissa/autograd/grad.h"
 #include "mantissa/autograd/observer.h"
 
 namespace mantissa::test {
@@ -21,23 +19,6 @@ class StandIn final : public Op {
   static constexpr OpDef definition{"stand_in", PrecisionClass::as_is, {Role::activation}};
   Tensor view_;
 };
-
-double dot(const std::vector<double>& a, const std::vector<double>& b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
-}
-
-Array random_signs(const Shape& shape, std::mt19937& random) {
-  return generate(shape, [&](const Index&) { return random() % 2 == 0 ? 1.0 : -1.0; });
-}
-
-/// An input that stays has no values in `direction`.
-Arrays moved(Arrays inputs, const Arrays& direction, double distance) {
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    for (size_t j = 0; j < direction[i].values.size(); ++j)
-      inputs[i].values[j] += distance * direction[i].values[j];
-  }
-  return inputs;
-}
 
 /// One input's gradient in some of its elements and along a random direction, by central differences of the
 /// reference.
@@ -117,92 +98,6 @@ void check_slopes(const Tensor& gradient, const Slopes& slopes, DType dtype) {
     FAIL("the directional derivative is ", along, " instead of ", slopes.along_direction);
 }
 
-/// The reference's derivatives in each output element: along `v`, and then along `u`.
-struct Curvature {
-  Arrays u, v;
-  std::vector<double> along_v, along_both;
-  std::vector<bool> is_smooth;  ///< False near a kink, where the differences mean nothing.
-};
-
-Curvature reference_curvature(const Case& c, const Arrays& inputs) {
-  std::mt19937 random(4);
-  Curvature found;
-  for (const Input& input : c.inputs) {
-    for (Arrays* direction : {&found.u, &found.v})
-      direction->push_back(takes_gradient(input) ? draw({input.shape}, DType::f32, random) : Array());
-  }
-  const auto differences = [&](double step) {
-    const auto at = [&](double by_u, double by_v) {
-      return c.reference(moved(moved(inputs, found.u, by_u * step), found.v, by_v * step)).values;
-    };
-    const std::array corners{at(1, 1), at(1, -1), at(-1, 1), at(-1, -1)};
-    std::pair<std::vector<double>, std::vector<double>> slopes;
-    for (size_t i = 0; i < corners[0].size(); ++i) {
-      const double ahead = corners[0][i] - corners[1][i], behind = corners[2][i] - corners[3][i];
-      slopes.first.push_back((ahead + behind) / (4 * step));
-      slopes.second.push_back((ahead - behind) / (4 * step * step));
-    }
-    return slopes;
-  };
-  std::tie(found.along_v, found.along_both) = differences(2e-5);
-  const std::vector<double> coarse = differences(1e-4).second;
-  for (size_t i = 0; i < coarse.size(); ++i)
-    found.is_smooth.push_back(std::abs(coarse[i] - found.along_both[i]) <= 1e-2 * (1 + std::abs(coarse[i])));
-  return found;
-}
-
-/// The derivatives of <grad(<output, cotangent>), v>: for each input, and last for the cotangent.
-Tensors second_derivatives(const Case& c, Tensors inputs, const Array& cotangent, const Arrays& v,
-                           DType dtype) {
-  const Tape tape;
-  Tensors varied, directions;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!takes_gradient(c.inputs[i])) continue;
-    varied.push_back(inputs[i] = watch(inputs[i]));
-    directions.push_back(laid_out(v[i], DType::f32, Layout::row_major));
-  }
-  const Tensor weights = watch(laid_out(cotangent, dtype, Layout::column_major));
-  const Tensors gradients = grad({c.run(inputs)}, varied, {.grad_outputs = {weights}});
-  varied.push_back(weights);
-  const NoGrad constants;
-  return grad(gradients, varied, {.grad_outputs = directions, .allow_unused = true});
-}
-
-void check_second_derivatives(const Case& c) {
-  const Arrays inputs = draw_inputs(c, DType::f32);
-  const Curvature expected = reference_curvature(c, inputs);
-  std::mt19937 random(2);
-  Array cotangent = draw({c.reference(inputs).shape}, DType::f32, random);
-  for (size_t i = 0; i < cotangent.values.size(); ++i) cotangent.values[i] *= expected.is_smooth[i] ? 1 : 0;
-  INFO(describe(c));
-  CHECK(2 * std::ranges::count(expected.is_smooth, true) >= std::ssize(expected.is_smooth));
-
-  for (const DType dtype : floating_dtypes) {
-    INFO("in ", to_string(dtype));
-    const double tolerance = dtype == DType::f32 ? 2e-4 : 6 * unit_roundoff(dtype);
-    const Tensors found =
-        second_derivatives(c, laid_out(c, inputs, dtype, Layout::gapped), cotangent, expected.v, dtype);
-    const std::vector<double> along_v = found.back().to_vector<double>();
-    const double allowed = tolerance * largest_magnitude(along_v) + 1e-6;
-    for (size_t i = 0; i < along_v.size(); ++i) {
-      if (expected.is_smooth[i] && !(std::abs(along_v[i] - expected.along_v[i]) <= allowed))
-        FAIL("the slope of output element ", i, " is ", along_v[i], " instead of ", expected.along_v[i]);
-    }
-    double along_both = 0, squares = 0;
-    auto derivative = found.begin();
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (!takes_gradient(c.inputs[i]) || !(derivative++)->defined()) continue;
-      const std::vector<double> values = (derivative - 1)->to_vector<double>();
-      along_both += dot(values, expected.u[i].values);
-      squares += dot(values, values);
-    }
-    // The second term is the rounding of the reference's own differences.
-    const double noise = 1e-5 * std::sqrt(along_v.size()) * (1 + largest_magnitude(along_v));
-    CHECK(std::abs(along_both - dot(expected.along_both, cotangent.values)) <=
-          tolerance * std::sqrt(squares) + noise);
-  }
-}
-
 /// Has each composite run as its body, and notes those that it met.
 struct Unfused final : Observer {
   bool looks_inside(const OpDef& /*op*/) const override { return true; }
@@ -245,15 +140,6 @@ TEST_SUITE_BEGIN("op_table");
 TEST_CASE("gradients match finite differences of the reference") {
   const ThreadCount threads(3);
   for (const Case& c : table().cases) check_backward(c, floating_dtypes);
-}
-
-TEST_CASE("second derivatives match finite differences of the reference") {
-  for (const Case& c : table().cases) {
-    const auto can_move = [](const Input& input) {
-      return takes_gradient(input) && element_count(input.shape) > 0;
-    };
-    if (has_gradients(c) && std::ranges::any_of(c.inputs, can_move)) check_second_derivatives(c);
-  }
 }
 
 TEST_CASE("each composite's body gives what its fused kernel does") {

@@ -103,6 +103,22 @@ double largest_magnitude(const std::vector<double>& values) {
   return largest;
 }
 
+double dot(const std::vector<double>& a, const std::vector<double>& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
+
+Array random_signs(const Shape& shape, std::mt19937& random) {
+  return generate(shape, [&](const Index&) { return random() % 2 == 0 ? 1.0 : -1.0; });
+}
+
+Arrays moved(Arrays inputs, const Arrays& direction, double distance) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    for (size_t j = 0; j < direction[i].values.size(); ++j)
+      inputs[i].values[j] += distance * direction[i].values[j];
+  }
+  return inputs;
+}
+
 void check_values(const Tensor& actual, const Array& expected) {
   REQUIRE(actual.shape() == expected.shape);
   const DType dtype = actual.dtype();

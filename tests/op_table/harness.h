@@ -25,12 +25,16 @@ inline bool has_gradients(const Case& c) { return c.result != Result::boolean &&
 /// Values that `dtype` holds exactly. The floating ones are the same for every floating dtype.
 Array draw(const Input& input, DType dtype, std::mt19937& random);
 Arrays draw_inputs(const Case& c, DType dtype);
+Array random_signs(const Shape& shape, std::mt19937& random);
+/// An input that stays has no values in `direction`.
+Arrays moved(Arrays inputs, const Arrays& direction, double distance);
 Tensor laid_out(const Array& array, DType dtype, Layout layout);
 Tensors laid_out(const Case& c, const Arrays& arrays, DType dtype, Layout layout);
 
 /// The largest relative error of one rounding.
 double unit_roundoff(DType dtype);
 double largest_magnitude(const std::vector<double>& values);
+double dot(const std::vector<double>& a, const std::vector<double>& b);
 
 /// A floating result may differ from the truth by fp32's arithmetic and one rounding, and an integer not at
 /// all.
