@@ -9,6 +9,8 @@ mantissa_unit(ops cpu
   cpu/embedding.cpp cpu/indexing.cpp cpu/instruction_set.cpp cpu/matmul.cpp cpu/normalization.cpp cpu/onednn.cpp
   cpu/parallel.cpp cpu/pooling.cpp cpu/quantize.cpp cpu/reduce.cpp cpu/softmax.cpp cpu/tiles.cpp cpu/update.cpp
   cpu/winograd.cpp cpu/winograd_weight_gradient.cpp)
+# Integer tensors wrap around on overflow, as they do on a GPU.
+target_compile_options(mantissa_ops PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fwrapv>)
 
 # The inner loops are compiled once for each instruction set, and cpu/instruction_set.cpp picks one at run time.
 function(mantissa_simd_variant name)

@@ -13,7 +13,8 @@ target_link_libraries(record_clock PRIVATE mantissa_trainers)
 
 add_library(host_gpu OBJECT
   host_gpu/cublaslt.cpp host_gpu/cudnn.cpp host_gpu/launch.cpp host_gpu/memory.cpp host_gpu/runtime.cpp)
-target_compile_options(host_gpu PRIVATE -O1)
+# Integers wrap around on a GPU.
+target_compile_options(host_gpu PRIVATE -O1 -fwrapv)
 target_include_directories(host_gpu PRIVATE . ../ops/src)
 target_include_directories(host_gpu SYSTEM PRIVATE ${cudnn_INCLUDE_DIR})
 target_link_libraries(host_gpu PUBLIC mantissa::ops CUDA::cublasLt ${cudnn_LIBRARY})

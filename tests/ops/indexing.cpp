@@ -23,3 +23,10 @@ TEST_CASE("scatter_add sums in the order of the index, on any device and number 
     CHECK(scatter_add(here(zeros({40, 5})), 1, here(index), here(terms)).to_vector() == expected);
   }
 }
+
+TEST_CASE("integers wrap around in scatter_add, as they do in other sums") {
+  const Tensor largest = labels({INT64_MAX}), one = labels({1});
+  for (const Tensor& total :
+       {scatter_add(largest, 0, labels({0}), one), largest + one, sum(cat({largest, one}))})
+    CHECK(total.item<int64_t>() == INT64_MIN);
+}
