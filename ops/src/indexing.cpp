@@ -2,7 +2,6 @@
 
 #include "backend.h"
 #include "lanes.h"
-#include "walk.h"
 
 #include "mantissa/core/error.h"
 
@@ -52,8 +51,7 @@ Tensor scatter_add(const Tensor& input, int axis, const Tensor& indices, const T
 }
 
 Tensor argsort(const Tensor& input, int axis, bool descending) {
-  const Axes order = with_axes_last(Axes::iota(input.rank()), {axis});
-  Tensor result = Tensor::empty(input.shape(), order, {DType::i64, input.device()});
+  Tensor result = Tensor::empty(input.shape(), lanes_last(input, axis), {DType::i64, input.device()});
   if (input.numel() > 0) argsort_kernel(input.device())(input, axis, descending, result);
   return result;
 }

@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "walk.h"
+
 #include "mantissa/core/tensor.h"
 #include "mantissa/ops/float_math.h"
 
@@ -14,6 +16,11 @@ inline Tensor lane_starts(const Tensor& tensor, int axis, const Shape& shape) {
   Strides strides = tensor.strides();
   strides[axis] = 0;
   return tensor.as_strided(shape, strides, 0);
+}
+
+/// The row-major order, but with `axis` innermost.
+inline Axes lanes_last(const Tensor& tensor, int axis) {
+  return with_axes_last(Axes::iota(tensor.rank()), {axis});
 }
 
 [[noreturn]] void throw_index_out_of_range(std::string_view op, int64_t index, int64_t position,

@@ -7,8 +7,8 @@
 
 #include "mantissa/autograd/functions.h"
 
-// One table describes every op. The checks run each case for values and two orders of derivative, in every
-// dtype and layout.
+// One table describes every op. The checks run each case for values and gradients in every dtype and
+// layout, and for second and third derivatives.
 
 namespace mantissa::test {
 

@@ -58,7 +58,7 @@ void argsort_as(const Tensor& input, int axis, bool descending, Tensor& result) 
   constexpr int64_t comparisons_cost = 32;
   const int64_t length = input.size(axis), lanes = input.numel() / length;
   const int workers = workers_for(lanes, length * comparisons_cost);
-  const TileReader reader(input, with_axes_last(Axes::iota(input.rank()), {axis}));
+  const TileReader reader(input, lanes_last(input, axis));
   std::vector<T> buffers(workers * length);
   std::vector<std::pair<int64_t, int64_t>> all_keys(workers * length);
   auto* order = result.mutable_data<int64_t>();

@@ -14,8 +14,6 @@ void report_bad_index(const Tensor& indices, int64_t size, void (*raise)(const I
                                            &gpu().properties().signals_on_device->fault, raise});
 }
 
-Axes lanes_last(const Tensor& tensor, int axis) { return with_axes_last(Axes::iota(tensor.rank()), {axis}); }
-
 template <class T>
 void gather_as(const Tensor& input, int axis, const Tensor& indices, Tensor& result) {
   const Axes order = Axes::iota(result.rank());
