@@ -117,31 +117,42 @@ void max_pool(const ImageWindow& image, const float* input, float* result, int32
 }
 
 template <int Lanes>
+MANTISSA_PORTABLE void unpool_window_row(const float* grad, const float* winners, int64_t row, int64_t width,
+                                         int64_t channels, float* result) {
+  // Downwards, as a pixel's last vector overruns into its neighbour's first.
+  for (int64_t channel = (channels - 1) / Lanes * Lanes; channel >= 0; channel -= Lanes) {
+    const Floats<Lanes> winner = load<Lanes>(winners + channel), gradient = load<Lanes>(grad + channel);
+    for (int64_t column = 0; column < width; ++column) {
+      const auto tap = static_cast<float>(row * width + column);
+      store(result + column * channels + channel, winner == tap ? gradient : Floats<Lanes>{});
+    }
+  }
+}
+
+/// A Width other than 0 is the windows' width, whose loop then unrolls.
+template <int Lanes, int Width>
 void unpool_with(const ImageWindow image, const float* grad, const float* winners, float* result) {
   const int64_t channels = image.channels, pooled_row = image.output.width * channels;
   const int64_t input_row = image.input.width * channels;
-  const Size2d& kernel = image.window.kernel;
+  const int64_t height = image.window.kernel.height, width = Width != 0 ? Width : image.window.kernel.width;
   for (int64_t y = 0; y < image.output.height; ++y, grad += pooled_row, winners += pooled_row) {
-    for (int64_t row = 0; row < kernel.height; ++row) {
-      for (int64_t place = 0; place < pooled_row; place += channels) {
-        for (int64_t column = 0; column < kernel.width; ++column, result += channels) {
-          const auto tap = static_cast<float>(row * kernel.width + column);
-          for (int64_t channel = 0; channel < channels; channel += Lanes) {
-            store(result + channel, load<Lanes>(winners + place + channel) == tap
-                                        ? load<Lanes>(grad + place + channel)
-                                        : Floats<Lanes>{});
-          }
-        }
-      }
-      for (int64_t i = kernel.width * pooled_row; i < input_row; ++i) *result++ = 0;
+    for (int64_t row = 0; row < height; ++row) {
+      for (int64_t place = 0; place < pooled_row; place += channels, result += width * channels)
+        unpool_window_row<Lanes>(grad + place, winners + place, row, width, channels, result);
+      for (int64_t i = width * pooled_row; i < input_row; ++i) *result++ = 0;
     }
   }
-  for (int64_t i = image.output.height * kernel.height * input_row; i < image.input.height * input_row; ++i)
+  for (int64_t i = image.output.height * height * input_row; i < image.input.height * input_row; ++i)
     *result++ = 0;
 }
 
 void unpool(const ImageWindow& image, const float* grad, const float* winners, float* result) {
-  (image.channels <= few_lanes ? unpool_with<few_lanes> : unpool_with<lanes>)(image, grad, winners, result);
+  const bool is_two_wide = image.window.kernel.width == 2;
+  if (image.channels <= few_lanes) {
+    (is_two_wide ? unpool_with<few_lanes, 2> : unpool_with<few_lanes, 0>)(image, grad, winners, result);
+  } else {
+    (is_two_wide ? unpool_with<lanes, 2> : unpool_with<lanes, 0>)(image, grad, winners, result);
+  }
 }
 
 void avg_pool(const ImageWindow& image, const float* input, float* result) {
