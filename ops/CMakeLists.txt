@@ -34,16 +34,16 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 if(MANTISSA_HAS_CUDA)
-  set(sources convolution.cpp cublaslt.cpp cudnn_convolution.cpp elementwise.cpp embedding.cpp images.cpp
+  set(sources cublaslt.cpp elementwise.cpp embedding.cpp images.cpp
     indexing.cpp matmul.cpp normalization.cpp quantize.cpp queue.cpp reduce.cpp softmax.cpp tensor_cores.cpp update.cpp)
   list(TRANSFORM sources PREPEND cuda/)
   mantissa_unit(ops cuda ${sources})
   target_sources(mantissa_ops PRIVATE src/cuda/launch.cu)
   target_compile_options(mantissa_ops PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
-  # cuBLASLt and cuDNN are not linked: see mantissa/core/vendor_library.h.
+  # cuBLASLt is not linked: see mantissa/core/vendor_library.h.
   target_link_libraries(mantissa_ops PRIVATE CUDA::cudart_static)
-  target_include_directories(mantissa_ops SYSTEM PRIVATE ${cudnn_INCLUDE_DIR})
   set_target_properties(mantissa_ops PROPERTIES CUDA_RUNTIME_LIBRARY None)
-  target_compile_definitions(mantissa_ops PRIVATE MANTISSA_HAS_CUDA MANTISSA_CUDNN_PATH="${cudnn_LIBRARY}"
+  target_compile_definitions(mantissa_ops PRIVATE MANTISSA_HAS_CUDA
     MANTISSA_CUBLASLT_PATH="${CUDA_cublasLt_LIBRARY}" MANTISSA_CUBLAS_MAJOR="${CUDAToolkit_VERSION_MAJOR}")
+  include(src/cuda/cudnn/unit.cmake)
 endif()

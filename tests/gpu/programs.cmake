@@ -8,19 +8,16 @@ target_link_libraries(test_gpu PRIVATE ${device_tests} fused_layer_norm_cuda)
 add_test(NAME gpu COMMAND test_gpu --test-suite-exclude=long)
 set_tests_properties(gpu PROPERTIES ENVIRONMENT MANTISSA_TEST_DEVICE=cuda SKIP_RETURN_CODE 77)
 
-add_executable(record_clock gpu/record_clock/main.cpp)
-target_link_libraries(record_clock PRIVATE mantissa_trainers)
+include(gpu/measures.cmake)
 
-add_library(host_gpu OBJECT
-  host_gpu/cublaslt.cpp host_gpu/cudnn.cpp host_gpu/launch.cpp host_gpu/memory.cpp host_gpu/runtime.cpp)
+add_library(host_gpu OBJECT host_gpu/cublaslt.cpp host_gpu/launch.cpp host_gpu/memory.cpp host_gpu/runtime.cpp)
 # Integers wrap around on a GPU.
 target_compile_options(host_gpu PRIVATE -O1 -fwrapv)
 target_include_directories(host_gpu PRIVATE . ../ops/src)
-target_include_directories(host_gpu SYSTEM PRIVATE ${cudnn_INCLUDE_DIR})
-target_link_libraries(host_gpu PUBLIC mantissa::ops CUDA::cublasLt ${cudnn_LIBRARY})
+target_link_libraries(host_gpu PUBLIC mantissa::ops CUDA::cublasLt)
 # The library looks these up by name, and must find the stand-in's before the vendor's.
-target_link_options(host_gpu INTERFACE
-  LINKER:--export-dynamic-symbol=cublasLt* LINKER:--export-dynamic-symbol=cudnn*)
+target_link_options(host_gpu INTERFACE LINKER:--export-dynamic-symbol=cublasLt*)
+include(host_gpu/cudnn/programs.cmake)
 
 if(nccl_INCLUDE_DIR)
   target_include_directories(gpu_tests PRIVATE ../train/src)

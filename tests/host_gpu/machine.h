@@ -19,6 +19,9 @@ namespace host_gpu {
 
 /// With HOST_GPU_OLD set it is an sm_75 whose libraries refuse all that is optional, so the fallbacks run.
 bool is_old();
+/// With HOST_GPU_DRY set it has an H100's memory and checks every call, but runs nothing, and reads give
+/// zeros. So models of real sizes take a step in no time.
+bool is_dry();
 
 /// A process uses one of them.
 inline int device_count() { return 2; }

@@ -11,8 +11,8 @@
 namespace host_gpu {
 namespace {
 
-constexpr size_t capacity = size_t{1} << 30;
-constexpr size_t reserved = 16 * capacity;
+size_t capacity() { return size_t{is_dry() ? 80U : 1U} << 30; }
+constexpr size_t reserved = size_t{128} << 30;
 /// Both the gap after each block and the blocks' alignment.
 constexpr size_t guard_bytes = 256;
 constexpr unsigned char not_a_number = 0xFF;
@@ -53,6 +53,7 @@ void require_guards_intact() {
 }  // namespace
 
 bool is_old() { return std::getenv("HOST_GPU_OLD") != nullptr; }
+bool is_dry() { return std::getenv("HOST_GPU_DRY") != nullptr; }
 
 void require(bool holds, std::string_view contract) {
   if (holds) return;
@@ -69,12 +70,13 @@ void require_on_device(const void* address, int64_t bytes, std::string_view what
 }
 
 void with_device_memory(const std::function<void()>& work) {
+  if (is_dry()) return;
   require(mprotect(arena().start, reserved, PROT_READ | PROT_WRITE) == 0, "the stand-in can open its memory");
   work();
   mprotect(arena().start, reserved, PROT_NONE);
 }
 
-size_t free_bytes() { return capacity - arena().live_bytes; }
+size_t free_bytes() { return capacity() - arena().live_bytes; }
 
 void* allocate(size_t bytes) {
   const size_t taken = (bytes + 2 * guard_bytes - 1) / guard_bytes * guard_bytes;

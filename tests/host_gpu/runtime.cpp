@@ -74,6 +74,7 @@ cudaError_t run_until(uint64_t count, std::string_view call) {
 void host_gpu::submit(cudaStream_t stream, std::function<void()> work) {
   require(stream == &the_stream(), "all work goes to the library's one stream");
   require(has_context, "a thread selects the device before it launches");
+  if (is_dry()) return;
   if (stream->capture) return stream->capture->push_back(std::move(work));
   stream->waiting.push_back(std::move(work));
 }
@@ -151,6 +152,7 @@ cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpy
   const bool is_upload = kind == cudaMemcpyHostToDevice;
   require(!is_upload || is_pinned(src, count), "an upload that does not block comes from pinned memory");
   require_on_device(is_upload ? dst : src, static_cast<int64_t>(count), "a copy");
+  if (is_dry() && !is_upload) std::memset(dst, 0, count);
   submit(stream, [=] { std::memcpy(dst, src, count); });
   return cudaSuccess;
 }

@@ -1,4 +1,4 @@
-#include "cuda/cudnn_convolution.h"
+#include "cuda/cudnn/cudnn_convolution.h"
 
 #include <cudnn.h>
 
