@@ -34,11 +34,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 if(MANTISSA_HAS_CUDA)
-  set(sources cublaslt.cpp elementwise.cpp embedding.cpp images.cpp
-    indexing.cpp matmul.cpp normalization.cpp quantize.cpp queue.cpp reduce.cpp softmax.cpp tensor_cores.cpp update.cpp)
+  set(sources amax.cpp copies.cpp cublaslt.cpp elementwise.cpp embedding.cpp images.cpp indexing.cpp matmul.cpp
+    normalization.cpp quantize.cpp queue.cpp reduce.cpp softmax.cpp tensor_cores.cpp update.cpp views/choice.cpp)
   list(TRANSFORM sources PREPEND cuda/)
   mantissa_unit(ops cuda ${sources})
-  target_sources(mantissa_ops PRIVATE src/cuda/launch.cu)
+  # All that nvcc compiles, in files that each take it well under a minute.
+  file(GLOB kernels CONFIGURE_DEPENDS src/cuda/compiled/*.cu)
+  target_sources(mantissa_ops PRIVATE ${kernels})
   target_compile_options(mantissa_ops PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
   # cuBLASLt is not linked: see mantissa/core/vendor_library.h.
   target_link_libraries(mantissa_ops PRIVATE CUDA::cudart_static)

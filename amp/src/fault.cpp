@@ -27,8 +27,8 @@ double largest_finite(Inputs tensors) {
   for (const Tensor& tensor : tensors) {
     if (!has_floats(tensor)) continue;
     const Tensor finite = ops::map(ops::Formula::isfinite, DType::boolean, tensor);
-    largest = std::max(largest, amax(ops::map(ops::Formula::where, DType::f32, finite, tensor,
-                                              ops::real_scalar(0, tensor.device()))));
+    largest =
+        std::max(largest, amax(ops::map(ops::Formula::where, DType::f32, finite, tensor, ops::number(0))));
   }
   return largest;
 }

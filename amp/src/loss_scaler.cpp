@@ -51,8 +51,7 @@ void LossScaler::backward(Tape& tape, const Tensor& loss, double weight) {
   // If no gradient carries the pending scale any more, the user has dropped them all and begun again.
   if (!pending_.scale.defined() || pending_.scale.is_sole_owner()) pending_ = {.scale = ops::clone(scale_)};
   const auto weighted = [&](const Tensor& value) {
-    return weight == 1 ? value
-                       : ops::map(Formula::mul, DType::f32, value, ops::real_scalar(weight, value.device()));
+    return weight == 1 ? value : ops::map(Formula::mul, DType::f32, value, ops::number(weight));
   };
   tape.backward_scaled(loss, ops::reshape(weighted(pending_.scale), loss.shape()), pending_.scale);
   const Tensor share = weighted(ops::cast(ops::reshape(loss, {}), DType::f32));

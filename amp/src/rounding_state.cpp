@@ -18,7 +18,7 @@ constexpr int64_t pending = 1;
 constexpr int64_t earlier = 2;
 constexpr std::string_view history_prefix = "amax.";
 
-void clear(const Tensor& values) { ops::copy(ops::real_scalar(0, values.device()), values); }
+void clear(const Tensor& values) { ops::copy(ops::number(0), values); }
 
 }  // namespace
 

@@ -10,8 +10,8 @@ namespace {
 
 // With kernels, so that a model built under autocast starts from the same values.
 Tensor scale_and_shift(const Tensor& values, double scale, double shift) {
-  ops::map_into(ops::Formula::mul, values, values, ops::real_scalar(scale, values.device()));
-  ops::map_into(ops::Formula::add, values, values, ops::real_scalar(shift, values.device()));
+  ops::map_into(ops::Formula::mul, values, values, ops::number(scale));
+  ops::map_into(ops::Formula::add, values, values, ops::number(shift));
   return values;
 }
 

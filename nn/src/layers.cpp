@@ -39,8 +39,7 @@ Conv2d::Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel, const O
 
 Embedding::Embedding(int64_t rows, int64_t width, const Options& options)
     : weight(add_parameter("weight", init::normal({rows, width}, 0, 1))), options_(options) {
-  if (const auto row = options.padding_idx)
-    ops::copy(ops::real_scalar(0, Device::cpu), view::slice(weight, 0, *row, *row + 1));
+  if (const auto row = options.padding_idx) ops::copy(ops::number(0), view::slice(weight, 0, *row, *row + 1));
 }
 
 }  // namespace mantissa::nn

@@ -27,7 +27,7 @@ Tensor BatchNorm::forward(const Tensor& x) {
                              {measures, options_.momentum, options_.eps, options_.activation});
   if (measures)
     ops::map_into(ops::Formula::add, num_batches_tracked, num_batches_tracked,
-                  ops::integer_scalar(1, x.device()));
+                  ops::integer_scalar(1, Device::cpu));
   return output;
 }
 

@@ -27,6 +27,10 @@ Tf32Guard::Tf32Guard(bool allowed) : guard_(mantissa::detail::context().tf32, al
 
 bool tf32_allowed() { return mantissa::detail::context().tf32.innermost_or(false); }
 
+void refuse_gelu(std::string_view op, Activation activation) {
+  if (activation == Activation::gelu) throw Error(op, ": this kernel has no GELU; apply one to its result");
+}
+
 Tensor as_factor(const Tensor& operand) {
   const bool emulates = tf32_allowed() && operand.dtype() == DType::f32 && !has_native_tf32(operand.device());
   return emulates ? map(Formula::to_tf32, DType::f32, operand) : operand;

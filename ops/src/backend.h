@@ -25,6 +25,9 @@ using Operands = std::array<const Tensor*, 3>;
 /// Whether the formula is an exact one and no operand is floating.
 bool runs_in_integers(Formula formula, const Operands& operands);
 
+/// For the kernels that can apply only a ReLU.
+void refuse_gelu(std::string_view op, Activation activation);
+
 inline Formula formula_of(Activation activation) {
   return activation == Activation::relu ? Formula::relu : Formula::identity;
 }
@@ -41,6 +44,8 @@ struct RoundingJob {
   BlockGrid blocks;
   Tensor amax, block_amax;
   Tensor saturations;
+  bool is_to_result_dtype =
+      false;  ///< Whether the format is that of the 8-bit dtype that is to hold the result.
 };
 
 /// The grid of f16 or bf16.

@@ -26,17 +26,6 @@ struct BlockGrid {
     return first_block_of_line(element / (columns * inner)) +
            element / inner % columns / block_columns * inner + element % inner;
   }
-
-  /// Negative where a block at an edge lacks that member.
-  MANTISSA_PORTABLE int64_t element_of(int64_t block, int64_t member) const {
-    const int64_t line = block / (inner * column_blocks());
-    const int64_t band = line / middle;
-    const int64_t row = band % row_blocks() * block_rows + member / block_columns;
-    const int64_t column = block / inner % column_blocks() * block_columns + member % block_columns;
-    if (row >= rows || column >= columns) return -1;
-    return (((band / row_blocks() * rows + row) * middle + line % middle) * columns + column) * inner +
-           block % inner;
-  }
 };
 
 }  // namespace mantissa::ops

@@ -55,8 +55,7 @@ std::pair<int64_t, int64_t> exact_integers(DType dtype) {
 Tensor full(const Shape& shape, double value, TensorOptions options) {
   Tensor result = Tensor::empty(shape, options);
   const bool is_integer = !is_floating(options.dtype) && options.dtype != DType::boolean;
-  ops::copy(is_integer ? ops::integer_scalar(convert<int64_t>(value), options.device)
-                       : ops::real_scalar(value, options.device),
+  ops::copy(is_integer ? ops::integer_scalar(convert<int64_t>(value), Device::cpu) : ops::number(value),
             result);
   return result;
 }
@@ -66,7 +65,7 @@ Tensor ones(const Shape& shape, TensorOptions options) { return full(shape, 1, o
 
 Tensor zeros_like(const Tensor& other) {
   Tensor result = Tensor::empty_like(other, other.dtype());
-  ops::copy(ops::real_scalar(0, other.device()), result);
+  ops::copy(ops::number(0), result);
   return result;
 }
 
@@ -81,7 +80,7 @@ Tensor rand(const Shape& shape, TensorOptions options, RandomStream stream) {
   // Rounding takes the highest draws to 1.
   if (options.dtype != DType::f32) {
     const double below_one = 1 - 1 / static_cast<double>(exact_integers(options.dtype).second);
-    ops::map_into(ops::Formula::minimum, values, values, ops::real_scalar(below_one, options.device));
+    ops::map_into(ops::Formula::minimum, values, values, ops::number(below_one));
   }
   return values;
 }
@@ -98,7 +97,7 @@ Tensor randint(int64_t low, int64_t high, const Shape& shape, TensorOptions opti
   }
   const Tensor offsets = draw(ops::Distribution::integers, shape, {DType::i64, options.device},
                               RandomStream::user, static_cast<uint64_t>(high) - static_cast<uint64_t>(low));
-  return ops::map(ops::Formula::add, options.dtype, offsets, ops::integer_scalar(low, options.device));
+  return ops::map(ops::Formula::add, options.dtype, offsets, ops::integer_scalar(low, Device::cpu));
 }
 
 }  // namespace mantissa

@@ -16,9 +16,11 @@ MANTISSA_KERNEL(write_scalar, void(const void* value, Tensor& result))
 
 namespace {
 
+bool is_number(const Tensor& operand) { return operand.rank() == 0 && operand.device() == Device::cpu; }
+
 Operands operands_of(const Tensor& result, const Tensor& a, const Tensor& b, const Tensor& c) {
   for (const Tensor* operand : {&a, &b, &c}) {
-    if (operand->defined() && operand->device() != result.device())
+    if (operand->defined() && operand->device() != result.device() && !is_number(*operand))
       throw Error("map: the tensors are on different devices, ", operand->device(), " and ", result.device());
   }
   return {&a, b.defined() ? &b : nullptr, c.defined() ? &c : nullptr};
@@ -55,13 +57,16 @@ bool runs_in_integers(Formula formula, const Operands& operands) {
 Tensor map(Formula formula, DType dtype, const Tensor& a, const Tensor& b, const Tensor& c) {
   const Tensor* largest = &a;
   Shape shape = a.shape();
+  Device device = a.device();
   for (const Tensor* operand : {&b, &c}) {
     if (!operand->defined()) continue;
     shape = broadcast_shapes("map", shape, operand->shape());
+    if (operand->device() != Device::cpu) device = operand->device();
     if (largest->shape() != shape) largest = operand;
   }
-  Tensor result = largest->shape() == shape ? Tensor::empty_like(*largest, dtype)
-                                            : Tensor::empty(shape, {dtype, a.device()});
+  Tensor result = largest->shape() == shape && largest->device() == device
+                      ? Tensor::empty_like(*largest, dtype)
+                      : Tensor::empty(shape, {dtype, device});
   if (result.numel() > 0) run_map(formula, operands_of(result, a, b, c), result);
   return result;
 }
@@ -79,7 +84,7 @@ void map_into(Formula formula, const Tensor& result, const Tensor& a, const Tens
 }
 
 void copy(const Tensor& source, const Tensor& destination) {
-  if (source.device() != destination.device())
+  if (source.device() != destination.device() && !is_number(source))
     return copy(source.detach_to(destination.device()), destination);
   map_into(Formula::identity, destination, source.shares_storage_with(destination) ? clone(source) : source);
 }

@@ -34,6 +34,7 @@ Tensor window_output(std::string_view op, const Tensor& input, int64_t channels,
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const Tensor& bias, const Convolution& convolution,
               DType dtype) {
+  refuse_gelu("conv2d", convolution.activation);
   Tensor output = window_output("conv2d", input, weight.size(0), convolution.window, dtype);
   if (output.numel() > 0)
     conv2d_kernel(input.device())(as_factor(input), as_factor(weight), bias, convolution, output);

@@ -34,12 +34,12 @@ Tensor as_stack(const Tensor& matrices, const Shape& batch) {
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Epilogue& epilogue) {
+  refuse_gelu("matmul", epilogue.activation);
   const Shape batch = broadcast_shapes("matmul", batch_shape(a), batch_shape(b));
   Tensor result = Tensor::empty(with_matrix(batch, a.size(-2), b.size(-1)), {dtype, a.device()});
   if (result.numel() == 0) return result;
   if (a.size(-1) == 0) {
-    map_into(formula_of(epilogue.activation), result,
-             epilogue.bias.defined() ? epilogue.bias : real_scalar(0, a.device()));
+    map_into(formula_of(epilogue.activation), result, epilogue.bias.defined() ? epilogue.bias : number(0));
     return result;
   }
   Tensor stack = as_stack(result, batch);

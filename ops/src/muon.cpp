@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "mantissa/core/view.h"
 #include "mantissa/ops/creation.h"
@@ -15,76 +16,121 @@
 namespace mantissa::ops {
 namespace {
 
-Tensor times(const Tensor& x, double factor) {
-  return map(Formula::mul, DType::f32, x, real_scalar(factor, x.device()));
-}
-
-Tensor frobenius_norm(const Tensor& x) {
-  const Tensor wide = cast(x, DType::f32);
-  return gradient_norm({&wide, 1}, real_scalar(1, x.device()), {});
-}
-
-/// What SGD at a rate of -1 adds to zero. The momentum advances with it if the step counts.
-Tensor sgd_direction(FusedRule rule, const UpdateTarget& target, StepSignals signals) {
-  rule.rate = -1;
-  rule.weight_decay = 0;
-  signals.rate_factor = real_scalar(1, target.weight.device());
-  signals.rounds_stochastically = false;
-  UpdateTarget direction{zeros_like(Tensor::empty_like(target.weight, DType::f32)), target.gradient,
-                         target.first_moment};
-  update_parameters(rule, {&direction, 1}, signals);
-  return direction.weight;
-}
-
-void renormalize(const Tensor& weight, const Tensor& step_norm) {
-  const Tensor one = real_scalar(1, weight.device());
-  const Tensor factor =
-      map(Formula::div, DType::f32, times(one, std::sqrt(weight.size(0))), frobenius_norm(weight));
-  // A weight of zeros has no direction to keep.
-  map_into(Formula::positive_or, factor, factor, one);
-  map_into(Formula::where, factor, map(Formula::isfinite, DType::boolean, step_norm), factor, one);
-  map_into(Formula::mul, weight, weight, factor);
-}
-
-}  // namespace
-
-Tensor orthogonalized(const Tensor& matrix, int64_t iterations) {
-  if (matrix.size(0) > matrix.size(1))
-    return view::transpose(orthogonalized(view::transpose(matrix, 0, 1), iterations), 0, 1);
-  // Keller Jordan's quintic, which trades convergence for a steep slope at zero.
-  constexpr double linear = 3.4445, cubic = -4.7750, quintic = 2.0315, least_norm = 1e-7;
-  const auto product = [](const Tensor& a, const Tensor& b) { return matmul(a, b, DType::f32); };
-  const auto plus = [](const Tensor& a, const Tensor& b) { return map(Formula::add, DType::f32, a, b); };
-  Tensor x = map(
-      Formula::div, DType::f32, matrix,
-      map(Formula::maximum, DType::f32, frobenius_norm(matrix), real_scalar(least_norm, matrix.device())));
+/// Brings the singular values of each matrix of a stack, which are at most 1, near 1.
+Tensor orthogonalized(Tensor x, int64_t iterations) {
+  const auto transposed = [](const Tensor& stack) { return view::transpose(stack, 1, 2); };
+  const bool is_tall = x.size(1) > x.size(2);
   for (int64_t i = 0; i < iterations; ++i) {
-    const Tensor gram = product(x, view::transpose(x, 0, 1));
-    x = plus(product(plus(times(gram, cubic), times(product(gram, gram), quintic)), x), times(x, linear));
+    const Tensor gram = is_tall ? matmul(transposed(x), x, DType::f32) : matmul(x, transposed(x), DType::f32);
+    const Tensor factor = matmul(gram, gram, DType::f32);
+    map_into(Formula::newton_schulz_factor, factor, gram, factor);
+    const Tensor product = is_tall ? matmul(x, factor, DType::f32) : matmul(factor, x, DType::f32);
+    map_into(Formula::newton_schulz_step, product, x, product);
+    x = product;
   }
   return x;
 }
 
+class MuonStep {
+ public:
+  MuonStep(const FusedRule& rule, const Orthogonalization& settings, const StepSignals& signals)
+      : rule_(rule),
+        settings_(settings),
+        signals_(signals),
+        one_(real_scalar(1, signals.loss_scale.device())) {}
+
+  /// For weights whose matrices have one shape, so that their products are batched.
+  void update(std::span<const UpdateTarget> targets) const {
+    const int64_t rows = targets[0].weight.size(0), columns = targets[0].weight.numel() / rows;
+    Tensor stack = zeros({std::ssize(targets), rows, columns}, one_.options());
+    write_directions(targets, stack);
+    stack = orthogonalized(stack, settings_.iterations);
+    // A tall matrix's rows would otherwise each move less than a wide one's.
+    if (rows > columns)
+      map_into(Formula::mul, stack, stack,
+               number(std::sqrt(static_cast<double>(rows) / static_cast<double>(columns))));
+
+    std::vector<UpdateTarget> moves;
+    for (const UpdateTarget& target : targets) {
+      if (settings_.renormalizes) renormalize(target.weight);
+      moves.push_back({.weight = target.weight,
+                       .gradient = shaped_like(target.weight, stack, std::ssize(moves)),
+                       .working_copy = target.working_copy});
+    }
+    StepSignals unscaled = signals_;
+    unscaled.loss_scale = one_;
+    unscaled.max_norm = math::infinity;
+    update_parameters({.rate = rule_.rate, .weight_decay = rule_.weight_decay}, moves, unscaled);
+  }
+
+ private:
+  /// One matrix of the stack. The order of its columns changes no singular value, so it is the weight's own.
+  static Tensor shaped_like(const Tensor& weight, const Tensor& stack, int64_t index) {
+    Axes order = weight.memory_order();
+    order.erase(static_cast<int>(std::ranges::find(order, 0) - order.begin()));
+    order.insert(0, 0);
+    return stack.as_strided(weight.shape(), packed_strides(weight.shape(), order), index * weight.numel());
+  }
+
+  Tensor norm_of(const Tensor& x) const {
+    const Tensor wide = cast(x, DType::f32);
+    return gradient_norm({&wide, 1}, one_, {});
+  }
+
+  /// What SGD at a learning rate of -1 adds to zero, scaled to a norm of 1. The momentum advances with it if
+  /// the step counts.
+  void write_directions(std::span<const UpdateTarget> targets, const Tensor& stack) const {
+    FusedRule ascent = rule_;
+    ascent.rate = -1;
+    ascent.weight_decay = 0;
+    StepSignals signals = signals_;
+    signals.rate_factor = one_;
+    signals.rounds_stochastically = false;
+    std::vector<UpdateTarget> directions;
+    for (const UpdateTarget& target : targets) {
+      Tensor direction = shaped_like(target.weight, stack, std::ssize(directions));
+      // The kernel walks the momentum in the weight's layout.
+      if (!direction.is_packed(target.weight.memory_order()))
+        direction = zeros_like(Tensor::empty_like(target.weight, DType::f32));
+      directions.push_back({direction, target.gradient, target.first_moment});
+    }
+    update_parameters(ascent, directions, signals);
+    constexpr double least_norm = 1e-7;
+    for (size_t i = 0; i < targets.size(); ++i) {
+      const Tensor& direction = directions[i].weight;
+      map_into(Formula::div_by_at_least, shaped_like(direction, stack, static_cast<int64_t>(i)), direction,
+               norm_of(direction), number(least_norm));
+    }
+  }
+
+  void renormalize(const Tensor& weight) const {
+    const Tensor factor = map(Formula::rescaling, DType::f32, norm_of(weight),
+                              number(std::sqrt(weight.size(0))), signals_.gradient_norm);
+    map_into(Formula::mul, weight, weight, factor);
+  }
+
+  const FusedRule& rule_;
+  const Orthogonalization& settings_;
+  const StepSignals& signals_;
+  Tensor one_;
+};
+
+}  // namespace
+
 void update_orthogonally(const FusedRule& rule, const Orthogonalization& settings,
                          std::span<UpdateTarget> targets, const StepSignals& signals) {
-  const Tf32Guard exact(false);
-  StepSignals unscaled = signals;
-  unscaled.loss_scale = real_scalar(1, signals.loss_scale.device());
-  unscaled.max_norm = math::infinity;
+  // It bounds the memory of the iterations, and larger stacks would be no faster.
+  constexpr int64_t most_in_stack = 1 << 23;
+  std::map<std::pair<int64_t, int64_t>, std::vector<UpdateTarget>> by_shape;
   for (const UpdateTarget& target : targets) {
-    const Tensor& weight = target.weight;
-    if (weight.numel() == 0) continue;
-    const int64_t rows = weight.size(0), columns = weight.numel() / rows;
-    const Tensor direction =
-        orthogonalized(reshape(sgd_direction(rule, target, signals), {rows, columns}), settings.iterations);
-    // A tall matrix's rows would otherwise each move less than a wide one's.
-    const double stretch = std::sqrt(std::max(1.0, static_cast<double>(rows) / static_cast<double>(columns)));
-    UpdateTarget move{.weight = weight,
-                      .gradient = Tensor::empty_like(weight, DType::f32),
-                      .working_copy = target.working_copy};
-    copy(reshape(times(direction, stretch), weight.shape()), move.gradient);
-    if (settings.renormalizes) renormalize(weight, signals.gradient_norm);
-    update_parameters({.rate = rule.rate, .weight_decay = rule.weight_decay}, {&move, 1}, unscaled);
+    if (target.weight.numel() > 0) by_shape[{target.weight.size(0), target.weight.numel()}].push_back(target);
+  }
+  const Tf32Guard exact(false);
+  const MuonStep step(rule, settings, signals);
+  for (const auto& [shape, same_shape] : by_shape) {
+    const auto at_once = static_cast<size_t>(std::max<int64_t>(1, most_in_stack / shape.second));
+    for (size_t first = 0; first < same_shape.size(); first += at_once)
+      step.update(std::span(same_shape).subspan(first, std::min(at_once, same_shape.size() - first)));
   }
 }
 

@@ -9,7 +9,6 @@ struct Normaliser {
   float max;
   float total;
 
-  MANTISSA_PORTABLE float probability(float score) const { return math::exp(score - max) / total; }
   MANTISSA_PORTABLE float log_probability(float score) const { return (score - max) - math::log(total); }
 };
 

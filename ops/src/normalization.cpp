@@ -8,19 +8,20 @@
 namespace mantissa::ops {
 
 /// For each column, the sum of the passed gradient, and that of its product with the standardized input.
-/// Without `grad`, the standardized input stands in for it.
 MANTISSA_KERNEL(normalization_sums, void(const Tensor& grad, const Tensor& input,
                                          const Normalization& normalization, Tensor& sums))
 MANTISSA_KERNEL(normalize_rows,
                 void(const Tensor& input, float epsilon, Normalization& normalization, Tensor& result))
+MANTISSA_KERNEL(measure_columns, void(const Tensor& input, float epsilon, const RunningMoments& running,
+                                      Normalization& normalization))
 MANTISSA_KERNEL(normalize_columns,
                 void(const Tensor& input, const Normalization& normalization, Tensor& result))
 MANTISSA_KERNEL(normalize_rows_backward, void(const Tensor& grad, const Tensor& input,
                                               const Normalization& normalization, Tensor& result))
-/// `corrections` is [2, columns], with NormElement's shifts and then its projections.
+/// `sums` are those above, or undefined if the statistics are not the input's own.
 MANTISSA_KERNEL(normalize_columns_backward,
                 void(const Tensor& grad, const Tensor& input, const Normalization& normalization,
-                     const Tensor& corrections, Tensor& result))
+                     const Tensor& sums, Tensor& result))
 
 namespace {
 
@@ -36,13 +37,10 @@ Tensor column_sums(const Tensor& grad, const Tensor& input, const Normalization&
   return sums;
 }
 
-Tensor over_rows(const Tensor& sums, const Tensor& input) {
-  return map(Formula::div, DType::f32, sums, real_scalar(static_cast<double>(input.size(0)), input.device()));
-}
-
 }  // namespace
 
 Tensor normalize_rows(const Tensor& input, float epsilon, Normalization& normalization) {
+  refuse_gelu("normalize_rows", normalization.activation);
   normalization.by_rows = true;
   normalization.mean = Tensor::empty({input.size(0)}, {DType::f32, input.device()});
   normalization.inverse_deviation = Tensor::empty_like(normalization.mean, DType::f32);
@@ -51,16 +49,22 @@ Tensor normalize_rows(const Tensor& input, float epsilon, Normalization& normali
   return result;
 }
 
-Moments column_moments(const Tensor& input) {
-  // Measured from a point near the mean, squares do not cancel, and one pass over the input is enough.
-  constexpr int64_t sampled_rows = 128;
-  const int64_t rows = input.size(0);
-  const Tensor sample = view::slice(input, 0, 0, rows, (rows / sampled_rows) | 1);
-  const Tensor origin = reshape(reduce(Reducer::mean, sample, {0}, DType::f32), {input.size(1)});
-  const Tensor one = ones(origin.shape(), origin.options());
-  const Tensor means = over_rows(column_sums({}, input, {origin, one, one, one}), input);
-  return {map(Formula::add, DType::f32, origin, row_of(means, 0)),
-          map(Formula::variance, DType::f32, row_of(means, 0), row_of(means, 1))};
+void update_running_moments(const RunningMoments& running, const Moments& batch, int64_t rows) {
+  const auto blend = [&](const Tensor& moved, const Tensor& measured) {
+    map_into(Formula::blend_if_finite, moved, moved, measured, number(running.momentum));
+  };
+  const auto count = static_cast<double>(rows);
+  if (running.moments.mean.defined()) blend(running.moments.mean, batch.mean);
+  if (running.moments.variance.defined())
+    blend(running.moments.variance,
+          map(Formula::mul, DType::f32, batch.variance, number(count / (count - 1))));
+}
+
+void measure_columns(const Tensor& input, float epsilon, const RunningMoments& running,
+                     Normalization& normalization) {
+  normalization.mean = Tensor::empty({input.size(1)}, {DType::f32, input.device()});
+  normalization.inverse_deviation = Tensor::empty_like(normalization.mean, DType::f32);
+  if (input.numel() > 0) measure_columns_kernel(input.device())(input, epsilon, running, normalization);
 }
 
 Tensor normalize_columns(const Tensor& input, const Normalization& normalization) {
@@ -79,10 +83,7 @@ NormGradients normalize_backward(const Tensor& grad, const Tensor& input, const 
   if (normalization.by_rows) {
     normalize_rows_backward_kernel(input.device())(grad, input, normalization, gradients.input);
   } else {
-    const Tensor corrections = measured
-                                   ? map(Formula::mul, DType::f32, over_rows(sums, input), normalization.gain)
-                                   : zeros_like(sums);
-    normalize_columns_backward_kernel(input.device())(grad, input, normalization, corrections,
+    normalize_columns_backward_kernel(input.device())(grad, input, normalization, measured ? sums : Tensor(),
                                                       gradients.input);
   }
   return gradients;

@@ -15,6 +15,8 @@
 
 namespace mantissa::ops {
 
+/// The largest magnitude, as one f32 that no one may write to.
+MANTISSA_KERNEL(tensor_amax, Tensor(const Tensor& packed_input))
 MANTISSA_KERNEL(block_amax, void(const Tensor& packed_input, const BlockGrid& blocks, Tensor& result))
 /// Writes the tensor's scale to `result.scale` if that is defined, and otherwise applies it.
 MANTISSA_KERNEL(round_to_format, void(const RoundingJob& job, Quantized& result))
@@ -115,10 +117,6 @@ BlockGrid blocks_of(const Tensor& input, const Quantizer& quantizer, const Block
   return grid;
 }
 
-Tensor amax_of(const Tensor& input) {
-  return reduce(Reducer::absolute_max, input, Axes::iota(input.rank()), DType::f32).as_strided({}, {}, 0);
-}
-
 std::vector<float> multipliers_of(const RoundingJob& job, int64_t stride, int64_t count) {
   std::vector<float> multipliers(count, job.amax.defined() ? job.rule.scale(job.amax.item()).multiplier : 1);
   if (!job.block_amax.defined()) return multipliers;
@@ -166,14 +164,15 @@ Quantized quantize(const Tensor& input, const Quantizer& quantizer, const Quanti
   const ConversionClock::Lap lap(input.device());
   RoundingJob job{.input = packed(input, input.memory_order(), input.dtype()),
                   .rule = rule_for(quantizer, input.numel()),
-                  .saturations = options.saturations};
+                  .saturations = options.saturations,
+                  .is_to_result_dtype = is_8_bit(options.dtype) && exact_dtype(quantizer) == options.dtype};
   if (quantizer.has_blocks()) {
     job.blocks = blocks_of(job.input, quantizer, options.axes);
     job.block_amax = Tensor::empty({job.blocks.blocks()}, {DType::f32, input.device()});
     block_amax_kernel(input.device())(job.input, job.blocks, job.block_amax);
   }
   if (quantizer.scaling == Scaling::tensor || quantizer.scale_format == ScaleFormat::e4m3) {
-    job.amax = amax_of(quantizer.has_blocks() ? job.block_amax : job.input);
+    job.amax = tensor_amax_kernel(input.device())(quantizer.has_blocks() ? job.block_amax : job.input);
     if (quantizer.history > 0) job.amax = options.delay(job.amax);
     if (options.keep_scale_apart) result.scale = Tensor::empty({}, {DType::f32, input.device()});
   }
@@ -203,7 +202,7 @@ Tensor hadamard(const Tensor& input, int axis) {
   Tensor whole = Tensor::empty(shape, order, {DType::f32, input.device()});
   if (whole.numel() == 0) return whole;
   copy(input, view::slice(whole, axis, 0, input.size(axis)));
-  copy(real_scalar(0, input.device()), view::slice(whole, axis, input.size(axis), shape[axis]));
+  copy(number(0), view::slice(whole, axis, input.size(axis), shape[axis]));
 
   const int64_t inner = whole.strides()[axis];
   const Tensor stack = whole.as_strided({whole.numel() / (16 * inner), 16, inner}, {16 * inner, inner, 1}, 0);

@@ -13,7 +13,7 @@ Tensor reduce(Reducer reducer, const Tensor& input, const Axes& axes, DType dtyp
   if (input.numel() > 0) {
     reduce_kernel(input.device())(reducer, input, axes, result);
   } else {
-    copy(real_scalar(reducer == Reducer::mean ? math::not_a_number : 0, input.device()), result);
+    copy(number(reducer == Reducer::mean ? math::not_a_number : 0), result);
   }
   return result;
 }

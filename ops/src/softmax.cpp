@@ -10,8 +10,8 @@ MANTISSA_KERNEL(softmax, void(SoftmaxKind kind, const Tensor& input, int axis, T
 MANTISSA_KERNEL(softmax_backward,
                 void(SoftmaxKind kind, const Tensor& grad, const Tensor& output, int axis, Tensor& result))
 MANTISSA_KERNEL(classification_loss, void(const Classification& problem, RowLosses& result))
-MANTISSA_KERNEL(classification_loss_backward,
-                void(const Classification& problem, const Tensor& grad, Tensor& result))
+MANTISSA_KERNEL(classification_loss_backward, void(const Classification& problem, const Tensor& normalisers,
+                                                   const Tensor& grad, Tensor& result))
 
 Tensor softmax(SoftmaxKind kind, const Tensor& input, int axis) {
   Tensor result = Tensor::empty_like(input, input.dtype());
@@ -38,9 +38,11 @@ RowLosses classification_loss(const Classification& problem) {
   return result;
 }
 
-Tensor classification_loss_backward(const Classification& problem, const Tensor& grad) {
+Tensor classification_loss_backward(const Classification& problem, const Tensor& normalisers,
+                                    const Tensor& grad) {
   Tensor result = Tensor::empty_like(problem.scores, problem.scores.dtype());
-  if (result.numel() > 0) classification_loss_backward_kernel(result.device())(problem, grad, result);
+  if (result.numel() > 0)
+    classification_loss_backward_kernel(result.device())(problem, normalisers, grad, result);
   return result;
 }
 

@@ -10,7 +10,8 @@ set_tests_properties(gpu PROPERTIES ENVIRONMENT MANTISSA_TEST_DEVICE=cuda SKIP_R
 
 include(gpu/measures.cmake)
 
-add_library(host_gpu OBJECT host_gpu/cublaslt.cpp host_gpu/launch.cpp host_gpu/memory.cpp host_gpu/runtime.cpp)
+add_library(host_gpu OBJECT host_gpu/compiled/elementwise.cpp host_gpu/compiled/reductions.cpp host_gpu/cublaslt.cpp
+  host_gpu/kernel_log.cpp host_gpu/memory.cpp host_gpu/runtime.cpp)
 # Integers wrap around on a GPU.
 target_compile_options(host_gpu PRIVATE -O1 -fwrapv)
 target_include_directories(host_gpu PRIVATE . ../ops/src)
@@ -38,10 +39,23 @@ add_executable(test_host_gpu host_gpu/example_launch.cpp host_gpu/protection.cpp
 target_link_libraries(test_host_gpu PRIVATE host_gpu ${device_tests})
 add_test(NAME host_gpu COMMAND test_host_gpu --test-suite-exclude=long)
 add_test(NAME host_gpu_old COMMAND test_host_gpu --test-suite-exclude=long)
-set_tests_properties(host_gpu PROPERTIES ENVIRONMENT MANTISSA_TEST_DEVICE=cuda)
+set_tests_properties(host_gpu PROPERTIES ENVIRONMENT "MANTISSA_TEST_DEVICE=cuda;HOST_GPU_ALL_KERNELS=1")
 set_tests_properties(host_gpu_old PROPERTIES ENVIRONMENT "MANTISSA_TEST_DEVICE=cuda;HOST_GPU_OLD=1" LABELS long)
 # The longest tests start first.
 set_tests_properties(host_gpu host_gpu_old PROPERTIES COST 100)
+
+add_executable(test_dry_run gpu/dry_run/main.cpp)
+target_link_libraries(test_dry_run PRIVATE host_gpu test_support)
+add_test(NAME dry_run COMMAND test_dry_run)
+set_tests_properties(dry_run PROPERTIES ENVIRONMENT "MANTISSA_TEST_DEVICE=cuda;HOST_GPU_DRY=1")
+
+if("90" IN_LIST CMAKE_CUDA_ARCHITECTURES)
+  # Where the toolkit lacks it, scripts/test installs NVIDIA's wheel.
+  file(GLOB wheel_programs ${PROJECT_BINARY_DIR}/disassembler/lib/*/site-packages/nvidia/*/bin)
+  find_program(cuobjdump cuobjdump HINTS ${CUDAToolkit_BIN_DIR} ${wheel_programs})
+  add_test(NAME machine_code COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/gpu/machine_code/budget.py
+    ${cuobjdump} $<TARGET_FILE:mantissa_ops>)
+endif()
 
 add_test(NAME scenarios_on_gpu COMMAND test_gpu --source-file=*/scenarios/*)
 set_tests_properties(scenarios_on_gpu PROPERTIES ENVIRONMENT MANTISSA_TEST_DEVICE=cuda SKIP_RETURN_CODE 77 LABELS scenarios)

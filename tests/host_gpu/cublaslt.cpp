@@ -6,7 +6,7 @@
 #include <cstring>
 #include <map>
 
-#include "host_gpu/machine.h"
+#include "host_gpu/ledger.h"
 #include "host_gpu/numbers.h"
 
 using namespace host_gpu;
@@ -200,6 +200,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
   }
   require(!is_8_bit(product.a.dtype) || (left.is_aligned(16) && right.is_aligned(16)),
           "FP8 operands are aligned to 16 bytes");
+  count_launch({"cuBLASLt", product.a.bytes() + product.b.bytes() + product.d.bytes(), product.a.dtype});
   submit(stream, [=] {
     std::memset(workspace, 0xFF, workspace_size);
     product.run(left, right, result);

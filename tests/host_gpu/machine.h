@@ -34,6 +34,9 @@ void require(bool holds, std::string_view contract);
 /// Requires the bytes to lie inside one live allocation.
 void require_on_device(const void* address, int64_t bytes, std::string_view what);
 
+/// The start and the size of the allocation that holds `address`, or null and 0.
+std::pair<const void*, size_t> block_around(const void* address);
+
 /// Null when the device is full.
 void* allocate(size_t bytes);
 void deallocate(void* block);

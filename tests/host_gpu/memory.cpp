@@ -61,12 +61,18 @@ void require(bool holds, std::string_view contract) {
   std::abort();
 }
 
+std::pair<const void*, size_t> block_around(const void* address) {
+  const auto* place = static_cast<const unsigned char*>(address);
+  auto block = arena().blocks.upper_bound(place);
+  if (block == arena().blocks.begin() || (--block, place > block->first + block->second)) return {};
+  return *block;
+}
+
 void require_on_device(const void* address, int64_t bytes, std::string_view what) {
-  const auto* first = static_cast<const unsigned char*>(address);
-  auto block = arena().blocks.upper_bound(first);
-  const bool is_inside =
-      block != arena().blocks.begin() && (--block, first + bytes <= block->first + block->second);
-  require(is_inside, std::string(what) + " lies inside one device allocation");
+  const auto [start, size] = block_around(address);
+  require(
+      start != nullptr && static_cast<const char*>(address) + bytes <= static_cast<const char*>(start) + size,
+      std::string(what) + " lies inside one device allocation");
 }
 
 void with_device_memory(const std::function<void()>& work) {

@@ -10,7 +10,7 @@ using Binary = std::function<Tensor(const Tensor&, const Tensor&)>;
 
 void add_unary(Table& table, const char* op, Values values, Result result, Unary run,
                double (*reference)(double)) {
-  for (const Shape& shape : {Shape{}, Shape{0, 3}, Shape{2, 3, 5}, Shape{3, 701}}) {
+  for (const Shape& shape : {Shape{}, Shape{0, 3}, Shape{2, 3, 5}, Shape{3, 8}, Shape{3, 701}}) {
     table.cases.push_back({op,
                            {{shape, values}},
                            result,
@@ -31,7 +31,8 @@ void add_binary(Table& table, const char* op, std::array<Values, 2> values, Resu
                 double (*reference)(double, double)) {
   const std::vector<std::array<Shape, 2>> shapes{
       {Shape{3, 7}, Shape{3, 7}},          {Shape{2, 1, 4}, Shape{3, 1}}, {Shape{}, Shape{5}},
-      {Shape{2, 3, 2, 2}, Shape{3, 1, 1}}, {Shape{0, 3}, Shape{3}},       {Shape{5, 419}, Shape{419}}};
+      {Shape{2, 3, 2, 2}, Shape{3, 1, 1}}, {Shape{0, 3}, Shape{3}},       {Shape{5, 419}, Shape{419}},
+      {Shape{2, 8}, Shape{2, 8}},          {Shape{2, 1, 8}, Shape{3, 1}}};
   for (const auto& [left, right] : shapes) {
     table.cases.push_back({op,
                            {{left, values[0]}, {right, values[1]}},

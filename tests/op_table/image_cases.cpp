@@ -157,6 +157,7 @@ void add_image_cases(Table& table) {
   add_pools(table, {1, 2, 7, 6}, 3, {.stride = 2, .padding = 1});
   add_pools(table, {1, 19, 4, 5}, {2, 3}, {.stride = 1, .padding = {0, 1}});
   add_pools(table, {1, 16, 5, 5}, 2, {.stride = 3});
+  add_pools(table, {2, 8, 5, 4}, 3, {.stride = 2, .padding = 1});
   add_pools(table, {1, 17, 4, 4}, 2);
   add_pools(table, {2, 19, 5, 7}, {2, 3});
   add_pools(table, {2, 3, 7, 7}, 3);

@@ -104,6 +104,8 @@ void add_loss_cases(Table& table) {
                reduction, 15);
          }});
   }
+  add_classification(table, {5, 8}, false, {.ignore_index = 2, .reduction = Reduction::none});
+  add_classification(table, {5, 67}, false, {.ignore_index = 2, .label_smoothing = 0.1});
   add_classification(table, {7}, false, {});
   add_classification(table, {0, 4}, false, {});
   add_classification(table, {150, 70}, true, {.reduction = Reduction::none, .label_smoothing = 0.1});

@@ -68,6 +68,7 @@ void add_norm_cases(Table& table) {
   add_layer_norm(table, {4, 7}, 1, true, {});
   add_layer_norm(table, {9}, 1, false, {.eps = 0.25});
   add_layer_norm(table, {2, 3, 4, 5}, 2, true, {.activation = Activation::relu});
+  add_layer_norm(table, {5, 16}, 1, true, {});
   add_layer_norm(table, {0, 5}, 1, true, {});
   add_layer_norm(table, {70, 300}, 1, true, {});
 
@@ -75,6 +76,7 @@ void add_norm_cases(Table& table) {
     add_batch_norm(table, {6, 3}, {.training = training});
     add_batch_norm(table, {3, 2, 5}, {.training = training, .eps = 0.25});
     add_batch_norm(table, {2, 19, 3, 2}, {.training = training, .activation = Activation::relu});
+    add_batch_norm(table, {7, 8}, {.training = training, .activation = Activation::gelu});
     add_batch_norm(table, {9, 16, 13, 11}, {.training = training, .activation = Activation::relu});
   }
   add_batch_norm(table, {0, 3, 2, 2}, {});

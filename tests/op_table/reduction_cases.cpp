@@ -57,8 +57,8 @@ double squares_about(const Terms& terms, double centre) {
 
 void add_softmax(Table& table, const char* op, Tensor (*run)(const Tensor&, int64_t),
                  double (*finish)(double)) {
-  for (const Setting& setting :
-       std::vector<Setting>{{{7}, {0}}, {{2, 5, 3}, {1}}, {{3, 67}, {1}}, {{0, 3}, {1}}, {{300, 19}, {1}}}) {
+  for (const Setting& setting : std::vector<Setting>{
+           {{7}, {0}}, {{2, 5, 3}, {1}}, {{3, 67}, {1}}, {{0, 3}, {1}}, {{300, 19}, {1}}, {{3, 16}, {1}}}) {
     const auto reference = [=](const Arrays& a) {
       return generate(a[0].shape, [&](const Index& i) {
         double normaliser = 0;
@@ -83,7 +83,8 @@ void add_reduction_cases(Table& table) {
   const std::vector<Setting> small{
       {{2, 3, 4}, {0, 1, 2}}, {{2, 3, 4}, {1}, true}, {{2, 3, 4}, {0, 2}}, {{3, 37}, {1}}, {{0, 3}, {1}}};
   std::vector<Setting> large = small;
-  large.insert(large.end(), {{{3, 2500}, {1}}, {{300, 230}, {0}}, {{5, 1100}, {0}}});
+  large.insert(large.end(),
+               {{{3, 2500}, {1}}, {{300, 230}, {0}}, {{5, 1100}, {0}}, {{530, 16}, {0}}, {{3, 40}, {1}}});
   std::vector<Setting> degenerate = large;
   degenerate.insert(degenerate.end(), {{{}, {}}, {{0, 3}, {0}}, {{2, 3}, {}}});
 

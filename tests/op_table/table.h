@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <string>
 
@@ -72,6 +73,7 @@ void add_sequence_cases(Table& table);
 
 /// The kink is just above zero, so that a finite difference at exactly zero gives the slope 0.
 inline double activated(Activation activation, double x) {
+  if (activation == Activation::gelu) return x * std::erfc(-x / std::sqrt(2.0)) / 2;
   return activation == Activation::relu && x < 1e-5 ? 0 : x;
 }
 

@@ -195,6 +195,11 @@ class AvgPool final : public Pool {
 detail::OpList detail::image_ops() { return {&conv2d_def, &max_pool_def, &avg_pool_def}; }
 
 Tensor conv2d(const Tensor& images, const Tensor& weight, const Tensor& bias, const Conv2dOptions& options) {
+  if (options.activation == Activation::gelu) {
+    Conv2dOptions plain = options;
+    plain.activation = Activation::none;
+    return gelu(conv2d(images, weight, bias, plain));
+  }
   return dispatch(std::make_unique<Conv2d>(options), {images, weight, bias});
 }
 

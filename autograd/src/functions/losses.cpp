@@ -79,6 +79,7 @@ class ClassificationLoss final : public Composite {
     if (call.needs_grad(2)) throw Error(name(), ": class weights take no gradient; detach() them");
     const ops::RowLosses rows =
         ops::classification_loss(problem(call.input(0), call.input(1), call.input(2)));
+    call.save({rows.normalisers});
     total_weight_ = reduction_ == Reduction::mean ? total(rows.weights) : Tensor();
     if (reduction_ == Reduction::none) return ops::cast(rows.losses, call.dtype());
     if (reduction_ == Reduction::sum) return total(rows.losses, call.dtype());
@@ -89,8 +90,8 @@ class ClassificationLoss final : public Composite {
     const Tensor row_grad = reduction_ == Reduction::mean
                                 ? ops::map(Formula::div_or_zero, DType::f32, call.grad(), total_weight_)
                                 : call.grad();
-    const Tensor gradient =
-        ops::classification_loss_backward(problem(call.saved(0), call.saved(1), call.saved(2)), row_grad);
+    const Tensor gradient = ops::classification_loss_backward(
+        problem(call.saved(0), call.saved(1), call.saved(2)), call.saved(3), row_grad);
     call.set_grad(0, move_axis(gradient, gradient.rank() - 1, class_axis_));
   }
 
@@ -153,14 +154,14 @@ class SquaredError final : public Composite {
     call.replace_saved(1, view::broadcast_to(ops::real_scalar(0, error.device()), error.shape()));
     if (reduction_ == Reduction::none) return ops::map(Formula::mul, call.dtype(), error, error);
     const Tensor sum = total(ops::map(Formula::mul, DType::f32, error, error));
-    return ops::map(Formula::div, call.dtype(), sum, ops::real_scalar(divisor(), error.device()));
+    return ops::map(Formula::div, call.dtype(), sum, ops::number(divisor()));
   }
 
   void fused_backward(Backward& call) override {
     const Tensor& error = call.saved(0);
     for (size_t input = 0; input < 2; ++input) {
       if (!call.needs_grad(input)) continue;
-      const Tensor slope = ops::real_scalar((input == 0 ? 2 : -2) / divisor(), error.device());
+      const Tensor slope = ops::number((input == 0 ? 2 : -2) / divisor());
       const Tensor factor = ops::map(Formula::mul, DType::f32, call.grad(), slope);
       call.set_grad(input, ops::map(Formula::mul, call.grad_dtype(input), error, factor));
     }

@@ -32,14 +32,16 @@ class Normalizer : public Composite {
     if (inputs[2].defined()) y = y + inputs[2];
     Axes original_order = order_;
     for (int i = 0; i < order_.size(); ++i) original_order[order_[i]] = i;
-    return {permute(activation_ == Activation::relu ? relu(y) : y, original_order)};
+    if (activation_ != Activation::none) y = activation_ == Activation::relu ? relu(y) : gelu(y);
+    return {permute(y, original_order)};
   }
 
   Attributes attributes() const override {
     return {{"eps", eps_},
             {"shape", features_},
             {"measures", measures()},
-            {"relu", activation_ == Activation::relu}};
+            {"relu", activation_ == Activation::relu},
+            {"gelu", activation_ == Activation::gelu}};
   }
 
  protected:
@@ -171,37 +173,32 @@ class BatchNorm final : public Normalizer {
     if (!training_) return {x - inputs[3], inputs[4]};
     const Axes rows = Axes::iota(x.rank() - 1);
     const Tensor average = mean(x, rows), centred = x - average, variance = mean(centred * centred, rows);
-    update_running({average, variance}, inputs);
+    ops::update_running_moments(running_to_update(inputs), {average, variance}, this->rows());
     return {centred, variance};
   }
 
   Tensor normalize(Forward& call, const Tensor& matrix, ops::Normalization& normalization) override {
     if (call.needs_grad(3) || call.needs_grad(4))
       throw Error("batch_norm: running statistics take no gradient; detach() them");
-    const ops::Moments moments =
-        training_ ? ops::column_moments(matrix) : ops::Moments{ops::clone(call.input(3)), call.input(4)};
     // The running statistics may move on before the body runs.
     const bool keeps_running = !training_ && (call.needs_grad(0) || call.needs_grad(1) || call.needs_grad(2));
-    call.replace_saved(3, detail::only_if(keeps_running, moments.mean));
-    call.replace_saved(4, keeps_running ? ops::clone(moments.variance) : Tensor());
-    update_running(moments, call.inputs());
-    normalization.mean = moments.mean;
-    normalization.inverse_deviation = ops::map(Formula::inverse_root, DType::f32, moments.variance,
-                                               ops::real_scalar(eps(), matrix.device()));
+    if (training_) {
+      ops::measure_columns(matrix, static_cast<float>(eps()), running_to_update(call.inputs()),
+                           normalization);
+    } else {
+      normalization.mean = ops::clone(call.input(3));
+      normalization.inverse_deviation =
+          ops::map(Formula::inverse_root, DType::f32, call.input(4), ops::number(eps()));
+    }
+    call.replace_saved(3, detail::only_if(keeps_running, normalization.mean));
+    call.replace_saved(4, keeps_running ? ops::clone(call.input(4)) : Tensor());
     return ops::normalize_columns(matrix, normalization);
   }
 
-  /// Only the first time that the op runs.
-  void update_running(const ops::Moments& batch, Inputs inputs) {
-    if (!training_ || std::exchange(has_updated_, true)) return;
-    const auto number = [&](double value) { return ops::real_scalar(value, batch.mean.device()); };
-    const auto blend = [&](const Tensor& running, const Tensor& measured) {
-      if (running.defined())
-        ops::map_into(Formula::blend_if_finite, running, running, measured, number(momentum_));
-    };
-    const auto count = static_cast<double>(rows());
-    blend(inputs[3], batch.mean);
-    blend(inputs[4], ops::map(Formula::mul, DType::f32, batch.variance, number(count / (count - 1))));
+  /// They move only the first time that the op runs.
+  ops::RunningMoments running_to_update(Inputs inputs) {
+    if (std::exchange(has_updated_, true)) return {};
+    return {{inputs[3], inputs[4]}, static_cast<float>(momentum_)};
   }
 
   bool measures() const override { return training_; }
@@ -217,6 +214,7 @@ detail::OpList detail::normalization_ops() { return {&layer_norm_def, &batch_nor
 
 Tensor layer_norm(const Tensor& x, const Shape& shape, const Tensor& weight, const Tensor& bias,
                   const LayerNormOptions& options) {
+  if (options.activation == Activation::gelu) return gelu(layer_norm(x, shape, weight, bias, {options.eps}));
   return dispatch(std::make_unique<LayerNorm>(shape, options), {x, weight, bias});
 }
 

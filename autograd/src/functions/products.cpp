@@ -138,6 +138,7 @@ OpList product_ops() { return {&linear_def, &matmul_def}; }
 }  // namespace detail
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activation activation) {
+  if (activation == Activation::gelu) return gelu(linear(x, weight, bias));
   return dispatch(std::make_unique<Linear>(activation), {x, weight, bias});
 }
 

@@ -76,7 +76,7 @@ class ReductionOp : public Base {
 };
 
 Tensor divided(const Tensor& x, double divisor, DType dtype) {
-  return ops::map(Formula::div, dtype, x, ops::real_scalar(divisor, x.device()));
+  return ops::map(Formula::div, dtype, x, ops::number(divisor));
 }
 
 class SumOrMean final : public ReductionOp<Primitive> {

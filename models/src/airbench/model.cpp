@@ -25,8 +25,10 @@ struct NearIdentity : nn::Conv2d {
   }
 };
 
-struct NormWithoutGain : nn::BatchNorm {
-  explicit NormWithoutGain(int64_t channels) : BatchNorm(channels, {.eps = 1e-12, .momentum = 0.4}) {
+/// Its gain stays at 1.
+struct NormAndGelu : nn::BatchNorm {
+  explicit NormAndGelu(int64_t channels)
+      : BatchNorm(channels, {.eps = 1e-12, .momentum = 0.4, .activation = Activation::gelu}) {
     weight.set_requires_grad(false);
   }
 };
@@ -34,15 +36,11 @@ struct NormWithoutGain : nn::BatchNorm {
 struct ConvGroup : nn::Module<ConvGroup> {
   ConvGroup(int64_t inputs, int64_t outputs)
       : conv1(add<NearIdentity>("conv1", inputs, outputs)),
-        norm1(add<NormWithoutGain>("norm1", outputs)),
+        norm1(add<NormAndGelu>("norm1", outputs)),
         conv2(add<NearIdentity>("conv2", outputs, outputs)),
-        norm2(add<NormWithoutGain>("norm2", outputs)) {}
+        norm2(add<NormAndGelu>("norm2", outputs)) {}
 
-  Tensor forward(Tensor x) const {
-    x = max_pool2d(conv1(x), 2);
-    x = gelu(norm1(x));
-    return gelu(norm2(conv2(x)));
-  }
+  Tensor forward(const Tensor& x) const { return norm2(conv2(norm1(max_pool2d(conv1(x), 2)))); }
 
   nn::Conv2d& conv1;
   nn::BatchNorm& norm1;

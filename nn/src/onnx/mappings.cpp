@@ -72,15 +72,15 @@ Value where(Node& node) {
 }
 
 /// Gelu itself came in opset 20.
-Value gelu(Node& node) {
-  Graph& graph = node.graph;
-  const Value x = promoted(node)[0];
+Value gelu_of(Graph& graph, const Value& x) {
   const auto with = [&](const char* type, const Value& value, double number) {
     return graph.node(type, {value, graph.number(number, x.dtype)});
   };
   const Value erf = graph.node("Erf", {with("Div", x, std::numbers::sqrt2)});
   return graph.node("Mul", {with("Mul", x, 0.5), with("Add", erf, 1)});
 }
+
+Value gelu(Node& node) { return gelu_of(node.graph, promoted(node)[0]); }
 
 Value activated(const Node& node, const Value& value) {
   return node.flag("relu") ? node.graph.node("Relu", {value}) : value;
@@ -120,7 +120,8 @@ Value norm(Node& node, const std::string& type, NodeAttributes attributes) {
   if (inputs[1].name.empty()) inputs[1] = node.graph.constant(ones(node.list("shape")));
   if (inputs[2].name.empty()) inputs[2] = node.graph.constant(zeros(node.list("shape")));
   attributes["epsilon"] = node.real("eps");
-  return activated(node, node.graph.node(type, inputs, attributes));
+  const Value result = node.graph.node(type, inputs, attributes);
+  return node.flag("gelu") ? gelu_of(node.graph, result) : activated(node, result);
 }
 
 Value layer_norm(Node& node) {

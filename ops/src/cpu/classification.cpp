@@ -75,7 +75,8 @@ void classification_loss(const Classification& problem, RowLosses& result) {
   });
 }
 
-void classification_loss_backward(const Classification& problem, const Tensor& grad, Tensor& result) {
+void classification_loss_backward(const Classification& problem, const Tensor& /*normalisers*/,
+                                  const Tensor& grad, Tensor& result) {
   const TargetRows rows(problem);
   const int64_t classes = rows.classes;
   const TileReader grad_reader(grad, Axes::iota(problem.targets.rank()), problem.targets.shape());

@@ -5,6 +5,9 @@
 #include "cpu/parallel.h"
 #include "cpu/tiles.h"
 
+#include "mantissa/core/view.h"
+#include "mantissa/ops/creation.h"
+
 namespace mantissa::ops::cpu {
 namespace {
 
@@ -36,6 +39,7 @@ class Lines {
                gain_.data<float>(),
                bias_.data<float>(),
                floor_of(normalization.activation),
+               normalization.activation == Activation::gelu,
                normalization.by_rows} {
     if (grad.defined()) grad_.emplace(grad, Axes{0, 1});
   }
@@ -116,6 +120,7 @@ void normalize_columns(const Tensor& input, const Normalization& normalization, 
   });
 }
 
+// Without `grad`, the standardized input stands in for it.
 void normalization_sums(const Tensor& grad, const Tensor& input, const Normalization& normalization,
                         Tensor& sums) {
   // Blocks of lines are summed in float and their sums in double, so the error does not grow with the rows.
@@ -145,6 +150,29 @@ void normalization_sums(const Tensor& grad, const Tensor& input, const Normaliza
   std::ranges::copy(folded, sums.mutable_data<float>());
 }
 
+void measure_columns(const Tensor& input, float epsilon, const RunningMoments& running,
+                     Normalization& normalization) {
+  // Measured from a point near the mean, squares do not cancel, and one pass over the input is enough.
+  constexpr int64_t sampled_rows = 128;
+  const int64_t rows = input.size(0), columns = input.size(1);
+  const Tensor sample = view::slice(input, 0, 0, rows, (rows / sampled_rows) | 1);
+  const Tensor origin = reshape(ops::reduce(Reducer::mean, sample, {0}, DType::f32), {columns});
+  const Tensor one = ones({columns});
+  Tensor sums = Tensor::empty({2, columns}), variance = Tensor::empty({columns});
+  normalization_sums({}, input, {origin, one, one, one}, sums);
+
+  const float *origins = origin.data<float>(), *totals = sums.data<float>();
+  float *means = normalization.mean.mutable_data<float>(), *variances = variance.mutable_data<float>();
+  auto* inverses = normalization.inverse_deviation.mutable_data<float>();
+  for (int64_t i = 0; i < columns; ++i) {
+    const float offset = totals[i] / static_cast<float>(rows);
+    means[i] = origins[i] + offset;
+    variances[i] = formula::relu(totals[columns + i] / static_cast<float>(rows) - offset * offset);
+    inverses[i] = formula::inverse_root(variances[i], epsilon);
+  }
+  update_running_moments(running, {normalization.mean, variance}, rows);
+}
+
 void normalize_rows_backward(const Tensor& grad, const Tensor& input, const Normalization& normalization,
                              Tensor& result) {
   Lines(grad, input, normalization).write(result, [](const Stretch& at, float* values) {
@@ -153,7 +181,14 @@ void normalize_rows_backward(const Tensor& grad, const Tensor& input, const Norm
 }
 
 void normalize_columns_backward(const Tensor& grad, const Tensor& input, const Normalization& normalization,
-                                const Tensor& corrections, Tensor& result) {
+                                const Tensor& sums, Tensor& result) {
+  // NormElement's shifts, and then its projections.
+  const Tensor corrections =
+      sums.defined()
+          ? ops::map(Formula::mul, DType::f32,
+                     ops::map(Formula::div, DType::f32, sums, number(static_cast<double>(input.size(0)))),
+                     normalization.gain)
+          : zeros({2, input.size(1)});
   const Lines lines(grad, input, normalization);
   const Tensor repeated = lines.repeated(corrections);
   const auto* shifts = repeated.data<float>();

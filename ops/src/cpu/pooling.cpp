@@ -139,8 +139,8 @@ void avg_pool2d(const Tensor& input, const Window& window, Tensor& result) {
 
 void avg_pool2d_backward(const Tensor& grad, const Window& window, Tensor& result) {
   const Pooling pooling(result, grad, window);
-  const Tensor shares = ops::map(Formula::div, DType::f32, grad,
-                                 real_scalar(static_cast<double>(window.kernel.area()), grad.device()));
+  const Tensor shares =
+      ops::map(Formula::div, DType::f32, grad, number(static_cast<double>(window.kernel.area())));
   pooling.backward(shares, result,
                    [&](const float* gradients, float* image, int64_t, int64_t top, int64_t left) {
                      const int64_t end_row = std::min(top + window.kernel.height, pooling.input.height);

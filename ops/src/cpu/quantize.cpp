@@ -29,6 +29,11 @@ struct SpreadScales {
 
 }  // namespace
 
+Tensor tensor_amax(const Tensor& input) {
+  return ops::reduce(Reducer::absolute_max, input, Axes::iota(input.rank()), DType::f32)
+      .as_strided({}, {}, 0);
+}
+
 void block_amax(const Tensor& input, const BlockGrid& blocks, Tensor& result) {
   const Scratch buffer(input.numel());
   const float* values = TileReader(input, input.memory_order()).read(0, input.numel(), buffer.of(0));

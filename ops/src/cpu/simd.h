@@ -94,6 +94,7 @@ struct RoundingTile {
 struct NormLine {
   const float *mean, *inverse_deviation, *gain, *bias;
   float floor;
+  bool gelu;  ///< Never in a shared line.
   bool shared;
   int64_t count;
 };

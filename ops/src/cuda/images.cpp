@@ -2,33 +2,51 @@
 
 #include "cuda/kernels/batch.h"
 #include "cuda/kernels/pooling.h"
-#include "cuda/queue.h"
+#include "cuda/views/choice.h"
 
 namespace mantissa::ops::cuda {
 namespace {
 
-PoolGeometry geometry_of(const Tensor& full, const Tensor& pooled, const Window& window) {
-  return {full.size(1), {full.size(2), full.size(3)}, {pooled.size(2), pooled.size(3)}, window};
+template <class View>
+PoolGeometry<typename View::Index> geometry_of(const Tensor& full, const Tensor& pooled,
+                                               const Window& window) {
+  return {full.size(1) / View::width,
+          {full.size(2), pooled.size(2), window.stride.height, window.kernel.height, window.padding.height},
+          {full.size(3), pooled.size(3), window.stride.width, window.kernel.width, window.padding.width}};
 }
 
-void pool(const Tensor& input, const Window& window, Tensor& result, const Elements& winners) {
-  for_each(result.numel(), Pool{geometry_of(input, result, window), reader(input, channels_last()),
-                                writer(result, channels_last()), winners});
+/// Launches a kernel of either pass, which reads `source`. Without `winners` it is that of the mean.
+template <template <class, bool> class Kernel>
+void launch_pooling(const Tensor& full, const Tensor& pooled, const Window& window, const Tensor& source,
+                    Tensor& result, const Tensor& winners) {
+  constexpr int64_t longest_fast_step = 1 << 12;
+  const Axes order = channels_last();
+  const bool is_small = std::max(window.stride.height, window.stride.width) <= longest_fast_step &&
+                        std::max(window.kernel.height, window.kernel.width) <= longest_fast_step &&
+                        (!winners.defined() || winners.dtype() == DType::u8);
+  with_unmixed_view(
+      is_small ? choose_view({result, source}, order, full.size(1)) : ViewChoice(), [&]<class View>(View) {
+        const auto launch = [&]<class Chosen>(Chosen) {
+          for_each_thread(result.numel() / View::width,
+                          Chosen{geometry_of<View>(full, pooled, window), reader<View>(source, order),
+                                 writer<View>(result, order), reader<Winners<View>>(winners, order)});
+        };
+        winners.defined() ? launch(Kernel<View, true>()) : launch(Kernel<View, false>());
+      });
 }
 
 }  // namespace
 
 void max_pool2d(const Tensor& input, const Window& window, MaxPooled& result) {
-  pool(input, window, result.output, writer(result.winners, channels_last()));
+  launch_pooling<Pool>(input, result.output, window, input, result.output, result.winners);
 }
 
 void avg_pool2d(const Tensor& input, const Window& window, Tensor& result) {
-  pool(input, window, result, {});
+  launch_pooling<Pool>(input, result, window, input, result, /*winners=*/{});
 }
 
 void max_pool2d_backward(const Tensor& grad, const Tensor& winners, const Window& window, Tensor& result) {
-  for_each(result.numel(), PoolBackward{geometry_of(result, grad, window), reader(grad, channels_last()),
-                                        writer(result, channels_last()), reader(winners, channels_last())});
+  launch_pooling<PoolBackward>(result, grad, window, grad, result, winners);
 }
 
 void avg_pool2d_backward(const Tensor& grad, const Window& window, Tensor& result) {

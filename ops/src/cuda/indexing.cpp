@@ -1,6 +1,6 @@
 #include "cuda/kernels/indexing.h"
 
-#include "cuda/queue.h"
+#include "cuda/views/choice.h"
 
 #include "mantissa/ops/indexing.h"
 
@@ -10,8 +10,7 @@ namespace {
 using mantissa::detail::IndexFault;
 
 void report_bad_index(const Tensor& indices, int64_t size, void (*raise)(const IndexFault&)) {
-  for_each(indices.numel(), ReportBadIndex{data_of<int64_t>(indices), size,
-                                           &gpu().properties().signals_on_device->fault, raise});
+  for_each(indices.numel(), ReportBadIndex{{data_of<int64_t>(indices), size}, bad_index_report(raise)});
 }
 
 template <class T>
@@ -37,12 +36,18 @@ void scatter_add_as(Tensor& totals, int axis, const Tensor& indices, const Tenso
 template <class T>
 void argsort_as(const Tensor& input, int axis, bool descending, Tensor& result) {
   const int64_t length = input.size(axis);
-  Tensor earlier;
-  for (int64_t run = 1; run == 1 || run < length; run *= 2) {
-    Tensor merged = 2 * run >= length ? result : Tensor::empty_like(result, DType::i64);
-    for_each(input.numel(), MergeRuns<T>{reader(input, lanes_last(input, axis)), data_of<int64_t>(earlier),
-                                         mutable_data_of<int64_t>(merged), length, run, descending});
-    earlier = merged;
+  const Elements values = reader(input, lanes_last(input, axis));
+  const auto places_for = [&](int64_t run) {
+    return run >= length ? result : Tensor::empty_like(result, DType::i64);
+  };
+  Tensor sorted = places_for(RankInRuns<T>::run);
+  for_each_team(input.numel(), length <= 32 ? TeamSize::thread : TeamSize::warp,
+                RankInRuns<T>{values, mutable_data_of<int64_t>(sorted), length, descending});
+  for (int64_t run = RankInRuns<T>::run; run < length; run *= 2) {
+    Tensor merged = places_for(2 * run);
+    for_each(input.numel(), MergeRuns<T>{values, data_of<int64_t>(sorted), mutable_data_of<int64_t>(merged),
+                                         length, run, descending});
+    sorted = merged;
   }
 }
 

@@ -43,9 +43,7 @@ DType multiply(const Tensor& a, const Tensor& b, const Epilogue& epilogue, Tenso
   if (!native && !try_native(widened(a), widened(b), {}, sums))
     throw Error("matmul: cuBLASLt has no kernel for the shapes ", a.shape(), " and ", b.shape());
   if (epilogue.scales()) {
-    const auto or_one = [](const Tensor& scale) {
-      return scale.defined() ? scale : real_scalar(1, Device::cuda);
-    };
+    const auto or_one = [](const Tensor& scale) { return scale.defined() ? scale : number(1); };
     map_into(Formula::scale_twice, sums, sums, or_one(epilogue.left_scale), or_one(epilogue.right_scale));
   }
   if (epilogue.bias.defined()) map_into(Formula::add, sums, sums, epilogue.bias);

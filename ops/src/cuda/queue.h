@@ -1,8 +1,7 @@
 #pragma once
 
 #include "backend.h"
-#include "cuda/kernels/elements.h"
-#include "cuda/launch.h"
+#include "cuda/launch/launch.h"
 #include "walk.h"
 
 #include "mantissa/core/gpu_command.h"
@@ -36,8 +35,13 @@ void for_each(int64_t count, const Kernel& kernel) {
 }
 
 template <class Kernel>
+void for_each_thread(int64_t count, const Kernel& kernel, const Amax& amax = {}) {
+  if (count > 0) enqueue(Threads<Kernel>{kernel, count, amax});
+}
+
+template <class Kernel>
 void for_each_team(int64_t count, TeamSize size, const Kernel& kernel) {
-  if (count > 0) enqueue(Teams<Kernel>{kernel, count, size});
+  if (count > 0) enqueue(Teams<Kernel>{kernel, count, TakesOnlyBlocks<Kernel> ? TeamSize::block : size});
 }
 
 /// The team for a loop of this length.
@@ -61,10 +65,5 @@ template <class T>
 T* mutable_data_of(Tensor& tensor) {
   return address_of(tensor) != nullptr ? tensor.mutable_data_on<T>(Device::cuda) : nullptr;
 }
-
-/// Reads `tensor` as if broadcast to `shape`.
-Elements reader(const Tensor& tensor, const Axes& order, const Shape& shape);
-Elements reader(const Tensor& tensor, const Axes& order);
-Elements writer(Tensor& tensor, const Axes& order);
 
 }  // namespace mantissa::ops::cuda

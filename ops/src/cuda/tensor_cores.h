@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mantissa/core/tensor.h"
+#include "cuda/copies.h"
 
 // Tensor cores load 16 bytes at a time, so their fast kernels need rows and channels in such multiples.
 
@@ -14,10 +14,8 @@ int64_t tensor_core_size(int64_t size, DType dtype);
 /// The largest power of two, up to 256, that divides the address.
 uint32_t alignment_of(const Tensor& tensor);
 
-/// Copies `source`, of up to four axes, into a corner of the packed `result`, with zeros in the rest.
-void pad_into(const Tensor& source, Tensor& result);
-
-/// `source` itself if it has this shape and dtype, is packed in `order` and is aligned; else such a copy.
+/// `source` itself if it has this shape and dtype, is packed in `order` and is aligned; else a copy that
+/// has zeros in the rest.
 Tensor padded(const Tensor& source, const Shape& shape, const Axes& order, DType dtype);
 
 /// The reverse, as a view.

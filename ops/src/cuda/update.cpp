@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "cuda/queue.h"
+#include "cuda/views/choice.h"
 
 namespace mantissa::ops::cuda {
 namespace {

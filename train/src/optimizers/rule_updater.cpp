@@ -58,10 +58,10 @@ class RuleUpdater final : public Updater {
     const bool is_skipped = device == Device::cpu && !std::isfinite(signals.gradient_norm.item());
     const PlainArithmetic plain;
     const Tensor factor = ops::map(Formula::gradient_factor, DType::f32, signals.loss_scale,
-                                   signals.gradient_norm, ops::real_scalar(signals.max_norm, device));
+                                   signals.gradient_norm, ops::number(signals.max_norm));
     const UpdateSettings settings{
-        ops::map(Formula::mul, DType::f32, signals.rate_factor, ops::real_scalar(group.lr, device)),
-        group.momentum, group.weight_decay};
+        ops::map(Formula::mul, DType::f32, signals.rate_factor, ops::number(group.lr)), group.momentum,
+        group.weight_decay};
     std::vector<ops::UpdateTarget> targets;
     std::vector<std::pair<Tensor, Tensor>> state_changes;
     for (const PendingUpdate& pending : group.parameters) {

@@ -194,7 +194,7 @@ class RunLoop {
     folder_.log(
         progress_,
         {{"loss", progress_.loss}, {"loss_scale", progress_.loss_scale}, {"lr", trainer_.optimizer().lr()}});
-    ops::copy(ops::real_scalar(0, window_loss_.device()), window_loss_);
+    ops::copy(ops::number(0), window_loss_);
     window_start_ = trainer_.optimizer().updates();
     logged_step_ = progress_.steps;
   }

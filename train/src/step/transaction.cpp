@@ -109,8 +109,7 @@ Tensor Transaction::checked_norm(const Tensor& scale, const Tensor& loss, const 
   Tensor norm = ops::gradient_norm(gradients_, scale, loss);
   const auto squares = [](const GroupWork& work) { return work.group->updater->squares_gradients(); };
   if (options.max_grad_norm > largest_to_square && std::ranges::any_of(work_, squares))
-    ops::map_into(ops::Formula::infinite_above, norm, norm,
-                  ops::real_scalar(largest_to_square, norm.device()));
+    ops::map_into(ops::Formula::infinite_above, norm, norm, ops::number(largest_to_square));
   return norm;
 }
 

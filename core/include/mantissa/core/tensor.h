@@ -24,6 +24,8 @@ struct Storage {
   std::atomic<uint64_t> version = 0;
   /// If set, every read of the elements makes it true. A tracer learns from it what left the trace.
   std::shared_ptr<std::atomic<bool>> was_read;
+  /// What the device's back end remembers about the elements.
+  std::shared_ptr<const void> note;
 };
 
 /// Why a tensor depends on parameters along a path that no tape holds.

@@ -33,4 +33,8 @@ Tensor reshape(const Tensor& tensor, const Shape& shape);
 Tensor real_scalar(double value, Device device);
 Tensor integer_scalar(int64_t value, Device device);
 
+/// An operand of map(), map_into() or copy() on any device. It is a scalar on the CPU, which a GPU's kernel
+/// gets as an argument, with no launch or upload of its own.
+inline Tensor number(double value) { return real_scalar(value, Device::cpu); }
+
 }  // namespace mantissa::ops

@@ -21,6 +21,17 @@ MANTISSA_PORTABLE float abs(float x) { return __builtin_fabsf(x); }
 MANTISSA_PORTABLE float sqrt(float x) { return __builtin_sqrtf(x); }
 MANTISSA_PORTABLE bool is_finite(float x) { return abs(x) < infinity; }
 
+/// For a divisor from 1 to 2^126, which a GPU can invert in one instruction.
+MANTISSA_PORTABLE float quotient(float dividend, float divisor) {
+#ifdef __CUDA_ARCH__
+  float inverse;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(divisor));
+  return dividend * inverse;
+#else
+  return dividend / divisor;
+#endif
+}
+
 /// constant + x * (next + x * (...)).
 template <class... Higher>
 MANTISSA_PORTABLE float polynomial(float x, float constant, Higher... higher) {
@@ -36,6 +47,10 @@ MANTISSA_PORTABLE float power_of_two(int32_t exponent) {
 }
 
 MANTISSA_PORTABLE float exp(float x) {
+#ifdef __CUDA_ARCH__
+  // As accurate, and built on an instruction.
+  return expf(x);
+#else
   // e^x = 2^n e^r, with |r| <= ln(2) / 2. Adding 1.5 * 2^23 rounds to an integer.
   constexpr float rounder = 0x1.8p23F;
   // Arguments that give zero are replaced, as underflowing is slow on many processors and masks make them
@@ -50,6 +65,7 @@ MANTISSA_PORTABLE float exp(float x) {
   const auto exponent = static_cast<int32_t>(n);
   const float result = series * power_of_two(exponent >> 1) * power_of_two(exponent - (exponent >> 1));
   return in_range ? result : (x != x ? x : 0.0F);
+#endif
 }
 
 MANTISSA_PORTABLE float log(float x) {
@@ -59,7 +75,7 @@ MANTISSA_PORTABLE float log(float x) {
   const uint32_t shifted = bits_as<uint32_t>(x * (subnormal ? 0x1p24F : 1.0F)) - sqrt_half;
   const float n = static_cast<float>(static_cast<int32_t>(shifted) >> 23) - (subnormal ? 24.0F : 0.0F);
   const auto m = bits_as<float>((shifted & 0x007FFFFFU) + sqrt_half);
-  const float s = (m - 1.0F) / (m + 1.0F);
+  const float s = quotient(m - 1.0F, m + 1.0F);
   const float series = s * polynomial(s * s, 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9);
   const float result = n * ln2_head + (series + n * ln2_tail);
   return x > 0.0F ? (x < infinity ? result : x) : (x == 0.0F ? -infinity : not_a_number);
@@ -70,13 +86,13 @@ MANTISSA_PORTABLE float tanh(float x) {
   const float series =
       x * polynomial(x * x, 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835, -1382.0F / 155925);
   const float decay = exp(-2.0F * abs(x));
-  const float closed = (1.0F - decay) / (1.0F + decay);
+  const float closed = quotient(1.0F - decay, 1.0F + decay);
   return abs(x) < 0.35F ? series : (x < 0.0F ? -closed : closed);
 }
 
 MANTISSA_PORTABLE float sigmoid(float x) {
   const float decay = exp(-abs(x));
-  return (x < 0.0F ? decay : 1.0F) / (1.0F + decay);
+  return quotient(x < 0.0F ? decay : 1.0F, 1.0F + decay);
 }
 
 MANTISSA_PORTABLE float normal_density(float x) { return 0.398942280F * exp(-0.5F * x * x); }
@@ -85,7 +101,7 @@ MANTISSA_PORTABLE float normal_density(float x) { return 0.398942280F * exp(-0.5
 MANTISSA_PORTABLE float normal_cdf(float x) {
   // With z = |x| / sqrt(2) and t = 1 / (1 + 0.4 z), erfc(z) = e^(-z^2) t p(t). p is a least-squares fit on
   // 0 <= z <= 10.5, with a relative error of 2.1e-7.
-  const float t = 1.0F / (1.0F + 0.282842712F * abs(x));
+  const float t = quotient(1.0F, 1.0F + 0.282842712F * abs(x));
   const float p = polynomial(t, 0.225700945F, 0.225077063F, 0.213799909F, 0.135299996F, 0.254602492F,
                              -0.249504015F, 0.502646804F, -0.463034213F, 0.181855619F, -0.0264445301F);
   const float tail = 0.5F * exp(-0.5F * x * x) * t * p;

@@ -61,8 +61,6 @@ MANTISSA_PORTABLE float scale_twice(float x, float first, float second) { return
 MANTISSA_PORTABLE float add_if_finite(float total, float term, float tested) {
   return math::is_finite(tested) ? total + term : total;
 }
-/// From the mean of some values and that of their squares.
-MANTISSA_PORTABLE float variance(float mean, float mean_square) { return relu(mean_square - mean * mean); }
 MANTISSA_PORTABLE float inverse_root(float x, float epsilon) { return 1.0F / math::sqrt(x + epsilon); }
 MANTISSA_PORTABLE float blend_if_finite(float old, float next, float share) {
   return math::is_finite(next) ? (1.0F - share) * old + share * next : old;
@@ -75,6 +73,17 @@ MANTISSA_PORTABLE float gradient_factor(float loss_scale, float true_norm, float
 MANTISSA_PORTABLE float masked_score(float score, float is_visible, float scale) {
   return is_visible != 0.0F ? score * scale : -math::infinity;
 }
+// Muon's iteration is x' = a x + (b G + c G G) x, with G = x x^T. The coefficients are Keller Jordan's, which
+// trade convergence for a steep slope at zero.
+MANTISSA_PORTABLE float newton_schulz_factor(float gram, float square) {
+  return -4.7750F * gram + 2.0315F * square;
+}
+MANTISSA_PORTABLE float newton_schulz_step(float x, float product) { return 3.4445F * x + product; }
+MANTISSA_PORTABLE float div_by_at_least(float a, float b, float least) { return a / maximum(b, least); }
+/// What brings a weight to the `wanted` norm. It is 1 for a weight of zeros, and in a step that is skipped.
+MANTISSA_PORTABLE float rescaling(float norm, float wanted, float gradient_norm) {
+  return math::is_finite(gradient_norm) ? positive_or(wanted / norm, 1.0F) : 1.0F;
+}
 
 // Gradients, from the result's gradient g and the operands (x, or a and b) or the result y.
 MANTISSA_PORTABLE float abs_grad(float g, float x) { return x == 0.0F ? 0.0F : (x < 0.0F ? -g : g); }
@@ -83,7 +92,7 @@ MANTISSA_PORTABLE float sqrt_grad(float g, float y) { return g / (2.0F * y); }
 // These two start from x: a 16-bit y rounds to 1 while the slope is still far from 0.
 MANTISSA_PORTABLE float sigmoid_grad(float g, float x) {
   const float decay = math::exp(-math::abs(x));
-  return g * (decay / ((1.0F + decay) * (1.0F + decay)));
+  return g * math::quotient(decay, (1.0F + decay) * (1.0F + decay));
 }
 MANTISSA_PORTABLE float tanh_grad(float g, float x) { return g * sigmoid_grad(4.0F, 2.0F * x); }
 MANTISSA_PORTABLE float gelu_grad(float g, float x) {
@@ -114,9 +123,9 @@ MANTISSA_PORTABLE float smaller_grad(float g, float a, float b) { return larger_
   X(exp) X(log) X(sqrt) X(tanh) X(sigmoid) X(gelu) X(isfinite) X(div) X(pow) X(div_or_zero)   \
   X(to_tf32) X(add_if_finite) X(abs_grad) X(relu_grad) X(sqrt_grad) X(tanh_grad)              \
   X(sigmoid_grad) X(gelu_grad) X(divisor_grad) X(base_grad) X(exponent_grad) X(larger_grad) \
-  X(smaller_grad) X(positive_or) X(scale_twice) X(variance) X(inverse_root)                  \
+  X(smaller_grad) X(positive_or) X(scale_twice) X(inverse_root)                              \
   X(blend_if_finite) X(masked_score) X(finite_maximum) X(infinite_above) X(erf) X(erf_grad)  \
-  X(gradient_factor)
+  X(gradient_factor) X(newton_schulz_factor) X(newton_schulz_step) X(div_by_at_least) X(rescaling)
 // clang-format on
 
 namespace mantissa::ops {

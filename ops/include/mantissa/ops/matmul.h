@@ -4,8 +4,9 @@
 
 namespace mantissa {
 
-/// What a product or convolution applies to its result before storing it.
-enum class Activation : uint8_t { none, relu };
+/// What a layer applies to its result. ReLU is always part of the layer's kernel. GELU is part of batch
+/// norm's, and follows the others as an op of its own.
+enum class Activation : uint8_t { none, relu, gelu };
 
 namespace ops {
 

@@ -9,9 +9,6 @@ struct Orthogonalization {
   bool renormalizes;  ///< Rescales each weight to a norm of sqrt(rows) before it moves.
 };
 
-/// A matrix with the same singular vectors, and singular values brought near 1 by Newton-Schulz iterations.
-Tensor orthogonalized(const Tensor& matrix, int64_t iterations);
-
 /// Muon's form of update_parameters(), for an SGD `rule`: each weight, as a matrix with a row for each index
 /// of its first axis, moves along the orthogonalised direction of that rule. The decay is decoupled.
 void update_orthogonally(const FusedRule& rule, const Orthogonalization& settings,

@@ -13,8 +13,8 @@ namespace mantissa::ops {
 struct Normalization {
   Tensor mean, inverse_deviation;
   Tensor gain, bias;
-  Activation activation = Activation::none;
-  bool by_rows = false;  ///< Whether each row has its statistics, or each column.
+  Activation activation = Activation::none;  ///< Only columns take GELU.
+  bool by_rows = false;                      ///< Whether each row has its statistics, or each column.
 };
 
 /// Measures each row, and leaves its statistics in `normalization`.
@@ -25,7 +25,17 @@ struct Moments {
   Tensor variance;  ///< Without Bessel's correction.
 };
 
-Moments column_moments(const Tensor& input);
+struct RunningMoments {
+  Moments moments;  ///< Each is f32, or undefined. This variance has Bessel's correction.
+  float momentum = 0;
+};
+
+/// Moves them towards those of a batch of `rows`, where those are finite.
+void update_running_moments(const RunningMoments& running, const Moments& batch, int64_t rows);
+
+/// Measures each column, leaves its statistics in `normalization`, and updates the running ones.
+void measure_columns(const Tensor& input, float epsilon, const RunningMoments& running,
+                     Normalization& normalization);
 Tensor normalize_columns(const Tensor& input, const Normalization& normalization);
 
 struct NormGradients {

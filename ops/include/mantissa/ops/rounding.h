@@ -23,11 +23,15 @@ namespace ops {
 /// A block of the sequence serves eight elements, with 16 bits each.
 inline constexpr int64_t roundings_per_block = 8;
 
+MANTISSA_PORTABLE uint32_t rounding_bits(const RandomBlock& block, uint32_t place) {
+  const uint32_t low = place % 4 < 2 ? block.words[0] : block.words[1];
+  const uint32_t high = place % 4 < 2 ? block.words[2] : block.words[3];
+  return static_cast<uint16_t>((place < 4 ? low : high) >> (place % 2 * 16));
+}
+
 MANTISSA_PORTABLE uint32_t rounding_bits(const RandomSequence& sequence, int64_t element) {
-  const RandomBlock block = sequence.block(element / roundings_per_block);
-  const uint64_t pair = element % 8 < 4 ? uint64_t{block.words[1]} << 32 | block.words[0]
-                                        : uint64_t{block.words[3]} << 32 | block.words[2];
-  return static_cast<uint16_t>(pair >> (element % 4 * 16));
+  return rounding_bits(sequence.block(element / roundings_per_block),
+                       static_cast<uint32_t>(element % roundings_per_block));
 }
 
 /// A format as the rounding sees it. A binade is the range from one power of two to the next.

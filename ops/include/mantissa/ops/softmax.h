@@ -19,10 +19,12 @@ struct Classification {
   float label_smoothing = 0;
 };
 
-/// Both are f32, with the shape of the targets, and zero where a target is ignored.
+/// The first two are f32, with the shape of the targets, and zero where a target is ignored.
 struct RowLosses {
   Tensor losses;
   Tensor weights;  ///< The class weight of each row's target.
+  /// For the backward pass, from a back end that would otherwise have to read the scores twice there.
+  Tensor normalisers;
 };
 
 /// With class weights w, smoothing s, C classes and log-probabilities l, the loss of a row with target t is
@@ -31,6 +33,7 @@ struct RowLosses {
 RowLosses classification_loss(const Classification& problem);
 
 /// The gradient of the scores, from that of the row losses, which broadcasts to the shape of the targets.
-Tensor classification_loss_backward(const Classification& problem, const Tensor& grad);
+Tensor classification_loss_backward(const Classification& problem, const Tensor& normalisers,
+                                    const Tensor& grad);
 
 }  // namespace mantissa::ops

@@ -7,28 +7,30 @@ namespace mantissa::ops::cpu::MANTISSA_SIMD_VARIANT {
 namespace {
 
 /// A line whose statistics are shared holds them in registers.
-template <bool Shared>
+template <bool Shared, bool Gelu = false>
 struct Line : NormLine {
   float one_mean = *mean, one_inverse = *inverse_deviation;
 
-  MANTISSA_PORTABLE NormElement operator[](int64_t i) const {
+  MANTISSA_PORTABLE NormElement<Gelu> operator[](int64_t i) const {
     return {Shared ? one_mean : mean[i], Shared ? one_inverse : inverse_deviation[i], gain[i], bias[i],
             floor};
   }
 };
 
-template <bool Shared>
-void normalize_in(const Line<Shared> line, const float* x, float* result) {
+template <bool Shared, bool Gelu = false>
+void normalize_in(const Line<Shared, Gelu> line, const float* x, float* result) {
   MANTISSA_INDEPENDENT
   for (int64_t i = 0; i < line.count; ++i) result[i] = line[i].output(x[i]);
 }
 
 void normalize(const NormLine& line, const float* x, float* result) {
+  if (line.gelu) return normalize_in<false, true>({line}, x, result);
   line.shared ? normalize_in<true>({line}, x, result) : normalize_in<false>({line}, x, result);
 }
 
-template <bool Shared, bool HasGrad>
-void add_terms_in(const Line<Shared> line, const float* g, const float* x, float* plain, float* weighted) {
+template <bool Shared, bool HasGrad, bool Gelu = false>
+void add_terms_in(const Line<Shared, Gelu> line, const float* g, const float* x, float* plain,
+                  float* weighted) {
   MANTISSA_INDEPENDENT
   for (int64_t i = 0; i < line.count; ++i) {
     const float standardized = line[i].standardized(x[i]);
@@ -39,6 +41,7 @@ void add_terms_in(const Line<Shared> line, const float* g, const float* x, float
 }
 
 void add_norm_terms(const NormLine& line, const float* g, const float* x, float* plain, float* weighted) {
+  if (line.gelu) return add_terms_in<false, true, true>({line}, g, x, plain, weighted);
   if (line.shared) return add_terms_in<true, true>({line}, g, x, plain, weighted);
   (g != nullptr ? add_terms_in<false, true> : add_terms_in<false, false>)({line}, g, x, plain, weighted);
 }
@@ -58,13 +61,19 @@ void row_backward(const Line<true> line, const float* g, const float* x, float* 
   for (int64_t i = 0; i < line.count; ++i) result[i] = line[i].input_gradient(g[i], x[i], shift, projection);
 }
 
-void normalize_backward(const NormLine& given, const float* g, const float* x, const float* shifts,
-                        const float* projections, float* result) {
-  if (given.shared) return row_backward({given}, g, x, result);
-  const Line<false> line{given};
+template <bool Gelu>
+void columns_backward(const Line<false, Gelu> line, const float* g, const float* x, const float* shifts,
+                      const float* projections, float* result) {
   MANTISSA_INDEPENDENT
   for (int64_t i = 0; i < line.count; ++i)
     result[i] = line[i].input_gradient(g[i], x[i], shifts[i], projections[i]);
+}
+
+void normalize_backward(const NormLine& line, const float* g, const float* x, const float* shifts,
+                        const float* projections, float* result) {
+  if (line.shared) return row_backward({line}, g, x, result);
+  if (line.gelu) return columns_backward<true>({line}, g, x, shifts, projections, result);
+  columns_backward<false>({line}, g, x, shifts, projections, result);
 }
 
 }  // namespace

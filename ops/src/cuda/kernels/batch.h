@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/kernels/elements.h"
+#include "cuda/launch/launch.h"
 
 #include "mantissa/ops/augmentation.h"
 

@@ -1,11 +1,18 @@
 #pragma once
 
-#include "cuda/kernels/elements.h"
-#include "random_values.h"
+#include "cuda/kernels/random_bits.h"
+#include "cuda/launch/launch.h"
+#include "cuda/views/packs.h"
 
 #include "mantissa/ops/dropout.h"
 #include "mantissa/ops/formulas.h"
-#include "mantissa/ops/rounding.h"
+
+/// The formulas that models apply to their largest tensors. They have a kernel for each floating type, and
+/// the others one for all, as every kernel adds to the time of the build.
+// clang-format off
+#define MANTISSA_TYPED_FORMULAS(X) \
+  X(identity) X(add) X(sub) X(mul) X(relu) X(relu_grad) X(gelu) X(gelu_grad) X(sigmoid) X(sigmoid_grad)
+// clang-format on
 
 namespace mantissa::ops::cuda {
 
@@ -21,15 +28,66 @@ MANTISSA_PORTABLE T call_formula(T (*function)(Operands...), T a, [[maybe_unused
   }
 }
 
-/// T is float, or int64_t for an exact formula on integers.
+template <Formula Which>
+inline constexpr auto function_of = nullptr;
+#define MANTISSA_EXACT_FUNCTION(name) \
+  template <>                         \
+  inline constexpr auto function_of<Formula::name> = formula::name<float>;
+#define MANTISSA_REAL_FUNCTION(name) \
+  template <>                        \
+  inline constexpr auto function_of<Formula::name> = formula::name;
+MANTISSA_EXACT_FORMULAS(MANTISSA_EXACT_FUNCTION)
+MANTISSA_REAL_FORMULAS(MANTISSA_REAL_FUNCTION)
+#undef MANTISSA_EXACT_FUNCTION
+#undef MANTISSA_REAL_FUNCTION
+
+/// A tensor, or without one a number.
+template <class View, class T = float>
+struct MapOperand {
+  View tensor;
+  Word<T> number;
+
+  MANTISSA_PORTABLE Pack<View::width, T> read(typename View::Index i) const {
+    if (tensor.data == nullptr) return Pack<View::width, T>::filled(number);
+    if constexpr (std::is_same_v<T, float>) {
+      return tensor.read(i);
+    } else {
+      return tensor.template read<T>(i);
+    }
+  }
+};
+
+/// One formula on packs.
+template <class View, Formula Which, class ResultView = View>
+struct MapPacks {
+  using Index = typename View::Index;
+  using Values = Pack<View::width>;
+
+  ResultView result;
+  MapOperand<View> a, b, c;
+
+  MANTISSA_PORTABLE Values operator()(Index i) const {
+    // The compiler drops the reads that the formula does not use.
+    const Values x = a.read(i), y = b.read(i), z = c.read(i);
+    const auto values =
+        Values::of([&](int lane) { return call_formula(function_of<Which>, x[lane], y[lane], z[lane]); });
+    result.write(i, values);
+    return values;
+  }
+};
+
+template <class From, class To>
+using Cast = MapPacks<Packs<From, 8>, Formula::identity, Packs<To, 8>>;
+
+/// Any formula on any tensors. T is float, or int64_t for an exact formula on integers.
 template <class T>
-struct Map {
+struct MapElements {
   Word<Formula> which;
-  Elements result, a, b, c;
+  Elements result;
+  MapOperand<Elements, T> a, b, c;
 
   MANTISSA_PORTABLE void operator()(int64_t i) const {
-    result.set(i,
-               apply(a.get<T>(i), b.data != nullptr ? b.get<T>(i) : 0, c.data != nullptr ? c.get<T>(i) : 0));
+    result.set(i, apply(a.read(i)[0], b.read(i)[0], c.read(i)[0]));
   }
 
   MANTISSA_PORTABLE T apply(T x, T y, T z) const {
@@ -52,77 +110,37 @@ struct Map {
   }
 };
 
-/// A value travels in the kernel's arguments, which a graph can hold and an upload could not.
-template <class T>
-struct SetScalar {
-  T* destination;
-  Word<T> value;
-
-  MANTISSA_PORTABLE void operator()(int64_t /*only*/) const { *destination = value; }
-};
-
-struct FillIndices {
-  int64_t* result;
-
-  MANTISSA_PORTABLE void operator()(int64_t i) const { result[i] = i; }
-};
-
+template <class View>
 struct Dropout {
-  const DropoutMask* mask;
-  Elements input, result;
+  using Index = typename View::Index;
+  using Values = Pack<View::width>;
 
-  MANTISSA_PORTABLE void operator()(int64_t i) const {
-    result.set(i, mask->apply(input.get(i), rounding_bits(mask->sequence, i)));
+  const DropoutMask* staged_mask;
+  View input, result;
+
+  MANTISSA_PORTABLE Values operator()(Index i) const {
+    const Values x = input.read(i);
+    const DropoutMask mask = *staged_mask;
+    const auto bits = random_bits<View::width>(mask.sequence, i);
+    const auto values = Values::of([&](int lane) { return mask.apply(x[lane], bits[lane]); });
+    result.write(i, values);
+    return values;
   }
 };
 
-struct FillRandom {
-  const RandomSequence* sequence;
-  Word<Distribution> distribution;
-  uint64_t bound;
-  void* result;
-
-  MANTISSA_PORTABLE void operator()(int64_t i) const {
-    const RandomBlock block = sequence->block(i);
-    if (distribution == Distribution::integers) {
-      static_cast<int64_t*>(result)[i] = static_cast<int64_t>(below(bound, block));
-    } else {
-      static_cast<float*>(result)[i] =
-          distribution == Distribution::normal ? normal_from(block) : unit_interval(block.words[0]);
-    }
-  }
-};
-
-/// Copies into a packed array of four axes that may be larger along any of them, with zeros in the rest.
-struct Pad {
-  const void* source;
-  void* result;
-  Word<DType> source_dtype, result_dtype;
-  // In the result's memory order, innermost first.
-  int64_t source_sizes[4], source_strides[4], result_sizes[4];
-
-  MANTISSA_PORTABLE void operator()(int64_t i) const {
-    int64_t rest = i;
-    int64_t offset = 0;
-    bool inside = true;
-    MANTISSA_UNROLL
-    for (int axis = 0; axis < 4; ++axis) {
-      const int64_t place = rest % result_sizes[axis];
-      rest /= result_sizes[axis];
-      inside = inside && place < source_sizes[axis];
-      offset += place * source_strides[axis];
-    }
-    store(result, result_dtype, i, inside ? load<float>(source, source_dtype, offset) : 0.0F);
-  }
-};
-
-MANTISSA_LAUNCHES(ForEach<Map<float>>)
-MANTISSA_LAUNCHES(ForEach<Map<int64_t>>)
-MANTISSA_LAUNCHES(ForEach<SetScalar<float>>)
-MANTISSA_LAUNCHES(ForEach<SetScalar<int64_t>>)
-MANTISSA_LAUNCHES(ForEach<FillRandom>)
-MANTISSA_LAUNCHES(ForEach<Pad>)
-MANTISSA_LAUNCHES(ForEach<FillIndices>)
-MANTISSA_LAUNCHES(ForEach<Dropout>)
+#define MANTISSA_TYPED_MAP(name) MANTISSA_LAUNCHES_TYPED(Threads, MapPacks, Formula::name)
+#define MANTISSA_MIXED_MAP(name) MANTISSA_LAUNCHES(Threads<MapPacks<MixedPacks, Formula::name>>)
+MANTISSA_TYPED_FORMULAS(MANTISSA_TYPED_MAP)
+MANTISSA_EXACT_FORMULAS(MANTISSA_MIXED_MAP)
+MANTISSA_REAL_FORMULAS(MANTISSA_MIXED_MAP)
+#undef MANTISSA_TYPED_MAP
+#undef MANTISSA_MIXED_MAP
+MANTISSA_LAUNCHES(Threads<Cast<float, Float16>>)
+MANTISSA_LAUNCHES(Threads<Cast<float, BFloat16>>)
+MANTISSA_LAUNCHES(Threads<Cast<Float16, float>>)
+MANTISSA_LAUNCHES(Threads<Cast<BFloat16, float>>)
+MANTISSA_LAUNCHES(Threads<MapElements<float>>)
+MANTISSA_LAUNCHES(Threads<MapElements<int64_t>>)
+MANTISSA_LAUNCHES_ALL_VIEWS(Threads, Dropout)
 
 }  // namespace mantissa::ops::cuda

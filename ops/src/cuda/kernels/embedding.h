@@ -1,90 +1,75 @@
 #pragma once
 
-#include "cuda/kernels/elements.h"
+#include "cuda/kernels/bad_index.h"
+#include "cuda/launch/launch.h"
+#include "cuda/views/packs.h"
 
-#include "mantissa/core/gpu.h"
 #include "mantissa/ops/float_math.h"
 
 namespace mantissa::ops::cuda {
 
-struct TableIndices {
-  const int64_t* values;
-  int64_t count, rows, width;
-
-  MANTISSA_PORTABLE bool is_row(int64_t position) const {
-    return values[position] >= 0 && values[position] < rows;
-  }
-};
-
+template <class View>
 struct Embed {
-  TableIndices indices;
-  Elements table, result;
-  mantissa::detail::IndexFault* fault;
-  void (*raise)(const mantissa::detail::IndexFault&);
+  using Index = typename View::Index;
 
-  /// Only the first faulty index reports, so that no two write at once.
-  MANTISSA_PORTABLE void report(int64_t position) const {
-    for (int64_t earlier = position - 1; earlier >= 0; --earlier) {
-      if (!indices.is_row(earlier)) return;
-    }
-    if (fault->raise == nullptr) *fault = {raise, indices.values[position], position, indices.rows};
-  }
+  IndexList indices;
+  Divisor<Index> columns;
+  View table, result;
+  BadIndexReport report;
 
-  MANTISSA_PORTABLE void operator()(int64_t i) const {
-    const int64_t position = i / indices.width;
-    const int64_t column = i % indices.width;
-    if (indices.is_row(position))
-      return result.set(i, table.get(indices.values[position] * indices.width + column));
-    result.set(i, math::not_a_number);
-    if (column == 0) report(position);
+  MANTISSA_PORTABLE void operator()(Index i) const {
+    const auto [position, column] = columns.divide(i);
+    if (!indices.is_bad(position))
+      return result.write(i,
+                          table.read(static_cast<Index>(indices.values[position]) * columns.value + column));
+    result.write(i, Pack<View::width>::filled(math::not_a_number));
+    if (column == 0) indices.report(position, report);
   }
 };
 
-/// Chains the positions that share an index. A sum along each chain then has one order, which atomic
-/// additions would not.
-struct ChainIndices {
-  struct Link {
-    int64_t next;  ///< The count of the indices at a chain's end.
-    int64_t earlier;
-    MANTISSA_PORTABLE Link operator+(Link other) const {
-      return {next < other.next ? next : other.next, earlier + other.earlier};
-    }
-  };
+/// The gradients of one row of the table, which sorting has brought together, are added in their order.
+/// Atomic additions would have none. So that a frequent index holds up no thread for long, the sorted list is
+/// cut into stretches. A first pass sums what each stretch has of the run that reaches into it, and the
+/// second adds that to the run's start.
+template <class View>
+struct SumRuns {
+  static constexpr int stretch = 32;
+  using Index = typename View::Index;
+  using Values = Pack<View::width>;
 
-  TableIndices indices;
-  Link* links;
-
-  template <class Team>
-  MANTISSA_PORTABLE void operator()(const Team& team, int64_t position) const {
-    const auto link_to = [&](int64_t other) {
-      const bool same = indices.values[other] == indices.values[position];
-      return Link{same && other > position ? other : indices.count, same && other < position ? 1 : 0};
-    };
-    const Link link = team.reduce(0, indices.count, Link{indices.count, 0}, link_to, Plus());
-    team.once([&] { links[position] = link; });
-  }
-};
-
-struct SumChains {
-  TableIndices indices;
-  const ChainIndices::Link* links;
+  IndexList indices;
+  const int64_t* sorted_positions;
+  Word<Index> count;
+  Divisor<Index> columns;
   int64_t frozen_row;
-  Elements grad;
-  float* result;
+  View grad;
+  FloatsBeside<View> carried;  ///< A row for each stretch.
+  FloatsBeside<View> result;   ///< Null in the first pass.
 
-  MANTISSA_PORTABLE void operator()(int64_t i) const {
-    const int64_t first = i / indices.width;
-    const int64_t column = i % indices.width;
-    if (links[first].earlier > 0 || !indices.is_row(first) || indices.values[first] == frozen_row) return;
-    float total = 0;
-    for (int64_t position = first; position < indices.count; position = links[position].next)
-      total += grad.get(position * indices.width + column);
-    result[indices.values[first] * indices.width + column] = total;
+  MANTISSA_PORTABLE int64_t row_at(Index place) const { return indices.values[sorted_positions[place]]; }
+
+  MANTISSA_PORTABLE void operator()(Index i) const {
+    const bool is_first_pass = result.data == nullptr;
+    const auto [unit, column] = columns.divide(i);
+    Index place = is_first_pass ? unit * stretch : unit;
+    const int64_t row = row_at(place);
+    const bool starts_run = place == 0 || row_at(place - 1) != row;
+    if (starts_run == is_first_pass || row < 0 || row >= indices.bound || row == frozen_row) return;
+
+    Values total{};
+    MANTISSA_ROLLED
+    do {
+      total = total + grad.read(static_cast<Index>(sorted_positions[place]) * columns.value + column);
+    } while (++place % stretch != 0 && place < count && row_at(place) == row);
+    if (is_first_pass) return carried.write(i, total);
+    MANTISSA_ROLLED
+    for (; place < count && row_at(place) == row; place += stretch)
+      total = total + carried.read(place / stretch * columns.value + column);
+    result.write(static_cast<Index>(row) * columns.value + column, total);
   }
 };
 
-MANTISSA_LAUNCHES(ForEach<Embed>)
-MANTISSA_LAUNCHES(ForEach<SumChains>)
-MANTISSA_LAUNCHES(Teams<ChainIndices>)
+MANTISSA_LAUNCHES_UNMIXED(Threads, Embed)
+MANTISSA_LAUNCHES_UNMIXED(Threads, SumRuns)
 
 }  // namespace mantissa::ops::cuda

@@ -1,27 +1,18 @@
 #pragma once
 
-#include "cuda/kernels/elements.h"
+#include "cuda/kernels/bad_index.h"
+#include "cuda/launch/launch.h"
+#include "cuda/views/elements.h"
 #include "lanes.h"
-
-#include "mantissa/core/gpu.h"
 
 namespace mantissa::ops::cuda {
 
 struct ReportBadIndex {
-  const int64_t* indices;
-  int64_t size;
-  mantissa::detail::IndexFault* fault;
-  void (*raise)(const mantissa::detail::IndexFault&);
+  IndexList indices;
+  BadIndexReport report;
 
-  MANTISSA_PORTABLE bool is_bad(int64_t i) const { return indices[i] < 0 || indices[i] >= size; }
-
-  /// Only the first bad index reports, so that no two write at once.
   MANTISSA_PORTABLE void operator()(int64_t i) const {
-    if (!is_bad(i)) return;
-    for (int64_t earlier = i - 1; earlier >= 0; --earlier) {
-      if (is_bad(earlier)) return;
-    }
-    if (fault->raise == nullptr) *fault = {raise, indices[i], i, size};
+    if (indices.is_bad(i)) indices.report(i, report);
   }
 };
 
@@ -39,8 +30,8 @@ struct Gather {
 
   MANTISSA_PORTABLE void operator()(int64_t i) const {
     const bool is_valid = indices[i] >= 0 && indices[i] < size;
-    result.set(
-        i, is_valid ? load<T>(lanes.data, lanes.dtype, lanes.offset(i) + indices[i] * stride) : spoiled<T>());
+    result.set(i, is_valid ? load<T>(lanes.data, lanes.dtype, lanes.layout.offset(i) + indices[i] * stride)
+                           : spoiled<T>());
   }
 };
 
@@ -59,18 +50,42 @@ MANTISSA_PORTABLE int64_t count_preceding(int64_t begin, int64_t end, Precedes p
   return low - begin;
 }
 
-/// One pass of a stable merge sort. Each element finds its own place, by a binary search in the other run.
+/// The first pass of a stable sort. Each element counts those of its run that go before it, which is more
+/// work than merging would be, but saves a launch for each doubling.
+template <class T>
+struct RankInRuns {
+  static constexpr int64_t run = 256;
+
+  Elements values;
+  int64_t* to;
+  int64_t length;
+  Word<bool> descending;
+
+  template <class Team>
+  MANTISSA_PORTABLE void operator()(const Team& team, int64_t i) const {
+    const int64_t place = i % length, lane = i - place, first = place - place % run;
+    const auto key_at = [&](int64_t at) { return sort_key(values.get<T>(lane + at), descending); };
+    const int64_t key = key_at(place);
+    const auto precedes = [&](int64_t at) {
+      return (at < place ? key_at(at) <= key : key_at(at) < key) ? 1 : 0;
+    };
+    const int rank = team.reduce(first, first + run < length ? first + run : length, 0, precedes, Plus());
+    team.once([&] { to[lane + first + rank] = place; });
+  }
+};
+
+/// Each later pass. Each element finds its own place, by a binary search in the other run.
 template <class T>
 struct MergeRuns {
   Elements values;
-  const int64_t* from;  ///< Sorted within each run. Null in the first pass.
+  const int64_t* from;  ///< Sorted within each run.
   int64_t* to;
   int64_t length, run;
   Word<bool> descending;
 
   MANTISSA_PORTABLE void operator()(int64_t i) const {
     const int64_t place = i % length, lane = i - place;
-    const auto index_at = [&](int64_t at) { return from != nullptr ? from[lane + at] : at; };
+    const auto index_at = [&](int64_t at) { return from[lane + at]; };
     const auto key_at = [&](int64_t at) { return sort_key(values.get<T>(lane + index_at(at)), descending); };
     const int64_t first = place - place % (2 * run), second = first + run, key = key_at(place);
     const int64_t end = second + run < length ? second + run : length;
@@ -104,6 +119,8 @@ struct SumSortedTerms {
 MANTISSA_LAUNCHES(ForEach<ReportBadIndex>)
 MANTISSA_LAUNCHES(ForEach<Gather<float>>)
 MANTISSA_LAUNCHES(ForEach<Gather<int64_t>>)
+MANTISSA_LAUNCHES(Teams<RankInRuns<float>>)
+MANTISSA_LAUNCHES(Teams<RankInRuns<int64_t>>)
 MANTISSA_LAUNCHES(ForEach<MergeRuns<float>>)
 MANTISSA_LAUNCHES(ForEach<MergeRuns<int64_t>>)
 MANTISSA_LAUNCHES(ForEach<SumSortedTerms<float>>)

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "cuda/kernels/elements.h"
+#include "cuda/launch/launch.h"
+#include "cuda/views/elements.h"
 
 #include "mantissa/ops/rounding.h"
 #include "mantissa/ops/step_rules.h"
@@ -43,6 +44,8 @@ struct TensorTable {
 
 /// In double, so that it overflows for no finite input.
 struct SumSquares {
+  static constexpr bool takes_only_blocks = true;
+
   TensorTable<const float*, 160> gradients;
   double* totals;
 
@@ -120,6 +123,8 @@ struct PrepareAdamW {
 
 /// Unscales, clips, updates and re-casts.
 struct Update {
+  static constexpr bool takes_only_blocks = true;
+
   UpdateWork work;
 
   MANTISSA_PORTABLE float dithered(const UpdateEntry& entry, float weight, int64_t at) const {
@@ -135,12 +140,18 @@ struct Update {
     if (!work.counts()) return;
     const auto share = work.targets.share_of(i);
     const UpdateEntry entry = work.targets.entries[share.tensor];
+    // Without a call, the load of a master weight is in flight together with those of its state.
+    float* const masters = entry.weight_dtype == DType::f32 ? static_cast<float*>(entry.weights) : nullptr;
     const auto apply = [&](auto rule) {
       team.for_each(share.begin, share.end, [&](int64_t at) {
-        auto weight = load<float>(entry.weights, entry.weight_dtype, at);
+        float weight = masters != nullptr ? masters[at] : load<float>(entry.weights, entry.weight_dtype, at);
         rule(weight, at);
-        if (work.dithers && is_16_bit(entry.weight_dtype)) weight = dithered(entry, weight, at);
-        store(entry.weights, entry.weight_dtype, at, weight);
+        if (masters != nullptr) {
+          masters[at] = weight;
+        } else {
+          if (work.dithers && is_16_bit(entry.weight_dtype)) weight = dithered(entry, weight, at);
+          store(entry.weights, entry.weight_dtype, at, weight);
+        }
         if (entry.working_copy != nullptr) store(entry.working_copy, entry.copy_dtype, at, weight);
       });
     };

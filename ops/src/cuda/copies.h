@@ -1,0 +1,14 @@
+#pragma once
+
+#include "mantissa/core/tensor.h"
+
+namespace mantissa::ops::cuda {
+
+/// Copies `source` into `result`, of the same shape, if that is to transpose a stack of matrices in whole
+/// packs.
+bool try_transposing(const Tensor& source, Tensor& result);
+
+/// Copies `source`, of up to four axes, into a corner of the packed `result`, with zeros in the rest.
+void pad_into(const Tensor& source, Tensor& result);
+
+}  // namespace mantissa::ops::cuda
