@@ -17,8 +17,8 @@ struct AttentionOptions {
 };
 
 /// softmax(query key^T scale) value, for [..., queries, depth], [..., keys, depth] and [..., keys, width]
-/// with the same leading axes. Scores and weights are f32. A query that sees no key gives zeros and passes no
-/// gradient.
+/// with the same leading axes. Scores and weights are f32, though a GPU may round the weights to the 16 bits
+/// of the values that they mix. A query that sees no key gives zeros and passes no gradient.
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttentionOptions& options = {});
 
