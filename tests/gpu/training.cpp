@@ -7,19 +7,32 @@ using amp::Policy;
 
 namespace {
 
+struct Settings {
+  int64_t image_size = 18;
+  int64_t batch_size = 3;
+  train::SgdOptions sgd = {.lr = 0.01, .momentum = 0.9};
+  train::TrainerOptions trainer;
+};
+
 /// A model of the catalogue in training, on shuffled and augmented noise.
 struct Training {
-  Training(const models::CatalogEntry& entry, Device where, const Policy& policy, bool graph = true)
+  Training(const models::CatalogEntry& entry, Device where, const Policy& policy,
+           const Settings& settings = {})
       : model([&] {
           manual_seed(1);
-          auto made = entry.make({.size = 18});
+          auto made = entry.make({.size = settings.image_size});
           made->set_device(where);
           return made;
         }()),
-        loader({randint(0, 256, {120, 3, 18, 18}, {DType::u8}), randint(0, 10, {120})},
-               {.batch_size = 3, .mean = {0.5}, .flip = true, .crop_padding = 2, .device = where}),
-        sgd(model->parameters(), {.lr = 0.01, .momentum = 0.9}),
-        trainer(*model, sgd, policy, {.graph = graph}) {}
+        loader({randint(0, 256, {120, 3, settings.image_size, settings.image_size}, {DType::u8}),
+                randint(0, 10, {120})},
+               {.batch_size = settings.batch_size,
+                .mean = {0.5},
+                .flip = true,
+                .crop_padding = 2,
+                .device = where}),
+        sgd(model->parameters(), settings.sgd),
+        trainer(*model, sgd, policy, settings.trainer) {}
 
   void take_steps(int count) {
     for (int i = 0; i < count; ++i) {
@@ -28,11 +41,17 @@ struct Training {
     }
   }
 
-  Tensor weights() const {
-    std::vector<Tensor> parts;
-    for (const Parameter& parameter : model->parameters())
-      parts.push_back(flatten(parameter.detach_to(Device::cpu)));
-    return cat(parts);
+  TensorMap weights() const {
+    TensorMap copies;
+    for (const auto& [name, parameter] : model->named_parameters())
+      copies[name] = clone(parameter.detach_to(Device::cpu));
+    return copies;
+  }
+
+  TensorMap weights_after_step_from(const TensorMap& start) {
+    for (auto& [name, parameter] : model->named_parameters()) parameter.assign(start.at(name));
+    take_steps(1);
+    return weights();
   }
 
   std::unique_ptr<models::Classifier> model;
@@ -55,27 +74,78 @@ std::string activity_of(const std::function<void()>& work) {
                 " reads, ", memory_stats(Device::cuda).system_allocations - allocations, " allocations");
 }
 
+/// How far one parameter's steps end from those of the CPU in fp32.
+struct Errors {
+  double least_on_gpu = INFINITY;
+  double largest_on_cpu = 0;
+  double longest_step = 0;
+};
+
+double distance(const Tensor& a, const Tensor& b) { return norm(a - b).item(); }
+
+/// Two runs drift apart even on one device, so the CPU starts each step from the GPU's weights.
+std::map<std::string, Errors> errors_of_steps(const models::CatalogEntry& entry, const Policy& policy,
+                                              int64_t image_size) {
+  // Momentum would carry an error into later steps, and a large first scale would skip them.
+  const Settings settings{.image_size = image_size,
+                          .batch_size = 6,
+                          .sgd = {.lr = 0.05},
+                          .trainer = {.loss_scaling = amp::LossScaling::fixed(256)}};
+  Training on_gpu(entry, Device::cuda, policy, settings);
+  Training on_cpu(entry, Device::cpu, policy, settings);
+  Training in_fp32(entry, Device::cpu, Policy::fp32(), settings);
+  std::map<std::string, Errors> errors;
+  TensorMap start = on_gpu.weights();
+  for (int step = 0; step < 5; ++step) {
+    on_gpu.take_steps(1);
+    const TensorMap actual = on_gpu.weights();
+    const TensorMap control = on_cpu.weights_after_step_from(start);
+    for (const auto& [name, expected] : in_fp32.weights_after_step_from(start)) {
+      Errors& own = errors[name];
+      own.least_on_gpu = std::min(own.least_on_gpu, distance(actual.at(name), expected));
+      own.largest_on_cpu = std::max(own.largest_on_cpu, distance(control.at(name), expected));
+      own.longest_step = std::max(own.longest_step, distance(start.at(name), expected));
+    }
+    start = actual;
+  }
+  CHECK(on_gpu.sgd.updates() == 5);
+  return errors;
+}
+
+/// A rounding that flips a ReLU or a pooling's winner spoils a whole step, even in fp32, but a wrong kernel
+/// spoils every step. So the GPU's best step is held to the CPU's worst under the same policy.
+void check_trains_as_on_cpu(const models::CatalogEntry& entry, int64_t image_size) {
+  // Shares of a step that are allowed on top. Tensor cores may truncate to TF32, where the CPU rounds.
+  const std::vector<std::pair<Policy, double>> slacks{{Policy::fp32(), 1e-3},
+                                                      {Policy::tf32(), 0.02},
+                                                      {Policy::fp16(), 1e-3},
+                                                      {Policy::bf16(OptLevel::O2), 1e-3}};
+  // A bias before a batch norm has no gradient, and moves by rounding errors alone.
+  constexpr double noise = 1e-7;
+  for (const auto& [policy, slack] : slacks) {
+    for (const auto& [name, errors] : errors_of_steps(entry, policy, image_size)) {
+      const std::string setting = concat(entry.name, "'s ", name, " under ", policy.precision());
+      INFO(setting);
+      CHECK(errors.least_on_gpu < 2 * errors.largest_on_cpu + slack * errors.longest_step + noise);
+    }
+  }
+}
+
+bool is_large(const models::CatalogEntry& entry) {
+  return entry.name == "resnet9" || entry.name == "airbench";
+}
+
 }  // namespace
 
-TEST_CASE("each model trains as it does on the CPU") {
-  // A share of the distance that the weights moved. A rounding that flips one ReLU changes a whole gradient.
-  const std::vector<std::pair<Policy, double>> limits{{Policy::fp32(), 1e-3},
-                                                      {Policy::tf32(), is_real_gpu() ? 0.15 : 0.05},
-                                                      {Policy::fp16(), 0.05},
-                                                      {Policy::bf16(OptLevel::O2), 0.15}};
+TEST_CASE("each small model trains as it does on the CPU") {
   for (const models::CatalogEntry& entry : models::catalog()) {
-    // The stand-in's plain loops would take minutes, and the other models have the same ops.
-    if ((entry.name == "resnet9" || entry.name == "airbench") && !is_real_gpu()) continue;
-    for (const auto& [policy, limit] : limits) {
-      const std::string setting = concat(entry.name, " under ", to_json(policy));
-      INFO(setting);
-      Training on_cpu(entry, Device::cpu, policy);
-      Training on_gpu(entry, Device::cuda, policy);
-      const Tensor start = on_cpu.weights();
-      on_cpu.take_steps(6);
-      on_gpu.take_steps(6);
-      CHECK(norm(on_gpu.weights() - on_cpu.weights()).item() < limit * norm(on_cpu.weights() - start).item());
-    }
+    if (!is_large(entry)) check_trains_as_on_cpu(entry, /*image_size=*/18);
+  }
+}
+
+TEST_CASE("each large model trains as it does on the CPU" * doctest::test_suite("long")) {
+  for (const models::CatalogEntry& entry : models::catalog()) {
+    if (is_large(entry)) check_trains_as_on_cpu(entry, /*image_size=*/10);
   }
 }
 
@@ -136,11 +206,14 @@ TEST_CASE("a recipe that rounds stochastically is replayed too") {
 }
 
 TEST_CASE("graphs change no bit") {
-  Training replayed(lenet(), Device::cuda, Policy::fp16());
-  Training launched(lenet(), Device::cuda, Policy::fp16(), /*graph=*/false);
-  replayed.take_steps(12);
-  CHECK(activity_of([&] { launched.take_steps(12); }).starts_with("0 replays"));
-  CHECK(differing(replayed.trainer.state(), launched.trainer.state()) == "");
+  for (const char* name : {"lenet", "mnist-cnn"}) {
+    const models::CatalogEntry& entry = models::find_model(name);
+    Training replayed(entry, Device::cuda, Policy::fp16());
+    Training launched(entry, Device::cuda, Policy::fp16(), {.trainer = {.graph = false}});
+    replayed.take_steps(12);
+    CHECK(activity_of([&] { launched.take_steps(12); }).starts_with("0 replays"));
+    CHECK(differing(replayed.trainer.state(), launched.trainer.state()) == "");
+  }
 }
 
 TEST_CASE("a replayed step draws fresh numbers, and follows a rate that is set by hand") {
