@@ -1,7 +1,7 @@
 mantissa_layer(ops
   SOURCES
-    backend.cpp conversion_clock.cpp creation.cpp dropout.cpp elementwise.cpp embedding.cpp images.cpp indexing.cpp
-    matmul.cpp muon.cpp normalization.cpp quantize.cpp reduce.cpp softmax.cpp update.cpp walk.cpp window.cpp
+    attention.cpp backend.cpp conversion_clock.cpp creation.cpp dropout.cpp elementwise.cpp embedding.cpp images.cpp
+    indexing.cpp matmul.cpp muon.cpp normalization.cpp quantize.cpp reduce.cpp softmax.cpp update.cpp walk.cpp window.cpp
   ABOVE core
   USES third_party::dnnl OpenMP::OpenMP_CXX)
 mantissa_unit(ops cpu

@@ -9,6 +9,7 @@
 #include "tape/recording.h"
 
 #include "mantissa/ops/elementwise.h"
+#include "mantissa/ops/update.h"
 
 namespace mantissa {
 
@@ -104,12 +105,26 @@ void Journal::before_update() {
 }
 
 void Journal::end_step(const Tensor& counted) {
+  // A second optimiser may step on this pass, but must not undo what has been written since the first did.
+  std::vector<Kept*> judged;
+  std::unordered_map<const void*, int> users;
   for (auto kept = kept_.rbegin(); kept != kept_.rend(); ++kept) {
-    // A second optimiser may step on this pass, but must not undo what has been written since the first did.
     if (kept->after_step && kept->after_step != kept->now()) continue;
-    kept->restore_unless(counted);
-    kept->after_step = kept->now();
+    judged.push_back(&*kept);
+    ++users[kept->original.tensor.state().storage.get()];
   }
+  // A GPU takes all that was written in place in one launch, if no order among them matters.
+  std::vector<ops::Reversal> reversals;
+  for (const Kept* kept : judged) {
+    const Tensor& tensor = kept->original.tensor;
+    const bool joins_others =
+        counted.device() != Device::cpu && tensor.device() == counted.device() && kept->place->is(tensor) &&
+        kept->now() != kept->original && tensor.dtype() == kept->values.dtype() &&
+        tensor.is_packed(kept->values.memory_order()) && users[tensor.state().storage.get()] == 1;
+    joins_others ? reversals.push_back({tensor, kept->values}) : kept->restore_unless(counted);
+  }
+  if (!reversals.empty()) ops::revert_unless(counted, reversals);
+  for (Kept* kept : judged) kept->after_step = kept->now();
   for (const auto& participant : participants_) participant->end_step(counted);
 }
 

@@ -12,6 +12,7 @@ MANTISSA_KERNEL(gradient_norm, void(std::span<const Tensor> gradients, const Ten
 /// With `dither`, a 16-bit weight is rounded stochastically. Each target takes the next blocks of it.
 MANTISSA_KERNEL(update_parameters, void(const FusedRule& rule, std::span<UpdateTarget> targets,
                                         const StepSignals& signals, const RandomSequence* dither))
+MANTISSA_KERNEL(revert_unless, decltype(ops::revert_unless))
 MANTISSA_KERNEL(advance_schedule,
                 void(const Tensor& factors, Tensor& position, const Tensor& gradient_norm, Tensor& result))
 MANTISSA_KERNEL(update_loss_scale,
@@ -31,6 +32,10 @@ void update_parameters(const FusedRule& rule, std::span<UpdateTarget> targets, c
       signals.rounds_stochastically ? draw_random(RandomStream::rounding, blocks) : RandomSequence();
   update_parameters_kernel(signals.gradient_norm.device())(rule, targets, signals,
                                                            signals.rounds_stochastically ? &dither : nullptr);
+}
+
+void revert_unless(const Tensor& counted, std::span<Reversal> reversals) {
+  revert_unless_kernel(counted.device())(counted, reversals);
 }
 
 Tensor advance_schedule(const Tensor& factors, Tensor& position, const Tensor& gradient_norm) {

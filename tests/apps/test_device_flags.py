@@ -50,3 +50,11 @@ class OnTheStandInGpu(ProgramTest):
             self.run_program("tests/train_bart_on_host_gpu", *flags)
         self.assertAlmostEqual(self.summary("cuda")["test_loss"], self.summary("cpu")["test_loss"], places=3)
         self.assertEqual(self.read("cuda/translations.txt"), self.read("cpu/translations.txt"))
+
+    def test_bart_in_16_bits_pads_its_batches_and_learns_as_much(self):
+        write_corpus(self.folder)
+        for device in ("cpu", "cuda"):
+            flags = [*FLAGS, "--device", device, "--precision", "bf16", "--max-steps", 12, "--out", device]
+            self.run_program("tests/train_bart_on_host_gpu", *flags)
+        # Padding moves the draws of dropout, so the two runs differ as two seeds do.
+        self.assertAlmostEqual(self.summary("cuda")["test_loss"], self.summary("cpu")["test_loss"], delta=0.1)

@@ -90,6 +90,24 @@ TEST_CASE("an epoch has each pair once, with its own translation, in batches of 
   CHECK_FALSE(identical(loader.batch(1, 3).source, loader.batch(2, 3).source));
 }
 
+TEST_CASE("padding to a multiple adds only padding, and keeps within the limit") {
+  const data::ParallelText text = numbered_pairs(12);
+  const auto tokenizer = data::train_tokenizer(text, 200);
+  const auto batch_with = [&](int64_t multiple, int64_t limit) {
+    return data::TextLoader(text, *tokenizer,
+                            {.batch_size = 12, .max_tokens = limit, .pad_to_multiple_of = multiple})
+        .batch(0, 0);
+  };
+  const data::TextBatch plain = batch_with(1, 100), padded = batch_with(64, 100);
+  CHECK(Shape{padded.source.size(1), padded.decoder_inputs.size(1), padded.targets.size(1)} ==
+        Shape{64, 64, 64});
+  CHECK(identical(slice(padded.source, 1, 0, plain.source.size(1)), plain.source));
+  CHECK(identical(sum(padded.source_mask, 1), sum(plain.source_mask, 1)));
+  CHECK(sum(padded.targets != -100).item<int64_t>() == plain.target_tokens);
+  CHECK(batch_with(64, 50).source.size(1) == 50);
+  check_error([&] { batch_with(0, 50); }, "padding multiple");
+}
+
 TEST_CASE("empty and long pairs are counted and left out") {
   const data::ParallelText text{{"a", " ", "a a a a a a a a"}, {"b", "b", "b"}};
   const data::TextLoader loader(text, *data::train_tokenizer(text, 20), {.max_tokens = 4});

@@ -276,6 +276,15 @@ TEST_CASE("a replayed step of fused attention drops other weights each time") {
   CHECK(differing(weights_after_steps(true), weights_after_steps(false)).empty());
 }
 
+TEST_CASE("masked attention over half a tile of keys has finite gradients, however low its scores are") {
+  Problem problem(DType::bf16, 64, 64, {.mask = here(arange(64) >= 3)});
+  problem.query = problem.query * 0.01 + 1;
+  problem.key = problem.key * 0.01 - 30;
+  CHECK(kernel_of(problem) == "cuBLASLt");
+  for (const Tensor& result : problem.both_passes())
+    CHECK(sum(isfinite(result)).item<int64_t>() == result.numel());
+}
+
 TEST_CASE("attention that does not suit the flash kernel is left to two products") {
   for (const Problem& problem :
        {Problem(DType::f32, 7, 9), Problem(DType::f16, 1, 9), Problem(DType::f16, 7, 9, {}, 12),

@@ -2,6 +2,8 @@
 
 #include "support/models.h"
 
+#include "mantissa/ops/elementwise.h"
+
 using namespace mantissa;
 using namespace mantissa::test;
 
@@ -51,6 +53,14 @@ TEST_CASE("reductions that take two passes, or a thread for each column, match")
   }
 }
 
+TEST_CASE("sorting lanes of several runs is stable") {
+  for (const DType dtype : {DType::f32, DType::i32}) {
+    const Tensor x = randint(-40, 40, {3, 1100}, {dtype});
+    for (const bool descending : {false, true})
+      CHECK(identical(sort(here(x), 1, descending).indices, sort(x, 1, descending).indices));
+  }
+}
+
 TEST_CASE("more shapes than the plan cache holds") {
   Tensor total = tensor({0});
   run_as_graph(Device::cuda, [&] {
@@ -81,4 +91,25 @@ TEST_CASE("both devices draw the same numbers") {
                 randn({999}, {DType::f32, where})});
   };
   CHECK(largest_difference(draw_on(Device::cuda), draw_on(Device::cpu)) < 1e-5);
+}
+
+TEST_CASE("more buffers than one launch takes are put back by a skipped step, and kept by one that counts") {
+  struct Counters : nn::Module<Counters> {
+    Counters() {
+      for (int64_t i = 0; i < 140; ++i)
+        all.push_back(add_buffer(concat("counter", i),
+                                 here(zeros({1 + i * 9}, {i % 2 == 0 ? DType::f32 : DType::u8}))));
+    }
+    Tensor forward(const Tensor& x) {
+      for (const Tensor& counter : all) ops::map_into(ops::Formula::add, counter, counter, ops::number(1));
+      return x * weight;
+    }
+    std::vector<Tensor> all;
+    Parameter& weight = add_parameter("weight", tensor({1}));
+  } net;
+  train::Sgd sgd(net.parameters());
+  train::Trainer trainer(net, sgd);
+  for (const float x : {1.0F, NAN, 1.0F}) trainer.step([&] { return sum(net(tensor({x}))); });
+  for (const Tensor& counter : net.all)
+    CHECK(identical(counter, full(counter.shape(), 2, {counter.dtype()})));
 }

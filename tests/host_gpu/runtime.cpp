@@ -152,7 +152,7 @@ cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpy
   const bool is_upload = kind == cudaMemcpyHostToDevice;
   require(!is_upload || is_pinned(src, count), "an upload that does not block comes from pinned memory");
   require_on_device(is_upload ? dst : src, static_cast<int64_t>(count), "a copy");
-  if (is_dry() && !is_upload) std::memset(dst, 0, count);
+  if (is_dry() && kind == cudaMemcpyDeviceToHost) std::memset(dst, 0, count);
   submit(stream, [=] { std::memcpy(dst, src, count); });
   return cudaSuccess;
 }

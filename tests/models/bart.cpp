@@ -110,15 +110,16 @@ TEST_CASE("a configuration that this BART cannot follow is refused by its key") 
   }
 }
 
-TEST_CASE("BART learns to copy in every kind of precision" * doctest::skip(device() != Device::cpu)) {
+TEST_CASE("BART learns to copy in every kind of precision") {
   for (const amp::Policy& policy :
        {amp::Policy::fp32(), amp::Policy::bf16(), amp::Policy::fp16(amp::OptLevel::O2),
         amp::Policy::bf16(amp::OptLevel::O3), amp::Policy::named("fp8-delayed"),
         amp::Policy::named("fp8-hybrid"), amp::Policy::named("mxfp8")}) {
     manual_seed(0);
     models::Bart model(tiny_bart());
+    model.set_device(device());
     const Tensor source = random_tokens({4, 3});
-    const Tensor inputs = full({4, 3}, 2, {DType::i64});
+    const Tensor inputs = full({4, 3}, 2, {DType::i64, device()});
     train::AdamW adamw(model.parameters(), {.lr = 0.02});
     train::Trainer trainer(model, adamw, policy, {.loss_scaling = {{.initial_scale = 256}}});
     const auto loss = [&] {

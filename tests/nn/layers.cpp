@@ -92,3 +92,15 @@ TEST_CASE("models that differ cannot share parameters") {
   check_error([&] { layer.share_parameters(nn::Linear(2, 3, {.bias = false})); }, "bias");
   CHECK(layer.weight.shape() == Shape{3, 2});
 }
+
+TEST_CASE("every layer that takes an activation takes GELU") {
+  constexpr Activation fused = Activation::gelu;
+  const Tensor x = randn({2, 3, 4, 4}), weight = randn({5, 4}), filters = randn({2, 3, 2, 2});
+  CHECK(identical(linear(x, weight, {}, fused), gelu(linear(x, weight))));
+  CHECK(identical(conv2d(x, filters, {}, {.stride = 2, .activation = fused}),
+                  gelu(conv2d(x, filters, {}, {.stride = 2}))));
+  CHECK(identical(layer_norm(x, {4}, {}, {}, {0.5, fused}), gelu(layer_norm(x, {4}, {}, {}, {0.5}))));
+  CHECK(largest_difference(nn::BatchNorm(3, {.activation = fused})(x), gelu(nn::BatchNorm(3)(x))) < 1e-6);
+  check_error([&] { ops::matmul(x, x, DType::f32, {.activation = fused}); },
+              "matmul: this kernel has no GELU");
+}

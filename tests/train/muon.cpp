@@ -1,6 +1,9 @@
 #include <cmath>
+#include <list>
 
 #include "support/models.h"
+
+#include "mantissa/ops/elementwise.h"
 
 using namespace mantissa;
 using namespace mantissa::test;
@@ -61,6 +64,32 @@ TEST_CASE("Muon follows its update rule, for wide and tall weights") {
     check_muon({.lr = 0.2, .momentum = 0, .nesterov = false, .ns_steps = 1}, is_tall);
     check_muon({.lr = 0.24, .momentum = 0.6, .weight_decay = 0, .ns_steps = 3, .renormalize = true}, is_tall);
   }
+}
+
+TEST_CASE("Muon moves weights of one shape together as it moves each alone, whatever their layouts") {
+  const train::MuonOptions options{.lr = 0.1, .renormalize = true};
+  const auto laid_out = [](const Tensor& x, const Axes& order) {
+    return Parameter(ops::packed(here(x), order, DType::f32));
+  };
+  std::vector<Parameter> together, alone;
+  for (const Axes& order : {Axes{0, 1, 2, 3}, channels_last(), Axes{3, 2, 1, 0}}) {
+    const Tensor start = randn({4, 2, 3, 2});
+    together.push_back(laid_out(start, order));
+    alone.push_back(laid_out(start, {0, 1, 2, 3}));
+  }
+  train::Muon muon(together, options);
+  std::list<train::Muon> muons;
+  for (const Parameter& weight : alone) muons.emplace_back(std::vector{weight}, options);
+  for (int step = 0; step < 2; ++step) {
+    for (size_t i = 0; i < alone.size(); ++i) {
+      const Tensor gradient = here(randn({4, 2, 3, 2})) * (1 + 10 * static_cast<double>(i));
+      together[i].set_grad(gradient);
+      alone[i].set_grad(gradient);
+    }
+    for (train::Muon& each : muons) each.step();
+    muon.step();
+  }
+  for (size_t i = 0; i < alone.size(); ++i) CHECK(largest_difference(together[i], alone[i]) < 1e-5);
 }
 
 TEST_CASE("a step that Muon skips leaves no trace, and zeros stay zeros") {

@@ -142,6 +142,9 @@ void with_text_job(const TrainFlags& flags, const JobUse& use) {
                                   .max_tokens = model.config().max_position_embeddings,
                                   .start_token = model.config().decoder_start_token_id,
                                   .device = training.device()};
+  // Only 16 bits have fused attention, whose kernels take time to build for each new shape.
+  if (training.device() == Device::cuda && is_16_bit(training.policy().dtype()))
+    options.pad_to_multiple_of = 8;
   data::TextLoader train(corpus.train, tokenizer, options);
   options.keeps_all_pairs = options.shuffle = true;
   options.seed = 0;

@@ -151,7 +151,7 @@ class Attention final : public Composite {
 
     const Tensor score_grad = ops::softmax_backward(
         probabilities, dropped(mixed.input_gradient(grad, {value}, DType::f32)), weights, weights.rank() - 1);
-    ops::map_into(Formula::mul, score_grad, score_grad, ops::real_scalar(scale_, grad.device()));
+    ops::map_into(Formula::mul, score_grad, score_grad, ops::number(scale_));
     const Matmul scoring(query.shape(), columns.shape(), /*is_transposed=*/true);
     const auto scored = [&] { return Product(scoring, call.rounder()); };
     if (call.needs_grad(0))
@@ -164,14 +164,11 @@ class Attention final : public Composite {
     const Tensor columns = swap_last_axes(packed.key);
     const Matmul scoring(packed.query.shape(), columns.shape());
     const Tensor scores = Product(scoring, rounder).output(packed.query, columns, DType::f32);
-    const Device device = scores.device();
-    ops::map_into(Formula::masked_score, scores, scores,
-                  visible.defined() ? visible : ops::real_scalar(1, device),
-                  ops::real_scalar(scale_, device));
+    ops::map_into(Formula::masked_score, scores, scores, visible.defined() ? visible : ops::number(1),
+                  ops::number(scale_));
     Tensor weights = ops::softmax(probabilities, scores, scores.rank() - 1);
     // A row with no visible key is NaN until here.
-    if (visible.defined())
-      ops::map_into(Formula::where, weights, visible, weights, ops::real_scalar(0, device));
+    if (visible.defined()) ops::map_into(Formula::where, weights, visible, weights, ops::number(0));
     return weights;
   }
 

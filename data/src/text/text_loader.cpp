@@ -10,9 +10,18 @@
 
 namespace mantissa::data {
 
-Tensor pad_rows(std::span<const Tokens> rows, int64_t filler, Device device) {
+namespace {
+
+int64_t longest_of(std::span<const Tokens> rows) {
   int64_t length = 0;
   for (const Tokens& row : rows) length = std::max(length, std::ssize(row));
+  return length;
+}
+
+}  // namespace
+
+Tensor pad_rows(std::span<const Tokens> rows, int64_t filler, Device device, int64_t length) {
+  length = std::max(length, longest_of(rows));
   Tokens values;
   for (const Tokens& row : rows) {
     values.insert(values.end(), row.begin(), row.end());
@@ -30,8 +39,10 @@ bool truncate(Tokens& tokens, int64_t most) {
 TextLoader::TextLoader(const ParallelText& text, const Tokenizer& tokenizer, const TextLoaderOptions& options)
     : options_(options) {
   if (options.batch_size < 1 || options.batch_size > max_elements || options.max_tokens < 1 ||
-      text.sources.size() != text.targets.size())
-    throw Error("TextLoader: needs a positive batch size and token limit, and a target for each source");
+      options.pad_to_multiple_of < 1 || text.sources.size() != text.targets.size())
+    throw Error(
+        "TextLoader: needs a positive batch size, token limit and padding multiple, and a target for each "
+        "source");
   for (int64_t i = 0; i < text.size(); ++i) {
     Tokens source = tokenizer.encode(text.sources[i]);
     Tokens target = tokenizer.encode(text.targets[i]);
@@ -89,12 +100,16 @@ TextBatch TextLoader::batch(int64_t epoch, int64_t index, bool is_split) {
     inputs.back().insert(inputs.back().end(), target.begin(), target.end() - 1);
     target_tokens += std::ssize(target);
   }
-  const Device device = options_.device;
-  const Tensor source = pad_rows(sources, padding_token, device);
+  const auto padded = [&](const std::vector<Tokens>& rows, int64_t filler) {
+    const int64_t multiple = options_.pad_to_multiple_of, length = longest_of(rows);
+    const int64_t extra = std::min((multiple - length % multiple) % multiple, options_.max_tokens - length);
+    return pad_rows(rows, filler, options_.device, length + extra);
+  };
+  const Tensor source = padded(sources, padding_token);
   return {source,
-          ops::map(ops::Formula::ne, DType::boolean, source, ops::integer_scalar(padding_token, device)),
-          pad_rows(inputs, padding_token, device),
-          pad_rows(targets, -100, device),
+          ops::map(ops::Formula::ne, DType::boolean, source, ops::integer_scalar(padding_token, Device::cpu)),
+          padded(inputs, padding_token),
+          padded(targets, -100),
           target_tokens,
           pairs};
 }

@@ -109,6 +109,11 @@ void update_parameters(const FusedRule& rule, std::span<UpdateTarget> targets, c
   }
 }
 
+void revert_unless(const Tensor& counted, std::span<Reversal> reversals) {
+  if (counted.item<bool>()) return;
+  for (const auto& [current, earlier] : reversals) copy(earlier, current);
+}
+
 void advance_schedule(const Tensor& factors, Tensor& position, const Tensor& gradient_norm, Tensor& result) {
   *result.mutable_data<float>() = next_rate_factor(
       factors.data<float>(), factors.numel(), *position.mutable_data<int64_t>(), step_counts(gradient_norm));

@@ -47,6 +47,8 @@ bool try_transposing(const Tensor& source, Tensor& result) {
   auto [sizes, strides] = merge_axes(source, order, source.shape());
   if (sizes.size() < 2 || sizes.size() > 3) return false;
   const int64_t rows = sizes.back(), columns = sizes[sizes.size() - 2];
+  // A smaller matrix would have more threads than elements.
+  if (rows * columns < 32) return false;
   if (strides[sizes.size() - 2] != 1 || strides.back() != columns ||
       (sizes.size() == 3 && strides[0] != rows * columns) || !is_whole_packs(rows, result.dtype()) ||
       !is_whole_packs(columns, result.dtype()) || !lies_in_packs(result, order) ||

@@ -83,6 +83,19 @@ void update_parameters(const FusedRule& rule, std::span<UpdateTarget> targets, c
   }
 }
 
+void revert_unless(const Tensor& counted, std::span<Reversal> reversals) {
+  RevertUnless kernel{.counted = data_of<bool>(counted)};
+  for (Reversal& reversal : reversals) {
+    auto& [current, earlier] = reversal;
+    kernel.reversals.add({static_cast<uint8_t*>(mutable_address_of(current)),
+                          static_cast<const uint8_t*>(address_of(earlier))},
+                         current.numel() * size_of(current.dtype()));
+    if (!kernel.reversals.is_full() && &reversal != &reversals.back()) continue;
+    for_each_team(kernel.reversals.chunks(), TeamSize::block, kernel);
+    kernel.reversals = {};
+  }
+}
+
 void advance_schedule(const Tensor& factors, Tensor& position, const Tensor& gradient_norm, Tensor& result) {
   for_each(1, AdvanceSchedule{data_of<float>(factors), factors.numel(), mutable_data_of<int64_t>(position),
                               data_of<float>(gradient_norm), mutable_data_of<float>(result)});

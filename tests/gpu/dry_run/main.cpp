@@ -1,13 +1,12 @@
 // Steps of real sizes on the stand-in, which runs nothing and counts what a GPU would be given.
 
+#include <algorithm>
 #include <iomanip>
 #include <iostream>
 #include <map>
 
 #include "host_gpu/ledger.h"
 #include "support/models.h"
-
-#include "mantissa/ops/elementwise.h"
 
 using namespace mantissa;
 using namespace mantissa::test;

@@ -57,13 +57,12 @@ ROW_WORK = {
     "SoftmaxBackward": Work(48),
     "ClassificationLoss<": Work(16, narrow_accesses=16),
     "ClassificationLossBackward": Work(32, narrow_accesses=6),
-    "NormalizeRows<": Work(32, narrow_accesses=4),
+    "NormalizeRows<": Work(32, narrow_accesses=6),
     "NormalizeRowsBackward": Work(48, narrow_accesses=2),
     "SumRows": Work(16),
     "BlockAmax": Work(16, narrow_accesses=1),
 }
-# On its longest way, a kernel over MixedPacks finds all its tensors strided along four axes. These need as long
-# for their arithmetic alone.
+# Powers and rounding in software are bound by their arithmetic, which is only kept from growing.
 ARITHMETIC_BOUND = r"\b(pow|base_grad|exponent_grad|RoundToFormat)\b"
 
 
@@ -90,6 +89,15 @@ def named_work(name: str) -> tuple[str, Work | None]:
     raise LookupError(f"say in {__file__} what a thread of {name} does")
 
 
+def budget_of(name: str) -> int:
+    if re.search(ARITHMETIC_BOUND, name):
+        return 4 * INSTRUCTIONS_FOR_EACH_BYTE
+    # On its longest way, a kernel over MixedPacks finds every tensor strided along four axes.
+    if "MixedPacks" in name and not re.search(r"\b(identity|add|mul)\b", name):
+        return 2 * INSTRUCTIONS_FOR_EACH_BYTE
+    return INSTRUCTIONS_FOR_EACH_BYTE
+
+
 def faults_of(kernel: Kernel) -> list[str]:
     name, work = named_work(kernel.name)
     faults = ["uses local memory"] if kernel.uses_local_memory() else []
@@ -98,15 +106,13 @@ def faults_of(kernel: Kernel) -> list[str]:
     if work is None:
         return [f"{name} {fault}" for fault in faults]
 
-    is_mixed = "MixedPacks" in name
     # MixedPacks moves eight booleans in 8 bytes.
-    narrow = sum(size < (8 if is_mixed else 16) for size in kernel.accesses())
+    narrow = sum(size < (8 if "MixedPacks" in name else 16) for size in kernel.accesses())
     if narrow > work.narrow_accesses:
         faults.append(f"has {narrow} narrow accesses")
-    allowance = 4 if re.search(ARITHMETIC_BOUND, name) else 2 if is_mixed and "identity" not in name else 1
     spent = kernel.longest_way(work.trips) / work.memory_bytes
-    print(f"{spent:5.1f} of {allowance * INSTRUCTIONS_FOR_EACH_BYTE} instructions a byte: {name}")
-    if spent > allowance * INSTRUCTIONS_FOR_EACH_BYTE:
+    print(f"{spent:5.1f} of {budget_of(name)} instructions a byte: {name}")
+    if spent > budget_of(name):
         faults.append(f"spends {spent:.1f} instructions on each byte")
     return [f"{name} {fault}" for fault in faults]
 
@@ -116,7 +122,9 @@ def main() -> None:
     kernels = read_kernels(Path(sys.argv[1]), Path(sys.argv[2]), FAST_KERNELS)
     faults = [fault for kernel in kernels for fault in faults_of(kernel)]
     patterns = ["MapPacks", *WORK, *ROW_WORK]
-    faults += [f"no kernel is {each}" for each in patterns if not any(re.search(each, k.name) for k in kernels)]
+    faults += [
+        f"no kernel is {each}" for each in patterns if not any(re.search(each, k.name) for k in kernels)
+    ]
     if faults:
         sys.exit("\n".join(faults))
 

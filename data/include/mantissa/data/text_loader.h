@@ -8,8 +8,8 @@
 
 namespace mantissa::data {
 
-/// Rows of tokens, padded with `filler` to the longest.
-Tensor pad_rows(std::span<const Tokens> rows, int64_t filler, Device device);
+/// Rows of tokens, padded with `filler` to the longest, or to `length` if that is more.
+Tensor pad_rows(std::span<const Tokens> rows, int64_t filler, Device device, int64_t length = 0);
 
 /// Truncates to `most` tokens, keeping the end token. Gives whether any were dropped.
 bool truncate(Tokens& tokens, int64_t most);
@@ -35,6 +35,9 @@ struct TextLoaderOptions {
   bool keeps_all_pairs = false;
   Device device = Device::cpu;
   bool drop_last = false;  ///< Leaves out the pairs that do not fill a batch.
+  /// Lengths are rounded up to it, within `max_tokens`. A GPU builds its attention kernels for each shape,
+  /// and replays a step only if it has seen the shape before.
+  int64_t pad_to_multiple_of = 1;
 };
 
 /// Cuts sentence pairs into batches. A batch depends only on the options, its epoch and its index.

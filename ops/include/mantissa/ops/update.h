@@ -36,6 +36,14 @@ struct StepSignals {
 /// Unscales, clips, updates and re-casts in one pass. A step that does not count changes no value.
 void update_parameters(const FusedRule& rule, std::span<UpdateTarget> targets, const StepSignals& signals);
 
+/// Two tensors of one dtype that are packed in one order.
+struct Reversal {
+  Tensor current, earlier;
+};
+
+/// Copies each `earlier` over its `current`, unless the one bool `counted` is true. None may overlap another.
+void revert_unless(const Tensor& counted, std::span<Reversal> reversals);
+
 /// Reads `factors` at `position`, or its last entry if that is beyond. A step that counts then adds 1 to
 /// `position`.
 Tensor advance_schedule(const Tensor& factors, Tensor& position, const Tensor& gradient_norm);

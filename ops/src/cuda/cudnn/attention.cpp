@@ -26,6 +26,10 @@ bool suits_flash(const AttentionOperands& operands, const AttentionRule& rule) {
          MANTISSA_FIND(cudnn, cudnnGetVersion)() >= oldest_flash_version;
 }
 
+/// With a mask, cuDNN's backward kernel scores the missing half of a last tile of 128 keys as 0. Where a
+/// row's real scores are all below about -89, that overflows, and the query's gradient is NaN.
+bool has_half_a_tile(const Tensor& key) { return key.size(-2) % 128 == 64; }
+
 Tensor with_four_axes(const Tensor& tensor) {
   Shape shape = tensor.shape();
   while (shape.size() < 4) shape.insert(0, 1);
@@ -83,7 +87,7 @@ Tensor dropout_keeps(DropoutMask mask, const Shape& weights, DType dtype) {
 
 std::optional<FlashAttended> flash_attention(const AttentionOperands& operands, const Tensor& visible,
                                              const AttentionRule& rule) {
-  if (!suits_flash(operands, rule)) return {};
+  if (!suits_flash(operands, rule) || (visible.defined() && has_half_a_tile(operands.key))) return {};
   const AttentionOperands heads = as_heads(operands);
   const auto& [query, key, value] = heads;
   FlashAttended attended{.output = empty_heads(query, value.size(3)),

@@ -2,6 +2,5 @@
 set(sources attention.cpp attention_graphs.cpp convolution.cpp describe.cpp descriptor.cpp engines.cpp graph.cpp)
 list(TRANSFORM sources PREPEND cuda/cudnn/)
 mantissa_unit(ops cudnn ${sources})
-mantissa_unit(ops main attention.cpp)
 target_include_directories(mantissa_ops SYSTEM PRIVATE ${cudnn_INCLUDE_DIR})
 target_compile_definitions(mantissa_ops PRIVATE MANTISSA_CUDNN_PATH="${cudnn_LIBRARY}")

@@ -102,7 +102,8 @@ struct SumIntegers {
 template <class T>
 struct Extreme {
   struct Candidate {
-    T value;
+    /// As wide as the place, so that threads pass each other no padding.
+    std::conditional_t<std::is_same_v<T, float>, double, T> value;
     int64_t place;  ///< Negative for no candidate.
   };
 
@@ -128,7 +129,9 @@ struct Extreme {
           return Candidate{of_magnitudes ? formula::abs(value) : value, place};
         },
         [&](const Candidate& a, const Candidate& b) { return beats(a, b) ? a : b; });
-    team.once([&] { gives_place ? chunks.result.set(i, best.place) : chunks.result.set(i, best.value); });
+    team.once([&] {
+      gives_place ? chunks.result.set(i, best.place) : chunks.result.set(i, static_cast<T>(best.value));
+    });
   }
 };
 

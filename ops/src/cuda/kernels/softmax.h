@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "cuda/launch/launch.h"
 #include "cuda/views/row.h"
 #include "normaliser.h"
@@ -8,6 +10,18 @@
 
 namespace mantissa::ops::cuda {
 
+/// e^x for x <= 0, as a term of a sum that has a term of 1. On a GPU its relative error grows with -x, but
+/// the term shrinks faster, so the sum loses nothing.
+MANTISSA_PORTABLE float small_exponential(float x) {
+#ifdef __CUDA_ARCH__
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x * 1.44269504F));
+  return result;
+#else
+  return math::exp(x);
+#endif
+}
+
 /// In one pass: each part of the row has its own maximum, and the totals are rescaled where two parts meet.
 /// No maximum is minus infinity, whose distance from a masked score would be NaN.
 template <class Team, class View>
@@ -15,11 +29,14 @@ MANTISSA_PORTABLE Normaliser normalise(const Team& team, const View& scores, con
   using Values = Pack<View::width>;
   const auto of_pack = [&](typename View::Index i) {
     const Values x = row.read(scores, i, -math::infinity);
-    const float max = Larger()(x.fold(Larger()), -math::largest_finite);
-    return Normaliser{max, Values::of([&](int lane) { return math::exp(x[lane] - max); }).fold(Plus())};
+    // A NaN is passed over here, and spoils the total.
+    const float max =
+        std::fmax(x.fold([](float a, float b) { return std::fmax(a, b); }), -math::largest_finite);
+    return Normaliser{max,
+                      Values::of([&](int lane) { return small_exponential(x[lane] - max); }).fold(Plus())};
   };
   const auto joined = [](const Normaliser& a, const Normaliser& b) {
-    const float scale = math::exp(-math::abs(a.max - b.max));
+    const float scale = small_exponential(-math::abs(a.max - b.max));
     return a.max > b.max ? Normaliser{a.max, a.total + b.total * scale}
                          : Normaliser{b.max, b.total + a.total * scale};
   };

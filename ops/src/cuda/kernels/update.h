@@ -170,6 +170,27 @@ struct Update {
   }
 };
 
+/// The table's sizes are bytes. It seldom has anything to do, so it need not be fast at it.
+struct RevertUnless {
+  static constexpr bool takes_only_blocks = true;
+
+  struct Entry {
+    uint8_t* current;
+    const uint8_t* earlier;
+  };
+
+  TensorTable<Entry, 128> reversals;
+  const bool* counted;
+
+  template <class Team>
+  MANTISSA_PORTABLE void operator()(const Team& team, int64_t i) const {
+    if (*counted) return;
+    const auto share = reversals.share_of(i);
+    const Entry entry = reversals.entries[share.tensor];
+    team.for_each(share.begin, share.end, [&](int64_t at) { entry.current[at] = entry.earlier[at]; });
+  }
+};
+
 struct AdvanceSchedule {
   const float* factors;
   int64_t count;
@@ -201,5 +222,6 @@ MANTISSA_LAUNCHES(Teams<SumSquares>)
 MANTISSA_LAUNCHES(Teams<FinishNorm>)
 MANTISSA_LAUNCHES(Teams<PrepareAdamW>)
 MANTISSA_LAUNCHES(Teams<Update>)
+MANTISSA_LAUNCHES(Teams<RevertUnless>)
 
 }  // namespace mantissa::ops::cuda

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cub/block/block_reduce.cuh>
-#include <cub/warp/warp_reduce.cuh>
 
 #include "cuda/launch/launch.h"
 
@@ -19,13 +18,25 @@ __device__ __noinline__ inline void raise_amax(Amax amax, uint32_t magnitude) {
   atomicMax(amax.bits, amax.as_written(magnitude));
 }
 
+/// In each round, pairs of lanes swap their values. `combine` commutes, so all lanes end with the same bits.
+template <class Value, class Combine>
+__device__ Value combined_in_warp(Value value, Combine combine) {
+  using Words = Pack<sizeof(Value) / 4, uint32_t>;
+  MANTISSA_UNROLL
+  for (int distance = 16; distance > 0; distance /= 2) {
+    const auto own = bits_as<Words>(value);
+    value = combine(
+        value,
+        bits_as<Value>(Words::of([&](int word) { return __shfl_xor_sync(~0U, own[word], distance); })));
+  }
+  return value;
+}
+
 __device__ inline uint32_t largest_in_warp(uint32_t value) {
 #if __CUDA_ARCH__ >= 800
   return __reduce_max_sync(~0U, value);
 #else
-  for (int distance = 16; distance > 0; distance /= 2)
-    value = max(value, __shfl_xor_sync(~0U, value, distance));
-  return value;
+  return combined_in_warp(value, Larger());
 #endif
 }
 
@@ -59,9 +70,7 @@ struct Team {
     Value value = identity;
     for_each(begin, end, [&](Index i) { value = combine(value, load(i)); });
     if constexpr (Size == 32) {
-      using WarpReduce = cub::WarpReduce<Value>;
-      __shared__ typename WarpReduce::TempStorage storage[block_size / Size];
-      value = cub::ShuffleIndex<Size>(WarpReduce(storage[threadIdx.x / Size]).Reduce(value, combine), 0, ~0U);
+      value = combined_in_warp(value, combine);
     } else if constexpr (Size > 1) {
       using BlockReduce = cub::BlockReduce<Value, Size>;
       __shared__ typename BlockReduce::TempStorage storage;

@@ -68,7 +68,7 @@ concept TakesOnlyBlocks = Kernel::takes_only_blocks;
 
 /// Calls kernel(team, i) for each i, where a team of threads shares the loops inside. A team has
 ///
-///   reduce(begin, end, identity, load, combine)  whose result every member gets
+///   reduce(begin, end, identity, load, combine)  whose result every member gets; combine must commute
 ///   for_each(begin, end, body) and once(body)
 ///   add_once(counter, amount) and raise_once(amax, magnitude), which are atomic
 ///

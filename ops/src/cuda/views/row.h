@@ -31,8 +31,8 @@ struct Row {
 
   Index start, length;  ///< In elements.
 
-  MANTISSA_PORTABLE Index first_pack() const { return start / width; }
-  MANTISSA_PORTABLE Index end_pack() const { return (start + length - 1) / width + 1; }
+  MANTISSA_PORTABLE Index first_pack() const { return pack_of(start); }
+  MANTISSA_PORTABLE Index end_pack() const { return pack_of(start + length - 1) + 1; }
   /// Of a pack's first lane. It is negative if that belongs to the row before.
   MANTISSA_PORTABLE Index column_of(Index i) const { return i * width - start; }
 
@@ -60,7 +60,13 @@ struct Row {
   }
 
  private:
-  MANTISSA_PORTABLE bool is_edge(Index i) const { return column_of(i) < 0 || column_of(i) + width > length; }
+  MANTISSA_PORTABLE static Index pack_of(std::make_unsigned_t<Index> element) {
+    return static_cast<Index>(element / width);
+  }
+  /// A negative column wraps around, so one comparison finds both ends.
+  MANTISSA_PORTABLE bool is_edge(Index i) const {
+    return static_cast<uint32_t>(column_of(i)) > static_cast<uint32_t>(length - width);
+  }
 };
 
 }  // namespace mantissa::ops::cuda
