@@ -102,12 +102,18 @@ TEST_CASE("the hardware's conversions are the CPU's, for every 16-bit value and 
   }
 }
 
-TEST_CASE("copies that transpose, permute or pad move every element to its place") {
+TEST_CASE("copies that transpose, permute, crop or pad move every element to its place") {
   for (const DType dtype : {DType::f32, DType::bf16, DType::e4m3, DType::i32}) {
     INFO(dtype);
     const Tensor x = randint(-8, 8, {3, 80, 144}, {dtype});
     for (const Axes& order : {Axes{0, 2, 1}, Axes{1, 0, 2}, Axes{2, 0, 1}, Axes{2, 1, 0}})
       check_close(ops::contiguous(view::permute(here(x), order)), view::permute(x, order));
+    for (const int64_t length : {3, 17, 131}) {
+      const auto part = [&](const Tensor& whole) {
+        return view::slice(view::slice(ops::reshape(whole, {240, 144}), 0, 1, 238), 1, 5, 5 + length);
+      };
+      check_close(ops::contiguous(part(here(x))), part(x));
+    }
   }
   const Tensor a = randint(-2, 3, {37, 21}, {DType::e4m3}), b = randint(-2, 3, {21, 19}, {DType::e5m2});
   check_close(ops::matmul(here(a), here(b), DType::f32), ops::matmul(a, b, DType::f32));

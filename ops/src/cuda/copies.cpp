@@ -38,21 +38,16 @@ void pad_in_order(const Tensor& source, Tensor& result) {
   });
 }
 
-}  // namespace
-
-bool try_transposing(const Tensor& source, Tensor& result) {
-  const Axes order = result.memory_order();
-  if (source.dtype() != result.dtype() || source.is_packed(order)) return false;
-  // In the result's order, such a source has the axes [matrices, columns, rows].
-  auto [sizes, strides] = merge_axes(source, order, source.shape());
-  if (sizes.size() < 2 || sizes.size() > 3) return false;
+/// In the result's order, such a source has the axes [matrices, columns, rows].
+bool try_transposing(const Tensor& source, const MergedAxes& axes, Tensor& result) {
+  const auto& [sizes, strides] = axes;
+  if (sizes.size() > 3) return false;
   const int64_t rows = sizes.back(), columns = sizes[sizes.size() - 2];
+  const bool is_stack = strides[sizes.size() - 2] == 1 && strides.back() == columns &&
+                        (sizes.size() == 2 || strides[0] == rows * columns);
   // A smaller matrix would have more threads than elements.
-  if (rows * columns < 32) return false;
-  if (strides[sizes.size() - 2] != 1 || strides.back() != columns ||
-      (sizes.size() == 3 && strides[0] != rows * columns) || !is_whole_packs(rows, result.dtype()) ||
-      !is_whole_packs(columns, result.dtype()) || !lies_in_packs(result, order) ||
-      alignment_of(source) < access_bytes)
+  if (!is_stack || rows * columns < 32 || !is_whole_packs(rows, result.dtype()) ||
+      !is_whole_packs(columns, result.dtype()) || alignment_of(source) < access_bytes)
     return false;
   with_bits(result.dtype(), [&]<class Bits>(Bits) {
     using Kernel = Transpose<Bits>;
@@ -60,10 +55,44 @@ bool try_transposing(const Tensor& source, Tensor& result) {
     const int64_t patch_columns = divide_up(columns / Kernel::side, Kernel::patch_width);
     const int64_t patches = result.numel() / (rows * columns) * patch_rows * patch_columns;
     for_each_thread(patches * Kernel::patch_width * Kernel::patch_height,
-                    Kernel{reader<Packs<Bits>>(source, order), writer<Packs<Bits>>(result, order),
-                           rows / Kernel::side, columns / Kernel::side, patch_rows, patch_columns});
+                    Kernel{{const_cast<void*>(address_of(source))},
+                           {mutable_address_of(result)},
+                           rows / Kernel::side,
+                           columns / Kernel::side,
+                           patch_rows,
+                           patch_columns});
   });
   return true;
+}
+
+/// For rows that no view can take in packs, as the logits of an odd vocabulary are after a padded product.
+bool try_cropping(const Tensor& source, const MergedAxes& axes, Tensor& result) {
+  const int64_t length = axes.sizes.back(), width = access_bytes / size_of(result.dtype());
+  if (axes.sizes.size() != 2 || axes.strides[1] != 1 || axes.strides[0] < length || length < width ||
+      is_whole_packs(length, result.dtype()))
+    return false;
+  const int64_t gap = axes.strides[0] - length, packs = result.numel() / width, rest = result.numel() % width;
+  with_bits(result.dtype(), [&]<class Bits>(Bits) {
+    for_each_thread(
+        packs,
+        Crop<Bits>{static_cast<const Bits*>(address_of(source)), {mutable_address_of(result)}, length, gap});
+  });
+  if (rest > 0)
+    map_into(Formula::identity, result.as_strided({rest}, {1}, packs * width),
+             source.as_strided({rest}, {1}, packs * width + (axes.sizes[0] - 1) * gap));
+  return true;
+}
+
+}  // namespace
+
+bool try_rearranging(const Tensor& source, Tensor& result) {
+  const Axes order = result.memory_order();
+  if (source.dtype() != result.dtype() || size_of(result.dtype()) > 4 || source.is_packed(order) ||
+      !lies_in_packs(result, order) || !is_within_32_bits(source))
+    return false;
+  const MergedAxes axes = merge_axes(source, order, source.shape());
+  return axes.sizes.size() > 1 &&
+         (try_transposing(source, axes, result) || try_cropping(source, axes, result));
 }
 
 void pad_into(const Tensor& source, Tensor& result) {

@@ -29,7 +29,7 @@ class MapCall {
 
   void launch() const {
     if (formula_ == Formula::identity && tensors_[0].defined() &&
-        (try_transposing(tensors_[0], result_) || try_cast()))
+        (try_rearranging(tensors_[0], result_) || try_cast()))
       return;
     if (runs_in_integers(formula_, operands_)) return on_elements<int64_t>();
     const auto& [a, b, c] = tensors_;

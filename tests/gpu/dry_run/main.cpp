@@ -139,3 +139,16 @@ TEST_CASE("under fp8, BART multiplies in 8 bits, and most activations are measur
   CHECK(count_of(step.passes, [](const Launch& launch) { return launch.multiplies == DType::f32; }) == 0);
   CHECK(share_of_general_kernels(step.passes) < 0.01);
 }
+
+TEST_CASE("a head over an odd vocabulary moves its logits through the fast kernels") {
+  nn::Linear head(768, 50'257, {.bias = false});
+  head.set_device(Device::cuda);
+  train::AdamW adamw(head.parameters());
+  const Tensor states = zeros({8192, 768}, {DType::f32, Device::cuda}),
+               targets = zeros({8192}, {DType::i64, Device::cuda});
+  for (const char* precision : {"bf16", "fp8"}) {
+    const Step step = steady_step(head, adamw, Policy::named(precision),
+                                  [&] { return cross_entropy(head(states), targets); });
+    CHECK_MESSAGE(share_of_general_kernels(step.passes) < 0.01, precision);
+  }
+}

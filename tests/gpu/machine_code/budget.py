@@ -12,7 +12,7 @@ from sass import Kernel, read_kernels
 
 # An H100 issues 132 x 128 x 1.98e9 instructions a second, and moves about 3.0e12 bytes.
 INSTRUCTIONS_FOR_EACH_BYTE = 11
-FAST_KERNELS = r"Packs<|MixedPacks|Transpose<|Pad<|RoundToFloat8<"
+FAST_KERNELS = r"Packs<|MixedPacks|Transpose<|Pad<|Crop<|RoundToFloat8<"
 FORMULAS_HEADER = Path(__file__).parents[3] / "ops/include/mantissa/ops/formulas.h"
 
 
@@ -35,10 +35,13 @@ WORK = {
     "Transpose<unsigned char": Work(512),
     "Transpose<unsigned short": Work(256),
     "Transpose<unsigned int": Work(128),
-    # Pad's source has no whole packs. The 16-bit one takes three channels to eight.
+    # These read no whole packs. The 16-bit Pad takes three channels to eight.
     "Pad<unsigned char": Work(32, narrow_accesses=16),
     "Pad<unsigned short": Work(22, narrow_accesses=8),
     "Pad<unsigned int": Work(28, narrow_accesses=4),
+    "Crop<unsigned char": Work(32, narrow_accesses=16),
+    "Crop<unsigned short": Work(32, narrow_accesses=8),
+    "Crop<unsigned int": Work(32, narrow_accesses=4),
     # Windows of 2x2. The winners are bytes.
     "Pool<": Work(80, trips=2, narrow_accesses=1),
     "PoolBackward": Work(20, narrow_accesses=1),

@@ -81,11 +81,31 @@ struct Pad {
   }
 };
 
-MANTISSA_LAUNCHES(Threads<Transpose<uint8_t>>)
-MANTISSA_LAUNCHES(Threads<Transpose<uint16_t>>)
-MANTISSA_LAUNCHES(Threads<Transpose<uint32_t>>)
-MANTISSA_LAUNCHES(Threads<Pad<uint8_t>>)
-MANTISSA_LAUNCHES(Threads<Pad<uint16_t>>)
-MANTISSA_LAUNCHES(Threads<Pad<uint32_t>>)
+/// The reverse, for a matrix: it packs rows that have gaps between them, and are at least one pack long.
+template <class Bits>
+struct Crop {
+  using Index = int32_t;
+
+  const Bits* source;
+  Packs<Bits> result;
+  Divisor<Index> length;
+  Word<Index> gap;
+
+  MANTISSA_PORTABLE void operator()(Index i) const {
+    const Index first = i * Packs<Bits>::width;
+    const Division<Index> place = length.divide(first);
+    const Bits* const start = source + first + place.quotient * gap;
+    const Index in_row = length.value - place.remainder;
+    result[i] = stored_bits<Bits>([&](int lane) { return (lane < in_row ? start : start + gap)[lane]; });
+  }
+};
+
+#define MANTISSA_COPIES(Bits)                 \
+  MANTISSA_LAUNCHES(Threads<Transpose<Bits>>) \
+  MANTISSA_LAUNCHES(Threads<Pad<Bits>>) MANTISSA_LAUNCHES(Threads<Crop<Bits>>)
+MANTISSA_COPIES(uint8_t)
+MANTISSA_COPIES(uint16_t)
+MANTISSA_COPIES(uint32_t)
+#undef MANTISSA_COPIES
 
 }  // namespace mantissa::ops::cuda
