@@ -7,6 +7,9 @@
 
 namespace mantissa::ops {
 
+/// The gradient to go on with. If it has passed the activation, that is taken out of `normalization`.
+MANTISSA_KERNEL(back_through_activation,
+                Tensor(const Tensor& grad, const Tensor& input, Normalization& normalization))
 /// For each column, the sum of the passed gradient, and that of its product with the standardized input.
 MANTISSA_KERNEL(normalization_sums, void(const Tensor& grad, const Tensor& input,
                                          const Normalization& normalization, Tensor& sums))
@@ -73,8 +76,9 @@ Tensor normalize_columns(const Tensor& input, const Normalization& normalization
   return result;
 }
 
-NormGradients normalize_backward(const Tensor& grad, const Tensor& input, const Normalization& normalization,
-                                 bool measured, std::optional<DType> input_dtype) {
+NormGradients normalize_backward(Tensor grad, const Tensor& input, Normalization normalization, bool measured,
+                                 std::optional<DType> input_dtype) {
+  if (input.numel() > 0) grad = back_through_activation_kernel(input.device())(grad, input, normalization);
   const Tensor sums = column_sums(grad, input, normalization);
   NormGradients gradients{.gain = row_of(sums, 1), .bias = row_of(sums, 0)};
   if (!input_dtype) return gradients;

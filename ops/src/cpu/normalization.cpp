@@ -173,6 +173,17 @@ void measure_columns(const Tensor& input, float epsilon, const RunningMoments& r
   update_running_moments(running, {normalization.mean, variance}, rows);
 }
 
+// GELU's slope costs the CPU more to work out twice than to store.
+Tensor back_through_activation(const Tensor& grad, const Tensor& input, Normalization& normalization) {
+  if (normalization.activation != Activation::gelu) return grad;
+  Tensor passed = Tensor::empty(input.shape(), grad.options());
+  Lines(grad, input, normalization).write(passed, [](const Stretch& at, float* values) {
+    simd().pass_through_gelu(at.line, at.g, at.x, values);
+  });
+  normalization.activation = Activation::none;
+  return passed;
+}
+
 void normalize_rows_backward(const Tensor& grad, const Tensor& input, const Normalization& normalization,
                              Tensor& result) {
   Lines(grad, input, normalization).write(result, [](const Stretch& at, float* values) {

@@ -149,6 +149,8 @@ struct SimdKernels {
   /// A shared line works out its own shift and projection.
   void (*normalize_backward)(const NormLine& line, const float* g, const float* x, const float* shifts,
                              const float* projections, float* result);
+  /// The two above take a gradient that has been through this, and no GELU.
+  void (*pass_through_gelu)(const NormLine& line, const float* g, const float* x, float* result);
 
   void (*multiply)(const VectorProduct& product);
   /// Works in blocks of 4x4: it reads and writes as if both sizes were rounded up to that. As in

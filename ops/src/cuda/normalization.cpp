@@ -85,6 +85,12 @@ void normalize_columns_backward(const Tensor& grad, const Tensor& input, const N
   map_columns</*IsBackward=*/true>(grad, input, normalization, sums, result);
 }
 
+// A GPU has arithmetic to spare, so both of its kernels work the activation out.
+Tensor back_through_activation(const Tensor& grad, const Tensor& /*input*/,
+                               Normalization& /*normalization*/) {
+  return grad;
+}
+
 void normalization_sums(const Tensor& grad, const Tensor& input, const Normalization& normalization,
                         Tensor& sums) {
   Tensor totals = ops::reshape(sums, {1, 2, input.size(1)});

@@ -28,9 +28,8 @@ void normalize(const NormLine& line, const float* x, float* result) {
   line.shared ? normalize_in<true>({line}, x, result) : normalize_in<false>({line}, x, result);
 }
 
-template <bool Shared, bool HasGrad, bool Gelu = false>
-void add_terms_in(const Line<Shared, Gelu> line, const float* g, const float* x, float* plain,
-                  float* weighted) {
+template <bool Shared, bool HasGrad>
+void add_terms_in(const Line<Shared> line, const float* g, const float* x, float* plain, float* weighted) {
   MANTISSA_INDEPENDENT
   for (int64_t i = 0; i < line.count; ++i) {
     const float standardized = line[i].standardized(x[i]);
@@ -41,7 +40,6 @@ void add_terms_in(const Line<Shared, Gelu> line, const float* g, const float* x,
 }
 
 void add_norm_terms(const NormLine& line, const float* g, const float* x, float* plain, float* weighted) {
-  if (line.gelu) return add_terms_in<false, true, true>({line}, g, x, plain, weighted);
   if (line.shared) return add_terms_in<true, true>({line}, g, x, plain, weighted);
   (g != nullptr ? add_terms_in<false, true> : add_terms_in<false, false>)({line}, g, x, plain, weighted);
 }
@@ -61,19 +59,19 @@ void row_backward(const Line<true> line, const float* g, const float* x, float* 
   for (int64_t i = 0; i < line.count; ++i) result[i] = line[i].input_gradient(g[i], x[i], shift, projection);
 }
 
-template <bool Gelu>
-void columns_backward(const Line<false, Gelu> line, const float* g, const float* x, const float* shifts,
-                      const float* projections, float* result) {
+void normalize_backward(const NormLine& given, const float* g, const float* x, const float* shifts,
+                        const float* projections, float* result) {
+  if (given.shared) return row_backward({given}, g, x, result);
+  const Line<false> line{given};
   MANTISSA_INDEPENDENT
   for (int64_t i = 0; i < line.count; ++i)
     result[i] = line[i].input_gradient(g[i], x[i], shifts[i], projections[i]);
 }
 
-void normalize_backward(const NormLine& line, const float* g, const float* x, const float* shifts,
-                        const float* projections, float* result) {
-  if (line.shared) return row_backward({line}, g, x, result);
-  if (line.gelu) return columns_backward<true>({line}, g, x, shifts, projections, result);
-  columns_backward<false>({line}, g, x, shifts, projections, result);
+void pass_through_gelu(const NormLine& given, const float* g, const float* x, float* result) {
+  const Line<false, true> line{given};
+  MANTISSA_INDEPENDENT
+  for (int64_t i = 0; i < line.count; ++i) result[i] = line[i].passed(g[i], x[i]);
 }
 
 }  // namespace
@@ -82,6 +80,7 @@ void add_norm_kernels(SimdKernels& table) {
   table.normalize = normalize;
   table.add_norm_terms = add_norm_terms;
   table.normalize_backward = normalize_backward;
+  table.pass_through_gelu = pass_through_gelu;
 }
 
 }  // namespace mantissa::ops::cpu::MANTISSA_SIMD_VARIANT
