@@ -76,9 +76,12 @@ Tensor normalize_columns(const Tensor& input, const Normalization& normalization
   return result;
 }
 
-NormGradients normalize_backward(Tensor grad, const Tensor& input, Normalization normalization, bool measured,
-                                 std::optional<DType> input_dtype) {
-  if (input.numel() > 0) grad = back_through_activation_kernel(input.device())(grad, input, normalization);
+NormGradients normalize_backward(const Tensor& output_grad, const Tensor& input, const Normalization& forward,
+                                 bool measured, std::optional<DType> input_dtype) {
+  Normalization normalization = forward;
+  const Tensor grad = input.numel() > 0
+                          ? back_through_activation_kernel(input.device())(output_grad, input, normalization)
+                          : output_grad;
   const Tensor sums = column_sums(grad, input, normalization);
   NormGradients gradients{.gain = row_of(sums, 1), .bias = row_of(sums, 0)};
   if (!input_dtype) return gradients;

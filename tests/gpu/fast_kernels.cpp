@@ -199,8 +199,8 @@ TEST_CASE("an embedding's gradient takes indices that repeat across many stretch
 TEST_CASE("softmax over rows that straddle packs keeps masks, and keeps a NaN to its own row") {
   for (const DType dtype : wide_dtypes) {
     Tensor scores = noise({6, 77}, dtype);
-    ops::copy(ops::number(-INFINITY), view::slice(view::slice(scores, 0, 1, 2), 1, 0, 70));
-    ops::copy(ops::number(-INFINITY), view::slice(scores, 0, 2, 3));
+    ops::copy(ops::number(-HUGE_VAL), view::slice(view::slice(scores, 0, 1, 2), 1, 0, 70));
+    ops::copy(ops::number(-HUGE_VAL), view::slice(scores, 0, 2, 3));
     ops::copy(ops::number(NAN), view::slice(view::slice(scores, 0, 4, 5), 1, 76, 77));
     check_close(softmax(here(scores), 1), softmax(scores, 1), last_place(dtype));
     check_close(log_softmax(here(scores), 1), log_softmax(scores, 1), last_place(dtype));

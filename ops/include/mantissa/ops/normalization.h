@@ -44,7 +44,7 @@ struct NormGradients {
 
 /// `measured` says whether the statistics are those of `input` itself, as a row's always are. Without
 /// `input_dtype`, that gradient is left out.
-NormGradients normalize_backward(Tensor grad, const Tensor& input, Normalization normalization, bool measured,
-                                 std::optional<DType> input_dtype);
+NormGradients normalize_backward(const Tensor& output_grad, const Tensor& input, const Normalization& forward,
+                                 bool measured, std::optional<DType> input_dtype);
 
 }  // namespace mantissa::ops

@@ -34,8 +34,9 @@ struct Transpose {
 
   MANTISSA_PORTABLE void operator()(Index i) const {
     const auto [band, patch_column] = patch_columns.divide(i / (patch_width * patch_height));
-    const auto [matrix, patch_row] = patch_rows.divide(band);
-    const Index row = patch_row * patch_height + i / patch_width % patch_height;
+    const Division<Index> place = patch_rows.divide(band);
+    const Index matrix = place.quotient;
+    const Index row = place.remainder * patch_height + i / patch_width % patch_height;
     const Index column = patch_column * patch_width + i % patch_width;
     if (row >= rows || column >= columns) return;
 
@@ -100,12 +101,14 @@ struct Crop {
   }
 };
 
-#define MANTISSA_COPIES(Bits)                 \
-  MANTISSA_LAUNCHES(Threads<Transpose<Bits>>) \
-  MANTISSA_LAUNCHES(Threads<Pad<Bits>>) MANTISSA_LAUNCHES(Threads<Crop<Bits>>)
-MANTISSA_COPIES(uint8_t)
-MANTISSA_COPIES(uint16_t)
-MANTISSA_COPIES(uint32_t)
-#undef MANTISSA_COPIES
+MANTISSA_LAUNCHES(Threads<Transpose<uint8_t>>)
+MANTISSA_LAUNCHES(Threads<Transpose<uint16_t>>)
+MANTISSA_LAUNCHES(Threads<Transpose<uint32_t>>)
+MANTISSA_LAUNCHES(Threads<Pad<uint8_t>>)
+MANTISSA_LAUNCHES(Threads<Pad<uint16_t>>)
+MANTISSA_LAUNCHES(Threads<Pad<uint32_t>>)
+MANTISSA_LAUNCHES(Threads<Crop<uint8_t>>)
+MANTISSA_LAUNCHES(Threads<Crop<uint16_t>>)
+MANTISSA_LAUNCHES(Threads<Crop<uint32_t>>)
 
 }  // namespace mantissa::ops::cuda

@@ -93,9 +93,9 @@ struct Pool {
         const Values next = input.read(at);
         MANTISSA_UNROLL
         for (int lane = 0; lane < View::width; ++lane) {
-          const float best = values[lane];
-          const bool stays = (taps[lane] >= 0) & ((best != best) | (next[lane] <= best));
-          values.lanes[lane] = stays ? best : next[lane];
+          const float best = values[lane], value = next[lane];
+          const bool stays = taps[lane] >= 0 && (best != best || value <= best);
+          values.lanes[lane] = stays ? best : value;
           taps.lanes[lane] = stays ? taps[lane] : tap;
         }
       });

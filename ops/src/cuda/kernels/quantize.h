@@ -216,13 +216,13 @@ MANTISSA_LAUNCHES(Teams<BlockAmax<MixedPacks>>)
 MANTISSA_LAUNCHES(Teams<BlockAmax<Elements>>)
 MANTISSA_LAUNCHES(Teams<RoundToFormat<MixedPacks>>)
 MANTISSA_LAUNCHES(Teams<RoundToFormat<Elements>>)
-#define MANTISSA_FLOAT8(Float8)                                         \
-  MANTISSA_LAUNCHES(Teams<RoundToFormat<MixedPacks, Packs<Float8, 8>>>) \
-  MANTISSA_LAUNCHES(Teams<RoundToFloat8<float, Float8>>)                \
-  MANTISSA_LAUNCHES(Teams<RoundToFloat8<Float16, Float8>>)              \
-  MANTISSA_LAUNCHES(Teams<RoundToFloat8<BFloat16, Float8>>)
-MANTISSA_FLOAT8(Float8E4M3)
-MANTISSA_FLOAT8(Float8E5M2)
-#undef MANTISSA_FLOAT8
+MANTISSA_LAUNCHES(Teams<RoundToFormat<MixedPacks, Packs<Float8E4M3, 8>>>)
+MANTISSA_LAUNCHES(Teams<RoundToFloat8<float, Float8E4M3>>)
+MANTISSA_LAUNCHES(Teams<RoundToFloat8<Float16, Float8E4M3>>)
+MANTISSA_LAUNCHES(Teams<RoundToFloat8<BFloat16, Float8E4M3>>)
+MANTISSA_LAUNCHES(Teams<RoundToFormat<MixedPacks, Packs<Float8E5M2, 8>>>)
+MANTISSA_LAUNCHES(Teams<RoundToFloat8<float, Float8E5M2>>)
+MANTISSA_LAUNCHES(Teams<RoundToFloat8<Float16, Float8E5M2>>)
+MANTISSA_LAUNCHES(Teams<RoundToFloat8<BFloat16, Float8E5M2>>)
 
 }  // namespace mantissa::ops::cuda
