@@ -34,8 +34,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 if(MANTISSA_HAS_CUDA)
-  set(sources amax.cpp copies.cpp cublaslt.cpp elementwise.cpp embedding.cpp images.cpp indexing.cpp matmul.cpp
-    normalization.cpp quantize.cpp queue.cpp reduce.cpp softmax.cpp tensor_cores.cpp update.cpp views/choice.cpp)
+  set(sources amax.cpp copies.cpp elementwise.cpp embedding.cpp images.cpp indexing.cpp launch/queue.cpp matmul.cpp
+    normalization.cpp quantize.cpp reduce.cpp softmax.cpp update.cpp vendors/cublaslt.cpp vendors/tensor_cores.cpp
+    views/choice.cpp)
   list(TRANSFORM sources PREPEND cuda/)
   mantissa_unit(ops cuda ${sources})
   # All that nvcc compiles, in files that each take it well under a minute.

@@ -35,7 +35,9 @@ inline Formula formula_of(Activation activation) {
 [[noreturn]] void throw_bad_target(int64_t target, int64_t position, int64_t classes);
 [[noreturn]] void throw_bad_index(int64_t index, int64_t position, int64_t rows);
 
-inline float floor_of(Activation activation) { return activation == Activation::relu ? 0 : -math::infinity; }
+inline float floor_of(Activation activation) {
+  return activation == Activation::relu ? 0 : math::not_a_number;
+}
 
 /// A packed tensor to round. What its scaling does not use is undefined.
 struct RoundingJob {

@@ -8,7 +8,7 @@ namespace mantissa::ops {
 template <bool Gelu = false>
 struct NormElement {
   float mean, inverse_deviation, gain, bias;
-  float floor;  ///< 0 under a ReLU, and otherwise minus infinity.
+  float floor;  ///< 0 under a ReLU, and otherwise NaN, which no value is below.
 
   MANTISSA_PORTABLE float standardized(float x) const { return (x - mean) * inverse_deviation; }
   MANTISSA_PORTABLE float affine(float x) const { return standardized(x) * gain + bias; }

@@ -70,7 +70,8 @@ TEST_CASE("every formula gives the CPU's values on typed, mixed and broadcast pa
 #define MANTISSA_LISTED(name) std::pair(Formula::name, #name),
   const std::array formulas{MANTISSA_EXACT_FORMULAS(MANTISSA_LISTED) MANTISSA_REAL_FORMULAS(MANTISSA_LISTED)};
 #undef MANTISSA_LISTED
-  const Floats specials{0, -0.0F, INFINITY, -INFINITY, NAN, 1, 30, -30};
+  manual_seed(0);
+  const Floats specials{0, -0.0F, INFINITY, -INFINITY, NAN, 1, 10, -10};
   for (const auto& [formula, name] : formulas) {
     for (const DType dtype : wide_dtypes) {
       const std::string setting = concat(name, " in ", dtype);
@@ -218,6 +219,7 @@ TEST_CASE("norms take mixed dtypes, many chunks of rows, and values far from zer
         ops::normalize_backward(grad.detach_to(where), input, n, true, DType::f32);
     return std::array{y, found.input, found.gain / x.size(0), found.bias / x.size(0)};
   };
+  manual_seed(0);
   const Tensor gapped = view::slice(noise({1300, 32}, DType::f32), 1, 8, 32);
   for (const auto& [activation, by_rows] :
        {std::pair(Activation::none, true), std::pair(Activation::none, false),

@@ -104,3 +104,13 @@ TEST_CASE("every layer that takes an activation takes GELU") {
   check_error([&] { ops::matmul(x, x, DType::f32, {.activation = fused}); },
               "matmul: this kernel has no GELU");
 }
+
+TEST_CASE("a norm with no ReLU passes the gradient of an infinite value on") {
+  for (const Activation activation : {Activation::none, Activation::gelu}) {
+    Parameter bias(zeros({1}));
+    Tape tape;
+    const Tensor x = Tensor::from(Floats{-INFINITY, 1}, {2, 1});
+    tape.backward(batch_norm(x, zeros({1}), ones({1}), {}, bias, {.activation = activation}), ones({2, 1}));
+    CHECK((activation == Activation::none ? bias.grad().item() == 2 : std::isnan(bias.grad().item())));
+  }
+}

@@ -176,7 +176,7 @@ void measure_columns(const Tensor& input, float epsilon, const RunningMoments& r
 // GELU's slope costs the CPU more to work out twice than to store.
 Tensor back_through_activation(const Tensor& grad, const Tensor& input, Normalization& normalization) {
   if (normalization.activation != Activation::gelu) return grad;
-  Tensor passed = Tensor::empty(input.shape(), grad.options());
+  Tensor passed = Tensor::empty(input.shape());
   Lines(grad, input, normalization).write(passed, [](const Stretch& at, float* values) {
     simd().pass_through_gelu(at.line, at.g, at.x, values);
   });

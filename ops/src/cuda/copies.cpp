@@ -1,7 +1,7 @@
 #include "cuda/copies.h"
 
 #include "cuda/kernels/copies.h"
-#include "cuda/tensor_cores.h"
+#include "cuda/vendors/tensor_cores.h"
 #include "cuda/views/choice.h"
 
 namespace mantissa::ops::cuda {

@@ -1,7 +1,7 @@
 #include "cuda/amax.h"
-#include "cuda/columns.h"
 #include "cuda/kernels/batch_norm.h"
 #include "cuda/kernels/layer_norm.h"
+#include "cuda/launch/columns.h"
 #include "cuda/views/choice.h"
 
 namespace mantissa::ops::cuda {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cuda/columns.h"
+#include "cuda/launch/columns.h"
 #include "cuda/views/choice.h"
 
 namespace mantissa::ops::cuda {

@@ -2,8 +2,8 @@
 
 #include "cuda/cudnn/attention_graphs.h"
 #include "cuda/cudnn/engines.h"
-#include "cuda/queue.h"
-#include "cuda/tensor_cores.h"
+#include "cuda/launch/queue.h"
+#include "cuda/vendors/tensor_cores.h"
 
 namespace mantissa::ops::cuda {
 namespace {
@@ -70,7 +70,7 @@ Tensor empty_heads(const Tensor& like, int64_t width) {
 /// cuDNN takes a mask as a bias of 0 or minus infinity, and makes no promise for a query that sees no key. So
 /// such a query is shown every key, and its output and that output's gradient are then multiplied by zero.
 void add_mask(const Tensor& visible, const Tensor& key, FlashAttended& attended) {
-  attended.sees_keys = ops::reduce(Reducer::max, visible, {3}, DType::boolean);
+  attended.sees_keys = ops::reduce(Reducer::max, visible, {3}, key.dtype());
   attended.mask_bias = Tensor::empty(with_width(visible.shape(), key.size(2)), key.options());
   map_into(Formula::ge, attended.mask_bias, visible, attended.sees_keys);
   map_into(Formula::log, attended.mask_bias, attended.mask_bias);

@@ -1,6 +1,6 @@
 #include "cuda/cudnn/engines.h"
-#include "cuda/queue.h"
-#include "cuda/tensor_cores.h"
+#include "cuda/launch/queue.h"
+#include "cuda/vendors/tensor_cores.h"
 
 #include "mantissa/core/error.h"
 #include "mantissa/ops/runtime.h"

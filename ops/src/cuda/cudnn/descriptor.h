@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "cuda/vendor.h"
+#include "cuda/vendors/vendor.h"
 
 namespace mantissa::ops::cuda {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <chrono>
 
-#include "cuda/queue.h"
-#include "cuda/tensor_cores.h"
+#include "cuda/launch/queue.h"
+#include "cuda/vendors/tensor_cores.h"
 
 #include "mantissa/ops/runtime.h"
 

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "cuda/queue.h"
+#include "cuda/launch/queue.h"
 
 namespace mantissa::ops::cuda {
 namespace {

@@ -3,8 +3,6 @@
 #include "cuda/launch/launch.h"
 #include "cuda/views/packs.h"
 
-#include "mantissa/ops/float_math.h"
-
 namespace mantissa::ops::cuda {
 
 /// One of the two axes along which a window slides.
@@ -103,7 +101,7 @@ struct Pool {
       result.write(i, values);
     } else {
       geometry.for_each_tap(i, [&](Index at, int32_t) { values = values + input.read(at); });
-      result.write(i, Values::of([&](int lane) { return math::quotient(values[lane], geometry.area()); }));
+      result.write(i, Values::of([&](int lane) { return values[lane] / geometry.area(); }));
     }
   }
 };
@@ -129,9 +127,8 @@ struct PoolBackward {
         totals = totals + terms;
       }
     });
-    result.write(i, Values::of([&](int lane) {
-                   return TookMaximum ? totals[lane] : math::quotient(totals[lane], geometry.area());
-                 }));
+    result.write(
+        i, Values::of([&](int lane) { return TookMaximum ? totals[lane] : totals[lane] / geometry.area(); }));
   }
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "cuda/launch/word.h"
 #include "cuda/views/pack.h"
-#include "cuda/word.h"
 
 #include "mantissa/core/gpu.h"
 
@@ -85,10 +85,8 @@ struct Teams {
 inline constexpr int tile_size = 256;
 
 /// Adds up each chunk of rows of each column of packs. A block takes a tile, so that neighbouring threads
-/// read neighbouring columns. The kernel has
-///
-///   terms(column)                 which gives a function from a row to its term, a value with + and a zero
-///   {} finish(chunk, column, total)
+/// read neighbouring columns. The kernel's terms(column) gives a function from a row to its term, which is a
+/// value with + and a zero {}. Its finish(chunk, column, total) takes each sum.
 template <class Kernel>
 struct Columns {
   Kernel kernel;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cuda/tensor_cores.h"
+#include "cuda/vendors/tensor_cores.h"
 
 namespace mantissa::ops::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/queue.h"
+#include "cuda/launch/queue.h"
 #include "cuda/views/packs.h"
 
 // Which view a kernel gets of its tensors.

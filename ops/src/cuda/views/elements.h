@@ -1,7 +1,7 @@
 #pragma once
 
+#include "cuda/launch/word.h"
 #include "cuda/views/divisor.h"
-#include "cuda/word.h"
 
 #include "mantissa/core/dims.h"
 

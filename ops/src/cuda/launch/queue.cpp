@@ -1,4 +1,4 @@
-#include "cuda/queue.h"
+#include "cuda/launch/queue.h"
 
 #include "mantissa/core/error.h"
 

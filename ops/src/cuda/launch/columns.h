@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "cuda/queue.h"
+#include "cuda/launch/queue.h"
 
 namespace mantissa::ops::cuda {
 
