@@ -11,7 +11,9 @@
 #include "mantissa/ops/embedding.h"
 #include "mantissa/ops/matmul.h"
 #include "mantissa/ops/normalization.h"
+#include "mantissa/ops/pooling.h"
 #include "mantissa/ops/quantize.h"
+#include "mantissa/ops/softmax.h"
 
 using namespace mantissa;
 using namespace mantissa::test;
@@ -156,10 +158,18 @@ TEST_CASE("rounding packs gives the CPU's values and saturations") {
 TEST_CASE("a kernel whose result gets a scale learns to measure it, and no value changes") {
   const Quantizer e4m3{.format = NumberFormat::parse("e4m3"), .scaling = Scaling::tensor};
   const ops::QuantizeOptions apart{.dtype = DType::e4m3, .keep_scale_apart = true};
+  // Its rows straddle packs, and lie so far below zero that a lane outside them would have the largest value.
+  const auto loss_gradient = [](const Tensor& x) {
+    const ops::Classification problem{.scores = ops::contiguous(slice(x, 1, 0, -3) - 30),
+                                      .targets = here(labels({7, -100, 0, 900, 3})),
+                                      .label_smoothing = 0.1F};
+    return ops::classification_loss_backward(problem, ops::classification_loss(problem).normalisers,
+                                             here(tensor({1, 2, 0.5F, 3, 1})));
+  };
   const std::vector<std::function<Tensor(const Tensor&)>> producers{
       [](const Tensor& x) { return gelu(x); }, [](const Tensor& x) { return x * 1.001; },
       [](const Tensor& x) { return dropout(x, 0.3); },
-      [](const Tensor& x) { return layer_norm(x, {x.size(1)}); }};
+      [](const Tensor& x) { return layer_norm(x, {x.size(1)}); }, loss_gradient};
   // Rows of a length that no other test has, so that nothing is known of them yet.
   int64_t length = 1000;
   for (const DType dtype : wide_dtypes) {
@@ -193,6 +203,20 @@ TEST_CASE("an embedding's gradient takes indices that repeat across many stretch
       for (const int64_t frozen_row : {-1, 3})
         check_close(ops::embedding_backward(here(grad), here(indices), 50, frozen_row),
                     ops::embedding_backward(grad, indices, 50, frozen_row));
+    }
+  }
+}
+
+TEST_CASE("max pooling picks the CPU's winners among ties, infinities and NaNs") {
+  manual_seed(0);
+  for (const DType dtype : wide_dtypes) {
+    // The logarithms of -1, 0, 1 and 2.
+    const Tensor x = ops::cast(log(randint(-1, 3, {2, 8, 9, 9}, {DType::f32})), dtype);
+    for (const ops::Window& window :
+         {ops::Window{.kernel = 2, .stride = 2}, ops::Window{.kernel = 3, .stride = 2, .padding = 1}}) {
+      const ops::MaxPooled actual = ops::max_pool2d(here(x), window), expected = ops::max_pool2d(x, window);
+      check_close(actual.output, expected.output);
+      check_close(actual.winners, expected.winners);
     }
   }
 }

@@ -12,7 +12,7 @@
 namespace mantissa::ops::cuda {
 
 /// Numbers for the kernels that can measure. A formula's is its own value.
-enum class Producer : int16_t { dropout = -1, layer_norm = -2 };
+enum class Producer : int16_t { dropout = -1, layer_norm = -2, loss_gradient = -3 };
 
 /// For a kernel that is about to write all of `result`, once that counts as written.
 Amax amax_if_wanted(Producer producer, const Tensor& result);

@@ -1,3 +1,4 @@
+#include "cuda/amax.h"
 #include "cuda/kernels/classification.h"
 #include "cuda/views/choice.h"
 
@@ -77,7 +78,8 @@ void classification_loss_backward(const Classification& problem, const Tensor& n
   with_score_rows(problem, normalisers, result, [&]<class View>(const ScoreRows<View>& rows, TeamSize team) {
     for_each_team(problem.targets.numel(), team,
                   ClassificationLossBackward<View>{rows, data_of<float>(by_row), by_row.strides()[0],
-                                                   writer<View>(result, row_major(result))});
+                                                   writer<View>(result, row_major(result)),
+                                                   amax_if_wanted(Producer::loss_gradient, result)});
   });
 }
 

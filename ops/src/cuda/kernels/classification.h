@@ -95,12 +95,19 @@ struct ClassificationLossBackward {
   const float* grad;
   Word<Index> grad_stride;
   View result;
+  Amax amax;
 
   template <class Team>
   MANTISSA_PORTABLE void operator()(const Team& team, Index index) const {
     const Row<View> row{index * rows.classes, rows.classes};
     const auto write = [&](auto values_of) {
-      team.for_each(row.first_pack(), row.end_pack(), [&](Index i) { row.write(result, i, values_of(i)); });
+      const auto write_pack = [&](Index i) {
+        const Values values = values_of(i);
+        row.write(result, i, values);
+        return magnitudes(row.trimmed(i, values)).fold(Larger());
+      };
+      const uint32_t largest = team.reduce(row.first_pack(), row.end_pack(), 0U, write_pack, Larger());
+      if (amax.bits != nullptr) team.raise_once(amax, largest);
     };
     if (rows.is_faulty(index) || rows.targets[index] == rows.ignore_index) {
       const float value = rows.is_faulty(index) ? math::not_a_number : 0.0F;

@@ -91,10 +91,10 @@ struct Pool {
         const Values next = input.read(at);
         MANTISSA_UNROLL
         for (int lane = 0; lane < View::width; ++lane) {
-          const float best = values[lane], value = next[lane];
-          const bool stays = taps[lane] >= 0 && (best != best || value <= best);
-          values.lanes[lane] = stays ? best : value;
-          taps.lanes[lane] = stays ? taps[lane] : tap;
+          const float value = next[lane];
+          const bool wins = taps[lane] < 0 || value > values[lane] || value != value;
+          values.lanes[lane] = wins ? value : values[lane];
+          taps.lanes[lane] = wins ? tap : taps[lane];
         }
       });
       winners.write(i, taps);

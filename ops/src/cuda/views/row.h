@@ -59,6 +59,13 @@ struct Row {
     view.write(i, pack);
   }
 
+  /// Zeroes the lanes outside the row.
+  MANTISSA_PORTABLE Pack<width> trimmed(Index i, const Pack<width>& pack) const {
+    if (!may_be_ragged || !is_edge(i)) return pack;
+    const int first = -column_of(i), end = length - column_of(i);
+    return Pack<width>::of([&](int lane) { return lane >= first && lane < end ? pack[lane] : 0; });
+  }
+
  private:
   MANTISSA_PORTABLE static Index pack_of(std::make_unsigned_t<Index> element) {
     return static_cast<Index>(element / width);
