@@ -63,6 +63,8 @@ void prepare_thread() {
   std::call_once(started, [&] {
     MANTISSA_MAGICK(InitializeMagickEx)(nullptr, leave_signals_alone, nullptr);
     for (const int side : {width_limit, height_limit}) set_limit(side, max_image_side);
+    // The first wand makes a global lock, with nothing to stop two threads from each making their own.
+    MANTISSA_MAGICK(DestroyMagickWand)(MANTISSA_MAGICK(NewMagickWand)());
   });
   set_limit(thread_limit, 1);
 }
