@@ -6,8 +6,15 @@ mantissa_layer(autograd
     tape/recording.cpp tape/tape.cpp
   ABOVE ops)
 mantissa_unit(autograd functions
-  functions/arithmetic.cpp functions/attention.cpp functions/comparison.cpp functions/dropout.cpp
-  functions/embedding.cpp functions/gradient_rules.cpp functions/images.cpp functions/indexing.cpp
-  functions/losses.cpp functions/normalization.cpp functions/operand.cpp functions/product.cpp
-  functions/products.cpp functions/quantize.cpp functions/reductions.cpp functions/shape.cpp functions/softmax.cpp
-  functions/unary.cpp)
+  functions/composites.cpp functions/gradient_rules.cpp functions/operand.cpp
+  functions/elementwise/activations.cpp functions/elementwise/arithmetic.cpp functions/elementwise/comparison.cpp
+  functions/elementwise/dropout.cpp functions/elementwise/quantize.cpp functions/elementwise/unary.cpp
+  functions/indexing/embedding.cpp functions/indexing/indexing.cpp functions/indexing/rearranging.cpp
+  functions/indexing/sampling.cpp functions/indexing/selection.cpp functions/indexing/shape.cpp)
+mantissa_unit(autograd layers
+  functions/images/convolution.cpp functions/images/pooling.cpp functions/images/resampling.cpp
+  functions/products/attention.cpp functions/products/einsum.cpp functions/products/product.cpp
+  functions/products/products.cpp functions/products/recurrent.cpp
+  functions/reductions/cumsum.cpp functions/reductions/group_norm.cpp functions/reductions/losses.cpp
+  functions/reductions/normalization.cpp functions/reductions/pointwise_losses.cpp
+  functions/reductions/reductions.cpp functions/reductions/softmax.cpp)

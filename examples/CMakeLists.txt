@@ -9,7 +9,7 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   endif()
 endif()
 
-foreach(example custom_model own_data own_optimizer wgan)
+foreach(example custom_model dcgan lstm own_data own_optimizer unet wgan)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE mantissa::mantissa)
 endforeach()

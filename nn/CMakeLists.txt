@@ -2,11 +2,13 @@ mantissa_layer(nn
   SOURCES
     attention.cpp init.cpp layers.cpp module.cpp module_call.cpp plain_members.cpp norms.cpp safetensors.cpp
     safetensors_header.cpp state.cpp weight_files.cpp weight_loading.cpp
+    convolutions.cpp more_norms.cpp recurrent.cpp
   ABOVE autograd
   USES $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB)
 
 if(MANTISSA_ONNX)
-  mantissa_file_unit(nn onnx onnx/export.cpp onnx/graph.cpp onnx/mappings.cpp onnx/trace.cpp)
+  mantissa_file_unit(nn onnx
+    onnx/export.cpp onnx/graph.cpp onnx/layer_mappings.cpp onnx/mappings.cpp onnx/recurrent_mappings.cpp onnx/trace.cpp)
   target_link_libraries(mantissa_nn PRIVATE $<BUILD_INTERFACE:third_party::onnx_schema>)
 else()
   target_sources(mantissa_nn PRIVATE src/no_onnx.cpp)

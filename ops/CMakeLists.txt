@@ -1,21 +1,22 @@
 mantissa_layer(ops
   SOURCES
-    attention.cpp backend.cpp conversion_clock.cpp creation.cpp dropout.cpp elementwise.cpp embedding.cpp images.cpp
-    indexing.cpp matmul.cpp muon.cpp normalization.cpp quantize.cpp reduce.cpp softmax.cpp update.cpp walk.cpp window.cpp
+    attention.cpp backend.cpp cells.cpp conversion_clock.cpp creation.cpp dropout.cpp elementwise.cpp embedding.cpp
+    images.cpp indexing.cpp matmul.cpp muon.cpp normalization.cpp quantize.cpp reduce.cpp softmax.cpp update.cpp walk.cpp
+    window.cpp
   ABOVE core
   USES third_party::dnnl OpenMP::OpenMP_CXX)
 mantissa_unit(ops cpu
   cpu/batch.cpp cpu/classification.cpp cpu/convolution.cpp cpu/direct_convolution.cpp cpu/elementwise.cpp
-  cpu/embedding.cpp cpu/indexing.cpp cpu/instruction_set.cpp cpu/matmul.cpp cpu/normalization.cpp cpu/onednn.cpp
-  cpu/parallel.cpp cpu/pooling.cpp cpu/quantize.cpp cpu/reduce.cpp cpu/softmax.cpp cpu/tiles.cpp cpu/update.cpp
-  cpu/winograd.cpp cpu/winograd_weight_gradient.cpp)
+  cpu/embedding.cpp cpu/group_norm.cpp cpu/indexing.cpp cpu/instruction_set.cpp cpu/matmul.cpp cpu/normalization.cpp
+  cpu/onednn.cpp cpu/parallel.cpp cpu/pooling.cpp cpu/quantize.cpp cpu/reduce.cpp cpu/resampling.cpp cpu/softmax.cpp
+  cpu/tiles.cpp cpu/update.cpp cpu/winograd.cpp cpu/winograd_weight_gradient.cpp)
 # Integer tensors wrap around on overflow, as they do on a GPU.
 target_compile_options(mantissa_ops PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fwrapv>)
 
 # The inner loops are compiled once for each instruction set, and cpu/instruction_set.cpp picks one at run time.
 function(mantissa_simd_variant name)
   set(target mantissa_simd_${name})
-  set(sources arrays.cpp formulas.cpp images.cpp norms.cpp product.cpp rounding.cpp table.cpp winograd.cpp)
+  set(sources arrays.cpp cells.cpp formulas.cpp images.cpp norms.cpp product.cpp rounding.cpp table.cpp winograd.cpp)
   list(TRANSFORM sources PREPEND src/cpu/simd/)
   add_library(${target} OBJECT ${sources})
   target_include_directories(${target} PRIVATE include src ../core/include)

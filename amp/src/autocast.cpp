@@ -56,14 +56,19 @@ DType first_operand_dtype(const OpDef& op, Inputs inputs, DType otherwise) {
   return otherwise;
 }
 
+/// By name, which a user's op may share with a built-in one.
+bool is_listed(const OpDef& op, const std::vector<const OpDef*>& list) {
+  return std::ranges::count(list, op.name(), &OpDef::name) > 0;
+}
+
 detail::Origin origin_of(const Tensor& tensor) { return tensor.state().lineage.origin; }
 
 /// The `attention` op, or the same written by hand: a product without a weight that is batched, or whose
 /// operands both come from layers.
 bool is_attention_product(const OpDef& op, Inputs inputs) {
   using enum detail::Origin;
-  if (op.name() != "matmul") return op.name() == "attention";
-  if (origin_of(inputs[0]) == weights || origin_of(inputs[1]) == weights) return false;
+  if (op.name() != "matmul" && op.name() != "einsum") return op.name() == "attention";
+  if (inputs.size() < 2 || std::ranges::count(inputs, weights, origin_of) > 0) return false;
   return inputs[1].rank() > 2 || (origin_of(inputs[0]) == layer && origin_of(inputs[1]) == layer);
 }
 
@@ -162,12 +167,10 @@ DType ResolvedPolicy::choose_in_ruled_layer(const OpDef& op, Inputs inputs, DTyp
   return !is_allowed(op) && dtype_in_narrow_model(op, inputs, ruled) == DType::f32 ? DType::f32 : ruled;
 }
 
-bool ResolvedPolicy::is_allowed(const OpDef& op) const {
-  return std::ranges::count(policy_.allowed(), &op) > 0;
-}
+bool ResolvedPolicy::is_allowed(const OpDef& op) const { return is_listed(op, policy_.allowed()); }
 
 bool ResolvedPolicy::may_narrow(const OpDef& op) const {
-  return !has_rule_for(Scope::current()) && std::ranges::count(policy_.denied(), &op) == 0;
+  return !has_rule_for(Scope::current()) && !is_listed(op, policy_.denied());
 }
 
 bool ResolvedPolicy::allows_tf32(const OpDef& op) const {
@@ -230,7 +233,7 @@ const Policy& Autocast::without_history(const Policy& policy) {
 }
 
 DType ResolvedPolicy::choose_without_rule(const OpDef& op, Inputs inputs, DType widest) const {
-  if (std::ranges::count(policy_.denied(), &op) > 0) return DType::f32;
+  if (is_listed(op, policy_.denied())) return DType::f32;
   if (is_allowed(op)) return policy_.dtype();
   if (policy_.level() == OptLevel::O0) return widest;
   if (policy_.level() != OptLevel::O1 && op.kind() != OpKind::loss)

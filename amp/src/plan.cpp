@@ -23,6 +23,14 @@ double multiplications(const OpEvent& event) {
     return 0;
   const Tensor& second = event.inputs[1];
   const auto summed = static_cast<double>(event.inputs[0].size(-1));
+  const auto count = [&](size_t input) { return static_cast<double>(event.inputs[input].numel()); };
+  if (is_built_in(event.op)) {
+    if (event.op.name() == "einsum") return std::get<double>(event.call.attributes().at("multiplications"));
+    if (event.op.name() == "conv_transpose2d")
+      return count(0) * count(1) / static_cast<double>(second.size(0));
+    if (event.op.name() == "lstm" || event.op.name() == "gru")
+      return outputs / static_cast<double>(event.output.size(-1)) * (count(1) + count(2));
+  }
   if (event.op.role(1) == Role::weight)
     return outputs * static_cast<double>(element_count(second.shape().slice(1, second.rank())));
   if (event.op.name() != "attention") return outputs * summed;

@@ -7,6 +7,8 @@
 #include <charconv>
 #include <chrono>
 
+#include "../examples/lstm.h"
+#include "../examples/unet.h"
 #include "common/terminal.h"
 
 #include "mantissa/mantissa.h"
@@ -16,7 +18,7 @@ namespace mantissa::apps {
 namespace {
 
 struct Workload {
-  const models::CatalogEntry* classifier;  ///< Null for BART.
+  std::string_view model;
   int64_t batch_size;
 };
 
@@ -30,8 +32,7 @@ Workload parse_workload(std::string_view name) {
     throw InputError("a workload is a model and a batch size of up to ", largest_batch,
                      ", as in lenet-b128, but got ", in_quotes(name));
   }
-  const std::string_view model = name.substr(0, split);
-  return {model == "bart" ? nullptr : &models::find_model(model), batch_size};
+  return {name.substr(0, split), batch_size};
 }
 
 /// A model with its optimiser and its loss on one random batch.
@@ -66,6 +67,31 @@ StepParts bart_parts(int64_t batch_size, Device device) {
             return cross_entropy(flatten((*model)(source, Tensor(), inputs), 0, 1), flatten(targets));
           }};
 }
+
+StepParts unet_parts(int64_t batch_size, Device device) {
+  constexpr int64_t side = 64;
+  const auto model = std::make_shared<example::UNet>();
+  model->set_device(device);
+  const Tensor images =
+      ops::packed(randn({batch_size, 3, side, side}, {DType::f32, device}), channels_last(), DType::f32);
+  const Tensor masks = randint(0, 2, {batch_size, 1, side, side}, {DType::f32, device});
+  return {model,
+          std::make_unique<train::Sgd>(model->parameters(), train::SgdOptions{.lr = 0.001, .momentum = 0.9}),
+          [=] { return binary_cross_entropy_with_logits((*model)(images), masks); }};
+}
+
+StepParts lstm_parts(int64_t batch_size, Device device) {
+  constexpr int64_t length = 400;
+  const auto model = std::make_shared<example::Forecaster>();
+  model->set_device(device);
+  const auto signals = [&] { return randn({batch_size, length, 1}, {DType::f32, device}); };
+  return {model, std::make_unique<train::AdamW>(model->parameters(), train::AdamWOptions{.lr = 0.0001}),
+          [model, inputs = signals(), targets = signals()] { return mse_loss((*model)(inputs), targets); }};
+}
+
+/// The workloads that are no classifiers.
+const std::map<std::string_view, StepParts (*)(int64_t, Device)> other_models{
+    {"bart", bart_parts}, {"lstm", lstm_parts}, {"unet", unet_parts}};
 
 struct Timing {
   double median_ms, least_ms;
@@ -121,12 +147,13 @@ void bench(const BenchFlags& flags) {
   const Device device = choose_device(flags.precision);
   if (flags.workload == "quantize") return bench_quantizer(flags, device);
   const Workload workload = parse_workload(flags.workload);
-  const models::CatalogEntry* entry = workload.classifier;
+  const models::CatalogEntry* entry =
+      other_models.contains(workload.model) ? nullptr : &models::find_model(workload.model);
   const amp::Policy policy =
       choose_policy(flags.precision, device, entry == nullptr || entry->gains_from_cpu_bf16);
   const auto [first, end] = own_share(workload.batch_size);
-  const StepParts parts =
-      entry != nullptr ? classifier_parts(*entry, end - first, device) : bart_parts(end - first, device);
+  const StepParts parts = entry != nullptr ? classifier_parts(*entry, end - first, device)
+                                           : other_models.at(workload.model)(end - first, device);
   train::Trainer trainer(*parts.model, *parts.optimizer, policy, choose_trainer_options(flags.precision));
   const auto step = [&] { trainer.step(parts.loss); };
 

@@ -17,7 +17,7 @@ Tensor cast_if_needed(const Tensor& x, DType dtype) { return x.dtype() == dtype 
 
 Tensors run_body(Composite& op, Tensors inputs, DType dtype, const Rounder& rounder) {
   const OpDef& def = op.def();
-  const bool is_exact = def.kind() == OpKind::exact || !is_floating(dtype);
+  const bool is_exact = def.kind() == OpKind::exact || def.kind() == OpKind::copy || !is_floating(dtype);
   const CastPolicyGuard no_policy(nullptr);
   std::optional<detail::InnerPolicy> policy;
   if (!is_exact) policy.emplace(dtype, def.uses_rounder() ? &rounder : nullptr);

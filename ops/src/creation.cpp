@@ -1,8 +1,11 @@
 #include "mantissa/ops/creation.h"
 
+#include <algorithm>
+
 #include "backend.h"
 
 #include "mantissa/core/error.h"
+#include "mantissa/ops/indexing.h"
 
 namespace mantissa::ops {
 
@@ -75,6 +78,30 @@ Tensor arange(int64_t count, TensorOptions options) {
   return ops::cast(values, options.dtype);
 }
 
+Tensor linspace(double start, double end, int64_t steps, TensorOptions options) {
+  if (steps < 0) throw Error("linspace: the number of steps cannot be negative, but is ", steps);
+  // On the host, as only double precision gives every whole number that lies on the line.
+  const auto in = [&]<class T>(T) {
+    Tensor values = Tensor::empty({steps}, {dtype_of<T>()});
+    T* value = values.mutable_data<T>();
+    const auto intervals = static_cast<double>(std::max<int64_t>(steps - 1, 1));
+    for (int64_t i = 0; i < steps; ++i)
+      value[i] = convert<T>(
+          i > 0 && i == steps - 1 ? end : start + (end - start) * static_cast<double>(i) / intervals);
+    return values;
+  };
+  return ops::cast(is_floating(options.dtype) ? in(float{}) : in(int64_t{}), options.dtype)
+      .detach_to(options.device);
+}
+
+Tensor eye(int64_t size, TensorOptions options) { return eye(size, size, options); }
+
+Tensor eye(int64_t rows, int64_t columns, TensorOptions options) {
+  Tensor result = zeros({rows, columns}, options);
+  ops::copy(ops::number(1), result.as_strided({std::min(rows, columns)}, {columns + 1}, 0));
+  return result;
+}
+
 Tensor rand(const Shape& shape, TensorOptions options, RandomStream stream) {
   Tensor values = draw_real("rand", ops::Distribution::uniform, shape, options, stream);
   // Rounding takes the highest draws to 1.
@@ -98,6 +125,14 @@ Tensor randint(int64_t low, int64_t high, const Shape& shape, TensorOptions opti
   const Tensor offsets = draw(ops::Distribution::integers, shape, {DType::i64, options.device},
                               RandomStream::user, static_cast<uint64_t>(high) - static_cast<uint64_t>(low));
   return ops::map(ops::Formula::add, options.dtype, offsets, ops::integer_scalar(low, Device::cpu));
+}
+
+Tensor randperm(int64_t count, TensorOptions options) {
+  if (const int64_t greatest = exact_integers(options.dtype).second; count - 1 > greatest)
+    throw Error("randperm: ", options.dtype, " holds every whole number only up to ", greatest,
+                ", but the count is ", count);
+  const Tensor keys = randint(0, INT64_MAX, {count}, {DType::i64, options.device});
+  return ops::cast(ops::argsort(keys, 0, /*descending=*/false), options.dtype);
 }
 
 }  // namespace mantissa

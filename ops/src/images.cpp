@@ -1,4 +1,5 @@
 #include "backend.h"
+#include "taps.h"
 
 #include "mantissa/ops/creation.h"
 
@@ -15,6 +16,8 @@ MANTISSA_KERNEL(max_pool2d_backward,
                 void(const Tensor& grad, const Tensor& winners, const Window& window, Tensor& result))
 MANTISSA_KERNEL(avg_pool2d, void(const Tensor& input, const Window& window, Tensor& result))
 MANTISSA_KERNEL(avg_pool2d_backward, void(const Tensor& grad, const Window& window, Tensor& result))
+MANTISSA_KERNEL(resample,
+                void(const Tensor& input, const AxisMap& rows, const AxisMap& columns, Tensor& result))
 MANTISSA_KERNEL(assemble_batch, void(const ImageSource& source, const Tensor& samples,
                                      const Augmentation& augmentation, Batch& batch))
 
@@ -28,6 +31,14 @@ Tensor window_output(std::string_view op, const Tensor& input, int64_t channels,
                      DType dtype) {
   const Size2d size = window_positions(op, input.shape(), window);
   return empty_images({input.size(0), channels, size.height, size.width}, dtype, input.device());
+}
+
+Tensor resampled(const Tensor& input, const Resampling& resampling, bool is_transposed) {
+  const AxisMap rows{resampling.rows, is_transposed}, columns{resampling.columns, is_transposed};
+  Tensor result = empty_images({input.size(0), input.size(1), rows.output_size(), columns.output_size()},
+                               input.dtype(), input.device());
+  if (result.numel() > 0) resample_kernel(input.device())(input, rows, columns, result);
+  return result;
 }
 
 }  // namespace
@@ -83,6 +94,13 @@ Tensor avg_pool2d_backward(const Tensor& grad, const Shape& input_shape, const W
   Tensor result = empty_images(input_shape, grad.dtype(), grad.device());
   if (grad.numel() > 0) avg_pool2d_backward_kernel(grad.device())(grad, window, result);
   return result;
+}
+
+Tensor resample(const Tensor& images, const Resampling& resampling) {
+  return resampled(images, resampling, false);
+}
+Tensor resample_backward(const Tensor& grad, const Resampling& resampling) {
+  return resampled(grad, resampling, true);
 }
 
 Batch assemble_batch(const ImageSource& source, const Tensor& samples, const Augmentation& augmentation) {

@@ -13,6 +13,8 @@ MANTISSA_KERNEL(gather, void(const Tensor& input, int axis, const Tensor& indice
 MANTISSA_KERNEL(scatter_add, void(Tensor& totals, int axis, const Tensor& indices, const Tensor& values))
 /// `result` is packed, with `axis` innermost.
 MANTISSA_KERNEL(argsort, void(const Tensor& input, int axis, bool descending, Tensor& result))
+/// In place, on [outer, length, inner] contiguous f32 or i64.
+MANTISSA_KERNEL(cumsum, void(Tensor& totals, bool reverse))
 
 namespace {
 
@@ -54,6 +56,18 @@ Tensor argsort(const Tensor& input, int axis, bool descending) {
   Tensor result = Tensor::empty(input.shape(), lanes_last(input, axis), {DType::i64, input.device()});
   if (input.numel() > 0) argsort_kernel(input.device())(input, axis, descending, result);
   return result;
+}
+
+Tensor cumsum(const Tensor& input, int axis, bool reverse, DType dtype) {
+  const Tensor totals =
+      Tensor::empty(input.shape(), {is_floating(dtype) ? DType::f32 : DType::i64, input.device()});
+  copy(input, totals);
+  if (input.numel() > 0) {
+    Tensor lanes =
+        reshape(totals, {-1, input.size(axis), element_count(input.shape().slice(axis + 1, input.rank()))});
+    cumsum_kernel(input.device())(lanes, reverse);
+  }
+  return cast(totals, dtype);
 }
 
 }  // namespace mantissa::ops

@@ -4,6 +4,7 @@
 
 #include "mantissa/core/view.h"
 #include "mantissa/ops/creation.h"
+#include "mantissa/ops/group_norm.h"
 
 namespace mantissa::ops {
 
@@ -25,6 +26,9 @@ MANTISSA_KERNEL(normalize_rows_backward, void(const Tensor& grad, const Tensor& 
 MANTISSA_KERNEL(normalize_columns_backward,
                 void(const Tensor& grad, const Tensor& input, const Normalization& normalization,
                      const Tensor& sums, Tensor& result))
+MANTISSA_KERNEL(pixel_sums, PixelSums(const Tensor& x, const Tensor& origin, const Tensor& grad))
+MANTISSA_KERNEL(along_channel_lines,
+                void(const Tensor& x, const ChannelLine& line, const Tensor& grad, Tensor& result))
 
 namespace {
 
@@ -94,6 +98,16 @@ NormGradients normalize_backward(const Tensor& output_grad, const Tensor& input,
                                                       gradients.input);
   }
   return gradients;
+}
+
+PixelSums pixel_sums(const Tensor& x, const Tensor& origin, const Tensor& grad) {
+  return pixel_sums_kernel(x.device())(x, origin, grad);
+}
+
+Tensor along_channel_lines(const Tensor& x, const ChannelLine& line, const Tensor& grad, DType dtype) {
+  Tensor result = Tensor::empty(x.shape(), {dtype, x.device()});
+  along_channel_lines_kernel(x.device())(x, line, grad, result);
+  return result;
 }
 
 }  // namespace mantissa::ops

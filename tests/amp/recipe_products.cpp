@@ -24,6 +24,7 @@ struct ProductLayer {
   std::function<Tensor(const Tensor& x, const Tensor& w)> run;
   /// The terms of one element of y.
   std::function<void(const Index& y, const Term& term)> terms;
+  bool takes_inputs_first = false;  ///< Then `run` transposes w.
 };
 
 std::vector<ProductLayer> product_layers() {
@@ -35,7 +36,30 @@ std::vector<ProductLayer> product_layers() {
       term({y[0], y[1] / 3 * 17 + k[0], y[2] + k[1], y[3] + k[2]}, {y[1], k[0], k[1], k[2]}, y);
     });
   };
-  return {{"linear",
+  const auto along_a_row = [](const Index& y, const Term& term) {
+    for_each_index({35, 2}, [&](const Index& k) { term({y[0], k[0], y[2] + k[1]}, {y[1], k[0], k[1]}, y); });
+  };
+  const auto stamping = [](const Index& y, const Term& term) {
+    for (int64_t k = 0; k < 35; ++k) term({y[0], k, y[2] / 2, y[3] / 2}, {y[1], k, y[2] % 2, y[3] % 2}, y);
+  };
+  return {{"conv1d",
+           {18, 35, 3},
+           {5, 35, 2},
+           {18, 5, 2},
+           1,
+           [](const Tensor& x, const Tensor& w) { return conv1d(x, w); },
+           along_a_row},
+          {"conv_transpose2d",
+           {18, 35, 2, 1},
+           {5, 35, 2, 2},
+           {18, 5, 4, 2},
+           1,
+           [](const Tensor& x, const Tensor& w) {
+             return conv_transpose2d(x, transpose(w, 0, 1), {}, {.stride = 2});
+           },
+           stamping,
+           true},
+          {"linear",
            {35, 131},
            {18, 131},
            {35, 18},
@@ -128,8 +152,10 @@ class RecipeCheck final : Observer {
  private:
   void after_rounding(const RoundingEvent& event) override {
     const Tensor values = cast(event.after.values, DType::f32);
-    before_[event.site] = array_of(event.before);
-    after_[event.site] = array_of(event.after.scale.defined() ? values * event.after.scale : values);
+    const bool is_transposed = layer_.takes_inputs_first && event.site == weight_gradient_result;
+    const auto as_ours = [&](const Tensor& x) { return array_of(is_transposed ? transpose(x, 0, 1) : x); };
+    before_[event.site] = as_ours(event.before);
+    after_[event.site] = as_ours(event.after.scale.defined() ? values * event.after.scale : values);
   }
 
   /// Only which neighbour a stochastic rounding chose is taken from the run.

@@ -19,5 +19,26 @@ class Example(ProgramTest):
         self.assertLess(distance, 0.25)
         self.assertLess(centre, 0.5)
 
+    def last_figures(self, program, steps, *more):
+        """The two figures of its last line, in each precision."""
+        for precision in ("fp32", "bf16", "fp16", "fp8"):
+            with self.subTest(precision):
+                line = self.run_program(program, precision, steps, *more).stdout.splitlines()[-1]
+                yield map(float, re.findall(r"\d[\d.e-]*", line)[1:])
+
+    def test_the_unet_finds_its_discs(self):
+        for loss, accuracy in self.last_figures("bin/unet", 20):
+            self.assertLess(loss, 0.3)
+            self.assertGreater(accuracy, 0.93)
+
+    def test_the_lstm_beats_repeating_the_last_value(self):
+        for loss, repeating in self.last_figures("bin/lstm", 30):
+            self.assertLess(loss, repeating)
+
+    def test_the_dcgan_nears_the_mean_image(self):
+        for loss, distance in self.last_figures("bin/dcgan", 40, os.environ["FASHION_MNIST"]):
+            self.assertLess(loss, 3)
+            self.assertLess(distance, 0.3)
+
     def test_the_own_optimizer_fits_its_function(self):
         self.assertLess(float(self.run_program("bin/own_optimizer").stdout.split()[-1]), 0.005)

@@ -34,10 +34,36 @@ TEST_CASE("a C++ number neither widens the result nor is rounded first") {
 TEST_CASE("the ops that autocast narrows or widens are the documented ones") {
   std::map<PrecisionClass, std::set<std::string>> names;
   for (const OpDef* op : registered_ops()) names[op->precision()].emplace(op->name());
-  CHECK(names[PrecisionClass::lower] == std::set<std::string>{"attention", "conv2d", "linear", "matmul"});
-  CHECK(names[PrecisionClass::fp32] ==
-        std::set<std::string>{"cross_entropy", "exp", "layer_norm", "log", "log_softmax", "logsumexp", "mean",
-                              "mse_loss", "nll_loss", "norm", "pow", "sigmoid", "softmax", "sum", "var"});
+  CHECK(names[PrecisionClass::lower] == std::set<std::string>{"attention", "conv1d", "conv2d",
+                                                              "conv_transpose2d", "einsum", "gru", "linear",
+                                                              "lstm", "matmul"});
+  CHECK(names[PrecisionClass::fp32] == std::set<std::string>{"binary_cross_entropy_with_logits",
+                                                             "cross_entropy",
+                                                             "cumsum",
+                                                             "exp",
+                                                             "expm1",
+                                                             "group_norm",
+                                                             "huber_loss",
+                                                             "kl_div",
+                                                             "l1_loss",
+                                                             "layer_norm",
+                                                             "log",
+                                                             "log1p",
+                                                             "log_softmax",
+                                                             "logsumexp",
+                                                             "mean",
+                                                             "mse_loss",
+                                                             "nll_loss",
+                                                             "norm",
+                                                             "pow",
+                                                             "prod",
+                                                             "rms_norm",
+                                                             "rsqrt",
+                                                             "sigmoid",
+                                                             "softmax",
+                                                             "softplus",
+                                                             "sum",
+                                                             "var"});
 }
 
 TEST_CASE("observers see each op once, and not what they run themselves") {

@@ -18,6 +18,8 @@ TEST_CASE("the norms keep their precision far from zero") {
   const Tensor x = reshape(cat({full({5000}, 9999), full({5000}, 10001)}), {10000, 1});
   CHECK(largest_difference(abs(nn::BatchNorm(1)(x)), ones(x.shape())) < 1e-3);
   CHECK(largest_difference(abs(nn::LayerNorm(10000)(flatten(x))), ones({10000})) < 1e-3);
+  const Tensor channels = reshape(x, {1, 2, 5000});
+  CHECK(largest_difference(abs(nn::GroupNorm(1, 2)(channels)), ones(channels.shape())) < 1e-3);
 }
 
 TEST_CASE("dropout drops its share afresh in each call, and nothing in evaluation") {

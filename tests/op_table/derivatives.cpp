@@ -155,8 +155,12 @@ TEST_CASE("each composite's body gives what its fused kernel does") {
     check_values(plain, {fused.shape(), fused.to_vector<double>()});
     check_backward(c, std::array{DType::f32});
   }
-  CHECK(join({composites.begin(), composites.end()}) ==
-        "attention, batch_norm, cross_entropy, layer_norm, logsumexp, mse_loss, nll_loss, norm, var");
+  CHECK(
+      join({composites.begin(), composites.end()}) ==
+      "adaptive_max_pool2d, all, any, argsort, attention, batch_norm, binary_cross_entropy_with_logits, "
+      "cross_entropy, einsum, elu, flip, gelu_tanh, glu, group_norm, gru, huber_loss, index_select, kl_div, "
+      "l1_loss, layer_norm, leaky_relu, logsumexp, lstm, masked_fill, mse_loss, nll_loss, norm, one_hot, "
+      "pad, prod, repeat, repeat_interleave, rms_norm, roll, scatter, silu, softplus, topk, tril, triu, var");
 }
 
 TEST_CASE("recomputing an op gives its gradients again, bit for bit") {

@@ -20,7 +20,8 @@ const Table& table() {
     Table built;
     for (const auto add :
          {add_elementwise_cases, add_reduction_cases, add_shape_cases, add_product_cases, add_image_cases,
-          add_loss_cases, add_quantize_cases, add_norm_cases, add_sequence_cases, add_indexing_cases})
+          add_loss_cases, add_quantize_cases, add_norm_cases, add_sequence_cases, add_indexing_cases,
+          add_rearranging_cases, add_resampling_cases, add_recurrent_cases, add_einsum_cases})
       add(built);
     return built;
   }();
@@ -119,11 +120,13 @@ Arrays moved(Arrays inputs, const Arrays& direction, double distance) {
   return inputs;
 }
 
-void check_values(const Tensor& actual, const Array& expected) {
+void check_values(const Tensor& actual, const Array& expected, int inner_roundings) {
   REQUIRE(actual.shape() == expected.shape);
   const DType dtype = actual.dtype();
   const std::vector<double> values = actual.to_vector<double>();
-  const double arithmetic = 2e-6 * largest_magnitude(expected.values) + (dtype == DType::f16 ? 0x1p-25 : 0);
+  const double arithmetic =
+      (2e-6 + inner_roundings * unit_roundoff(dtype)) * largest_magnitude(expected.values) +
+      (dtype == DType::f16 ? 0x1p-25 : 0);
   for (size_t i = 0; i < values.size(); ++i) {
     double truth = expected.values[i];
     if (dtype == DType::boolean) truth = truth != 0 ? 1 : 0;
@@ -140,7 +143,7 @@ void check_forward(const Case& c, DType dtype, const Arrays& inputs, const Array
     INFO(describe(c), " in ", to_string(dtype), ", layout ", static_cast<int>(layout));
     const Tensor output = c.run(laid_out(c, inputs, dtype, layout));
     CHECK(output.dtype() == expected_dtype(c.result, dtype));
-    check_values(output, expected);
+    check_values(output, expected, c.inner_roundings);
   }
 }
 

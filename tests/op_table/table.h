@@ -48,6 +48,8 @@ struct Case {
   Result result;
   std::function<Tensor(const Tensors&)> run;
   std::function<Array(const Arrays&)> reference;
+  /// How often a value is rounded to 16 bits inside the op, as between two products.
+  int inner_roundings = 0;
 };
 
 struct Refusal {
@@ -64,6 +66,10 @@ void add_elementwise_cases(Table& table);
 void add_reduction_cases(Table& table);
 void add_shape_cases(Table& table);
 void add_indexing_cases(Table& table);
+void add_rearranging_cases(Table& table);
+void add_resampling_cases(Table& table);
+void add_recurrent_cases(Table& table);
+void add_einsum_cases(Table& table);
 void add_product_cases(Table& table);
 void add_image_cases(Table& table);
 void add_loss_cases(Table& table);

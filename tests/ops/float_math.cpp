@@ -41,6 +41,10 @@ TEST_CASE("elementary functions are good to a few units in the last place") {
   CHECK(worst_error(log, [](double x) { return std::log(x); }) < 4);
   CHECK(worst_error(tanh, [](double x) { return std::tanh(x); }) < 4);
   CHECK(worst_error(sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }) < 4);
+  CHECK(worst_error(expm1, [](double x) { return std::expm1(x); }) < 4);
+  CHECK(worst_error(log1p, [](double x) { return std::log1p(x); }) < 4);
+  CHECK(worst_error(sin, [](double x) { return std::sin(x); }) < 4);
+  CHECK(worst_error(cos, [](double x) { return std::cos(x); }) < 4);
   // Further out, the rounding of x^2 inside the exponential dominates, on values below 0.005.
   CHECK(worst_error(
             gelu, [](double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }, 3) < 16);
@@ -52,6 +56,12 @@ TEST_CASE("infinities and NaN pass through as IEEE 754 asks") {
   check_values(log(tensor({0, -1, INFINITY, NAN})), {-INFINITY, NAN, INFINITY, NAN});
   check_values(tanh(special), {-1, 1, NAN});
   check_values(sigmoid(special), {0, 1, NAN});
+  check_values(sin(special), {NAN, NAN, NAN});
+  check_values(expm1(special), {-1, INFINITY, NAN});
+  check_values(log1p(tensor({-1, -2, INFINITY, NAN})), {-INFINITY, NAN, INFINITY, NAN});
+  check_values(softplus(special), {0, INFINITY, NAN});
+  check_values(elu(special), {-1, INFINITY, NAN});
+  check_values(sign(special), {-1, 1, NAN});
   check_values(relu(special), {0, INFINITY, NAN});
   check_values(maximum(0, special), {0, INFINITY, NAN});
   check_values(softmax(tensor({-INFINITY, 1e30F}), 0), {0, 1});

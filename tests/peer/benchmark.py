@@ -9,7 +9,7 @@ from pathlib import Path
 
 from common import BIN, TESTS, TUNED_MALLOC, measured, output_of, print_header, print_row
 
-WORKLOADS = ["lenet-b4", "lenet-b128", "mnist-cnn-b100", "resnet9-b128", "bart-b32"]
+WORKLOADS = ["lenet-b4", "lenet-b128", "mnist-cnn-b100", "resnet9-b128", "bart-b32", "unet-b8", "lstm-b32"]
 MODES = ["eager", "eager+channels-last", "compile", "compile+channels-last"]
 ALLOCATORS = {"": {}, ", malloc tuned": TUNED_MALLOC}
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
@@ -47,7 +47,9 @@ def pytorch(configuration, result, flags):
 def print_comparison(workload, precision, flags):
     """Finds PyTorch's best configuration, and then alternates, so that the machine's noise falls on both."""
     trial = ours(workload, precision, flags)
-    modes = [mode for mode in flags.modes if "channels" not in mode or not workload.startswith("bart")]
+    modes = [
+        mode for mode in flags.modes if "channels" not in mode or not workload.startswith(("bart", "lstm"))
+    ]
     tried = {each: pytorch(each, trial, flags) for each in itertools.product(modes, ALLOCATORS)}
     best = min(tried, key=lambda configuration: tried[configuration]["step_ms"])
     rounds = [

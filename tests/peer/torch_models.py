@@ -98,6 +98,45 @@ CLASSIFIERS: dict[str, tuple[Callable[[], nn.Module], tuple[int, int, int]]] = {
 }
 
 
+def block(inputs: int, width: int) -> nn.Sequential:
+    def unit(channels: int) -> list[nn.Module]:
+        return [nn.Conv2d(channels, width, 3, padding=1, bias=False), nn.GroupNorm(8, width), nn.SiLU()]
+
+    return nn.Sequential(*unit(inputs), *unit(width))
+
+
+class UNet(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.down1, self.down2, self.middle = block(3, 32), block(32, 64), block(64, 128)
+        self.grow2, self.up2 = nn.ConvTranspose2d(128, 64, 2, stride=2), block(128, 64)
+        self.grow1, self.up1 = nn.ConvTranspose2d(64, 32, 2, stride=2), block(64, 32)
+        self.head = nn.Conv2d(32, 1, 1)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        full = self.down1(images)
+        half = self.down2(functional.max_pool2d(full, 2))
+        x = self.up2(torch.cat([half, self.grow2(self.middle(functional.max_pool2d(half, 2)))], 1))
+        return self.head(self.up1(torch.cat([full, self.grow1(x)], 1)))
+
+
+class Forecaster(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(1, 128, num_layers=2, batch_first=True)
+        self.head = nn.Linear(128, 1)
+
+    def forward(self, signals: torch.Tensor) -> torch.Tensor:
+        return self.head(self.lstm(signals)[0])
+
+
+# Those of examples/, each with its loss.
+EXAMPLES = {
+    "unet": (UNet, functional.binary_cross_entropy_with_logits),
+    "lstm": (Forecaster, functional.mse_loss),
+}
+
+
 def small_bart(dropout: float = 0.1) -> nn.Module:
     import transformers  # Here, as the image models run without it.
 

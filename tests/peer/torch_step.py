@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
-from torch_models import CLASSIFIERS, small_bart
+from torch_models import CLASSIFIERS, EXAMPLES, small_bart
 
 DTYPES = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -28,14 +28,27 @@ def time_steps(step, seconds, device, least_samples):
     return 1000 * statistics.median(times) / steps_per_sample
 
 
-def classifier_subject(name, batch, mode, device):
-    make, shape = CLASSIFIERS[name]
+def image_subject(name, batch, mode, device):
+    if name == "unet":
+        (make, loss_of), shape = EXAMPLES[name], (3, 64, 64)
+        targets = torch.randint(2, (batch, 1, 64, 64), device=device).float()
+    else:
+        (make, shape), loss_of = CLASSIFIERS[name], functional.cross_entropy
+        targets = torch.randint(10, (batch,), device=device)
     layout = torch.channels_last if "channels-last" in mode else torch.contiguous_format
     model = make().to(device, memory_format=layout)
     images = torch.randn(batch, *shape, device=device).contiguous(memory_format=layout)
-    labels = torch.randint(10, (batch,), device=device)
     sgd = torch.optim.SGD(model.parameters(), lr=0.001, momentum=0.9, fused=True)
-    return sgd, lambda: functional.cross_entropy(model(images), labels)
+    return sgd, lambda: loss_of(model(images), targets)
+
+
+def lstm_subject(batch, device):
+    make, loss_of = EXAMPLES["lstm"]
+    model = make().to(device)
+    inputs, targets = torch.randn(2, batch, 400, 1, device=device)
+    return torch.optim.AdamW(model.parameters(), lr=0.0001, fused=True), lambda: loss_of(
+        model(inputs), targets
+    )
 
 
 def bart_subject(batch, device):
@@ -55,10 +68,11 @@ def measure(mode, precision, workload, seconds, device):
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False
     name, _, batch = workload.rpartition("-b")
+    sequences = {"bart": bart_subject, "lstm": lstm_subject}
     optimizer, plain_loss = (
-        bart_subject(int(batch), device)
-        if name == "bart"
-        else classifier_subject(name, int(batch), mode, device)
+        sequences[name](int(batch), device)
+        if name in sequences
+        else image_subject(name, int(batch), mode, device)
     )
 
     def loss():

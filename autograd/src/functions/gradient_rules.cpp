@@ -1,4 +1,4 @@
-#include "gradient_rules.h"
+#include "functions/gradient_rules.h"
 
 #include "mantissa/ops/reduce.h"
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "families.h"
+#include "functions/families.h"
 
 // What the backward passes of several families share.
 

@@ -4,6 +4,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include <set>
+#include <span>
 
 #include "mantissa/core/error.h"
 #include "mantissa/core/file.h"
@@ -94,8 +95,10 @@ struct Graph::State {
     node.add_string(onnx::NodeProto::kOpTypeFieldNumber, type);
     node.add_string(onnx::NodeProto::kNameFieldNumber, outputs.front().name);
     for (const Value& output : outputs) node.add_string(onnx::NodeProto::kOutputFieldNumber, output.name);
-    for (const Value& input : inputs) {
-      if (input.name.empty()) continue;
+    // An absent input keeps its place by an empty name, unless none follows it.
+    size_t count = inputs.size();
+    while (count > 0 && inputs[count - 1].name.empty()) --count;
+    for (const Value& input : std::span(inputs).first(count)) {
       node.add_string(onnx::NodeProto::kInputFieldNumber, input.name);
       read.insert(input.name);
     }

@@ -1,22 +1,9 @@
 #include "onnx/mappings.h"
 
 #include <cmath>
-#include <numbers>
-
-#include "mantissa/ops/creation.h"
 
 namespace mantissa::nn::exporting {
 namespace {
-
-/// The inputs from `first` on, in one dtype. That is f32 if one is a C++ number or a norm's state, as in our
-/// kernels.
-std::vector<Value> promoted(const Node& node, DType least = DType::i32, size_t first = 0) {
-  std::vector<Value> values(node.inputs.begin() + static_cast<int>(first), node.inputs.end());
-  DType common = promote(least, node.dtype);
-  for (const Value& value : values) common = value.name.empty() ? common : promote(common, value.dtype);
-  for (Value& value : values) value = node.graph.cast(value, common);
-  return values;
-}
 
 /// For an op whose definition names an ONNX operator.
 Value direct_in(DType least, Node& node) {
@@ -71,109 +58,6 @@ Value where(Node& node) {
   return node.graph.node("Where", {node.inputs[0], choices[0], choices[1]}, choices[0].dtype);
 }
 
-/// Gelu itself came in opset 20.
-Value gelu_of(Graph& graph, const Value& x) {
-  const auto with = [&](const char* type, const Value& value, double number) {
-    return graph.node(type, {value, graph.number(number, x.dtype)});
-  };
-  const Value erf = graph.node("Erf", {with("Div", x, std::numbers::sqrt2)});
-  return graph.node("Mul", {with("Mul", x, 0.5), with("Add", erf, 1)});
-}
-
-Value gelu(Node& node) { return gelu_of(node.graph, promoted(node)[0]); }
-
-Value activated(const Node& node, const Value& value) {
-  return node.flag("relu") ? node.graph.node("Relu", {value}) : value;
-}
-
-Value linear(Node& node) {
-  Graph& graph = node.graph;
-  if (node.input_shape.size() == 2)
-    return activated(node, graph.node("Gemm", node.inputs, {{"transB", int64_t{1}}}));
-  const Value product = graph.node("MatMul", {node.inputs[0], graph.node("Transpose", {node.inputs[1]})});
-  return activated(node,
-                   node.inputs[2].name.empty() ? product : graph.node("Add", {product, node.inputs[2]}));
-}
-
-NodeAttributes window(const Node& node, NodeAttributes more = {}) {
-  const Dims padding = node.list("padding");
-  more.insert({{"kernel_shape", node.list("kernel")},
-               {"strides", node.list("stride")},
-               {"pads", Dims{padding[0], padding[1], padding[0], padding[1]}}});
-  return more;
-}
-
-Value conv2d(Node& node) {
-  return activated(
-      node,
-      node.graph.node("Conv", node.inputs,
-                      window(node, {{"dilations", node.list("dilation")}, {"group", node.whole("groups")}})));
-}
-
-Value max_pool2d(Node& node) { return node.graph.node("MaxPool", node.inputs, window(node)); }
-Value avg_pool2d(Node& node) {
-  return node.graph.node("AveragePool", node.inputs, window(node, {{"count_include_pad", int64_t{1}}}));
-}
-
-Value norm(Node& node, const std::string& type, NodeAttributes attributes) {
-  std::vector<Value> inputs = promoted(node, DType::f32);
-  if (inputs[1].name.empty()) inputs[1] = node.graph.constant(ones(node.list("shape")));
-  if (inputs[2].name.empty()) inputs[2] = node.graph.constant(zeros(node.list("shape")));
-  attributes["epsilon"] = node.real("eps");
-  const Value result = node.graph.node(type, inputs, attributes);
-  return node.flag("gelu") ? gelu_of(node.graph, result) : activated(node, result);
-}
-
-Value layer_norm(Node& node) {
-  return norm(node, "LayerNormalization", {{"axis", int64_t{-node.list("shape").size()}}});
-}
-
-Value batch_norm(Node& node) {
-  if (node.flag("measures")) throw Error("it uses the batch's own statistics, even in eval()");
-  return norm(node, "BatchNormalization", {});
-}
-
-Value embedding(Node& node) {
-  return node.graph.node("Gather", {node.inputs[1], node.graph.cast(node.inputs[0], DType::i64)});
-}
-
-Value causal_mask(Graph& graph, const Value& scores) {
-  const Value shape = graph.node("Shape", {scores}, DType::i64);
-  const auto size = [&](int axis) { return graph.node("Gather", {shape, graph.number(axis, DType::i64)}); };
-  const Value keys = size(-1);
-  const auto times_from = [&](const Value& first) {
-    return graph.node("Range", {first, keys, graph.number(1, DType::i64)});
-  };
-  const Value query_times =
-      graph.node("Unsqueeze", {times_from(graph.node("Sub", {keys, size(-2)})), graph.integers({1})});
-  return graph.node("LessOrEqual", {times_from(graph.number(0, DType::i64)), query_times}, DType::boolean);
-}
-
-Value attention(Node& node) {
-  if (node.real("dropout") != 0) throw Error("it drops weights, even in eval()");
-  Graph& graph = node.graph;
-  const int rank = node.input_shape.size();
-  Axes order = Axes::iota(rank);
-  std::swap(order[rank - 1], order[rank - 2]);
-  // Scaled first, which keeps fp16 scores further from overflow.
-  const Value query = graph.node("Mul", {node.inputs[0], graph.number(node.real("scale"), node.dtype)});
-  Value scores =
-      graph.cast(graph.node("MatMul", {query, graph.node("Transpose", {node.inputs[1]}, {{"perm", order}})}),
-                 DType::f32);
-  Value visible = node.inputs[3];
-  if (node.flag("causal")) {
-    const Value earlier = causal_mask(graph, scores);
-    visible = visible.name.empty() ? earlier : graph.node("And", {visible, earlier});
-  }
-  const auto masked = [&](const Value& value, double hidden) {
-    return visible.name.empty()
-               ? value
-               : graph.node("Where", {visible, value, graph.number(hidden, DType::f32)}, DType::f32);
-  };
-  const Value weights = masked(graph.node("Softmax", {masked(scores, -HUGE_VAL)}), 0);
-  return graph.node("MatMul", {graph.cast(weights, node.dtype), node.inputs[2]});
-}
-
 Value reduce(const Node& node, const std::string& type, Value x, bool keepdim) {
   Axes axes = node.list("axes");
   // To ONNX, no axes means all of them.
@@ -222,26 +106,84 @@ Value slice(Node& node) {
       "Slice", {node.inputs[0], node.size("start"), node.size("stop"), node.size("axis"), node.size("step")});
 }
 
-Value sort(Node& node) {
-  const int64_t axis = node.whole("axis");
+Value first_in_order(Node& node, const Value& count) {
   const Value x = promoted(node)[0];
-  const Value length = node.graph.node("Shape", {x}, DType::i64, {{"start", axis}, {"end", axis + 1}});
-  const std::vector<Value> sorted =
-      node.graph.node_with_outputs("TopK", {x, length}, {x.dtype, DType::i64},
-                                   {{"axis", axis}, {"largest", int64_t{node.flag("descending") ? 1 : 0}}});
+  const std::vector<Value> sorted = node.graph.node_with_outputs(
+      "TopK", {x, count}, {x.dtype, DType::i64},
+      {{"axis", node.whole("axis")}, {"largest", int64_t{node.flag("descending") ? 1 : 0}}});
   node.more_outputs = {sorted[1]};
   return sorted[0];
 }
 
+Value sort(Node& node) {
+  const int64_t axis = node.whole("axis");
+  return first_in_order(
+      node, node.graph.node("Shape", node.inputs, DType::i64, {{"start", axis}, {"end", axis + 1}}));
+}
+
+Value topk(Node& node) { return first_in_order(node, node.size("k")); }
+
+Value cumsum(Node& node) {
+  return node.graph.node(
+      "CumSum", {promoted(node)[0], node.graph.number(static_cast<double>(node.whole("axis")), DType::i64)});
+}
+
+/// ONNX has these for floats alone, and whole numbers need none.
+Mapping rounding(const std::string& type) {
+  return [type](Node& node) {
+    return is_floating(node.dtype) ? node.graph.node(type, node.inputs) : same(node);
+  };
+}
+
+/// ONNX has no operator for these three.
+Value expm1(Node& node) {
+  return node.graph.node(
+      "Sub", {node.graph.node("Exp", promoted(node, DType::f32)), node.graph.number(1, DType::f32)});
+}
+Value log1p(Node& node) {
+  return node.graph.node(
+      "Log", {node.graph.node("Add", {promoted(node, DType::f32)[0], node.graph.number(1, DType::f32)})});
+}
+Value rsqrt(Node& node) { return node.graph.node("Reciprocal", {node.graph.node("Sqrt", promoted(node))}); }
+
+/// On floats, Mod has the dividend's sign.
+Value remainder(Node& node) {
+  Graph& graph = node.graph;
+  const std::vector<Value> operands = promoted(node);
+  if (!is_floating(operands[0].dtype)) return graph.node("Mod", operands);
+  const Value rest = graph.node("Mod", operands, {{"fmod", int64_t{1}}});
+  const Value signs = graph.node("Mul", {graph.node("Sign", {rest}), operands[1]});
+  const Value differ = graph.node("Less", {signs, graph.number(0, rest.dtype)}, DType::boolean);
+  return graph.node("Where", {differ, graph.node("Add", {rest, operands[1]}), rest}, rest.dtype);
+}
+
+Value softplus(Node& node) {
+  Graph& graph = node.graph;
+  const Value x = promoted(node)[0], beta = graph.number(node.real("beta"), x.dtype);
+  const Value scaled = graph.node("Mul", {x, beta});
+  const Value is_linear =
+      graph.node("Greater", {scaled, graph.number(node.real("threshold"), x.dtype)}, DType::boolean);
+  return graph.node("Where", {is_linear, x, graph.node("Div", {graph.node("Softplus", {scaled}), beta})},
+                    x.dtype);
+}
+
 }  // namespace
+
+std::vector<Value> promoted(const Node& node, DType least, size_t first) {
+  std::vector<Value> values(node.inputs.begin() + static_cast<int>(first), node.inputs.end());
+  DType common = promote(least, node.dtype);
+  for (const Value& value : values) common = value.name.empty() ? common : promote(common, value.dtype);
+  for (Value& value : values) value = node.graph.cast(value, common);
+  return values;
+}
 
 Mapping mapping_of(const OpDef& op) {
   // clang-format off
-  static const std::map<std::string_view, Mapping> table{
-      {"linear", linear}, {"conv2d", conv2d}, {"attention", attention},
-      {"max_pool2d", max_pool2d}, {"avg_pool2d", avg_pool2d},
-      {"layer_norm", layer_norm}, {"batch_norm", batch_norm}, {"embedding", embedding},
-      {"where", where}, {"gelu", gelu}, {"scatter_add", scatter_add}, {"sort", sort},
+  static const MappingTable table{
+      {"where", where}, {"scatter_add", scatter_add}, {"sort", sort}, {"topk", topk}, {"cumsum", cumsum},
+      {"expm1", expm1}, {"log1p", log1p}, {"rsqrt", rsqrt}, {"remainder", remainder}, {"softplus", softplus},
+      {"floor", rounding("Floor")}, {"ceil", rounding("Ceil")}, {"round", rounding("Round")},
+      {"prod", reduction("ReduceProd")},
       {"sum", reduction("ReduceSum")}, {"mean", reduction("ReduceMean")}, {"norm", reduction("ReduceL2")},
       {"amax", reduction("ReduceMax")}, {"amin", reduction("ReduceMin")},
       {"argmax", place_of_extreme("ArgMax")}, {"argmin", place_of_extreme("ArgMin")},
@@ -254,8 +196,9 @@ Mapping mapping_of(const OpDef& op) {
       {"broadcast_to", [](Node& node) { return node.graph.node("Expand", {node.inputs[0], node.output_shape()}); }},
       {"cast", same}, {"to_device", same}, {"clone", same}};
   // clang-format on
-  const auto found = table.find(op.name());
-  if (found != table.end()) return found->second;
+  for (const MappingTable* mappings : {&table, &layer_mappings(), &recurrent_mappings()}) {
+    if (mappings->contains(op.name()) && is_built_in(op)) return mappings->at(op.name());
+  }
   return op.onnx().empty() ? Mapping() : direct;
 }
 

@@ -36,4 +36,15 @@ using Mapping = std::function<Value(Node& node)>;
 /// Empty if the op has none. A composite without one is exported as its body.
 Mapping mapping_of(const OpDef& op);
 
+// For the files that hold the mappings.
+
+using MappingTable = std::map<std::string_view, Mapping>;
+
+const MappingTable& layer_mappings();
+const MappingTable& recurrent_mappings();
+
+/// The inputs from `first` on, in one dtype. That is f32 if one is a C++ number or a norm's state, as in our
+/// kernels.
+std::vector<Value> promoted(const Node& node, DType least = DType::i32, size_t first = 0);
+
 }  // namespace mantissa::nn::exporting

@@ -67,6 +67,12 @@ void map(Formula formula, const Operands& operands, Tensor& result) {
                    [formula](auto... arguments) { simd().map(formula, arguments...); });
 }
 
+void step_cells(const CellArrays& arrays) {
+  constexpr int64_t gate_cost = 8;
+  parallel_for(arrays.rows, workers_for(arrays.rows, arrays.gate_width * gate_cost),
+               [&](Share share) { simd().step_cells(arrays, share.begin, share.end); });
+}
+
 void write_scalar(const void* value, Tensor& result) {
   std::memcpy(result.mutable_bytes(), value, size_of(result.dtype()));
 }

@@ -73,6 +73,26 @@ void argsort_as(const Tensor& input, int axis, bool descending, Tensor& result) 
   });
 }
 
+/// `Sum` is the type of the running total.
+template <class T, class Sum>
+void cumsum_as(Tensor& totals, bool reverse) {
+  constexpr int64_t strip = 64;
+  const int64_t length = totals.size(1), inner = totals.size(2), strips = divide_up(inner, strip);
+  const int64_t jobs = totals.size(0) * strips;
+  T* values = totals.mutable_data<T>();
+  parallel_for(jobs, workers_for(jobs, totals.numel() / jobs * lookup_cost), [&](Share share) {
+    std::array<Sum, strip> sums{};
+    for (int64_t job = share.begin; job < share.end; ++job) {
+      const int64_t first = job % strips * strip, width = std::min(strip, inner - first);
+      std::fill_n(sums.begin(), width, 0);
+      for (int64_t step = 0; step < length; ++step) {
+        T* row = values + (job / strips * length + (reverse ? length - 1 - step : step)) * inner + first;
+        for (int64_t i = 0; i < width; ++i) row[i] = static_cast<T>(sums[i] += row[i]);
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void gather(const Tensor& input, int axis, const Tensor& indices, Tensor& result) {
@@ -96,6 +116,10 @@ void scatter_add(Tensor& totals, int axis, const Tensor& indices, const Tensor& 
 
 void argsort(const Tensor& input, int axis, bool descending, Tensor& result) {
   (is_floating(input.dtype()) ? argsort_as<float> : argsort_as<int64_t>)(input, axis, descending, result);
+}
+
+void cumsum(Tensor& totals, bool reverse) {
+  (is_floating(totals.dtype()) ? cumsum_as<float, double> : cumsum_as<int64_t, int64_t>)(totals, reverse);
 }
 
 }  // namespace mantissa::ops::cpu

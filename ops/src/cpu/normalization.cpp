@@ -40,7 +40,8 @@ class Lines {
                bias_.data<float>(),
                floor_of(normalization.activation),
                normalization.activation == Activation::gelu,
-               normalization.by_rows} {
+               normalization.by_rows,
+               normalization.is_centred} {
     if (grad.defined()) grad_.emplace(grad, Axes{0, 1});
   }
 
@@ -103,9 +104,12 @@ void normalize_rows(const Tensor& input, float epsilon, Normalization& normaliza
   Lines({}, input, normalization).write(result, [&](const Stretch& at, float* values) {
     const int64_t count = at.line.count;
     // The second sum takes out the rounding of the first, which matters far from zero.
-    const float origin = simd().sum(at.x, count) / static_cast<float>(count);
+    const auto mean_of = [&](const float* row) {
+      return at.line.centred ? simd().sum(row, count) / static_cast<float>(count) : 0;
+    };
+    const float origin = mean_of(at.x);
     simd().shift_and_scale(at.x, -origin, 1, values, count);
-    const float offset = simd().sum(values, count) / static_cast<float>(count);
+    const float offset = mean_of(values);
     means[at.index] = origin + offset;
     const double variance = std::max(
         0.0, simd().sum_of_squares(values, count) / static_cast<double>(count) - double{offset} * offset);

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "block_grid.h"
+#include "cell_element.h"
 
 #include "mantissa/core/dtype.h"
 #include "mantissa/ops/dropout.h"
@@ -96,6 +97,7 @@ struct NormLine {
   float floor;
   bool gelu;  ///< Never in a shared line.
   bool shared;
+  bool centred;
   int64_t count;
 };
 
@@ -151,6 +153,8 @@ struct SimdKernels {
                              const float* projections, float* result);
   /// The two above take a gradient that has been through this, and no GELU.
   void (*pass_through_gelu)(const NormLine& line, const float* g, const float* x, float* result);
+
+  void (*step_cells)(const CellArrays& arrays, int64_t first_row, int64_t end_row);
 
   void (*multiply)(const VectorProduct& product);
   /// Works in blocks of 4x4: it reads and writes as if both sizes were rounded up to that. As in

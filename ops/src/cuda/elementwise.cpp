@@ -2,6 +2,7 @@
 
 #include "cuda/amax.h"
 #include "cuda/copies.h"
+#include "cuda/kernels/cells.h"
 #include "cuda/kernels/creation.h"
 #include "cuda/views/choice.h"
 
@@ -106,6 +107,8 @@ void write_scalar(const void* value, Tensor& result) {
 void map(Formula formula, const Operands& operands, Tensor& result) {
   MapCall(formula, operands, result).launch();
 }
+
+void step_cells(const CellArrays& arrays) { for_each(arrays.rows * arrays.width, StepCells{arrays}); }
 
 void fill_indices(Tensor& result) { for_each(result.numel(), FillIndices{mutable_data_of<int64_t>(result)}); }
 

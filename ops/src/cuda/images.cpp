@@ -2,6 +2,7 @@
 
 #include "cuda/kernels/batch.h"
 #include "cuda/kernels/pooling.h"
+#include "cuda/kernels/resampling.h"
 #include "cuda/views/choice.h"
 
 namespace mantissa::ops::cuda {
@@ -51,6 +52,11 @@ void max_pool2d_backward(const Tensor& grad, const Tensor& winners, const Window
 
 void avg_pool2d_backward(const Tensor& grad, const Window& window, Tensor& result) {
   max_pool2d_backward(grad, /*winners=*/{}, window, result);
+}
+
+void resample(const Tensor& input, const AxisMap& rows, const AxisMap& columns, Tensor& result) {
+  for_each(result.numel(), Resample{reader(input, channels_last()), writer(result, channels_last()), rows,
+                                    columns, input.size(1)});
 }
 
 void assemble_batch(const ImageSource& source, const Tensor& samples, const Augmentation& augmentation,

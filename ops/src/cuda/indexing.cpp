@@ -2,6 +2,7 @@
 
 #include "cuda/views/choice.h"
 
+#include "mantissa/core/view.h"
 #include "mantissa/ops/indexing.h"
 
 namespace mantissa::ops::cuda {
@@ -70,6 +71,17 @@ void scatter_add(Tensor& totals, int axis, const Tensor& indices, const Tensor& 
 
 void argsort(const Tensor& input, int axis, bool descending, Tensor& result) {
   (is_floating(input.dtype()) ? argsort_as<float> : argsort_as<int64_t>)(input, axis, descending, result);
+}
+
+/// Each pass doubles the number of terms in a total, so that one long lane keeps every thread busy too.
+void cumsum(Tensor& totals, bool reverse) {
+  const int64_t length = totals.size(1);
+  for (int64_t reach = 1; reach < length; reach *= 2) {
+    const Tensor earlier = view::slice(totals, 1, 0, length - reach),
+                 later = view::slice(totals, 1, reach, length);
+    const Tensor& target = reverse ? earlier : later;
+    map_into(Formula::add, target, target, clone(reverse ? later : earlier));
+  }
 }
 
 }  // namespace mantissa::ops::cuda

@@ -4,6 +4,8 @@
 #include "cuda/launch/columns.h"
 #include "cuda/views/choice.h"
 
+#include "mantissa/ops/group_norm.h"
+
 namespace mantissa::ops::cuda {
 namespace {
 
@@ -22,6 +24,7 @@ void with_matrix(const Tensor& grad, const Tensor& input, const Normalization& g
                          .gain = {floats(gain)},
                          .bias = {floats(bias)},
                          .floor = floor_of(given.activation),
+                         .is_centred = given.is_centred,
                          .rows = input.size(0),
                          .columns = input.size(1) / View::width});
   });
@@ -108,6 +111,22 @@ void normalization_sums(const Tensor& grad, const Tensor& input, const Normaliza
     }
     if (chunks.count() > 1) reduce(Reducer::sum, partial, {0}, totals);
   });
+}
+
+// Group norm is made of element-wise passes and sums.
+
+PixelSums pixel_sums(const Tensor& x, const Tensor& origin, const Tensor& grad) {
+  const Tensor centred = ops::map(Formula::sub, DType::f32, x, origin),
+               &terms = grad.defined() ? grad : centred;
+  const Tensor plain = ops::reduce(Reducer::sum, terms, {1}, DType::f32);
+  map_into(Formula::mul, centred, centred, terms);
+  return {plain, ops::reduce(Reducer::sum, centred, {1}, DType::f32)};
+}
+
+void along_channel_lines(const Tensor& x, const ChannelLine& line, const Tensor& grad, Tensor& result) {
+  const Tensor centred = ops::map(Formula::sub, DType::f32, x, line.origin);
+  map_into(Formula::mul_add, grad.defined() ? centred : result, centred, line.slope, line.offset);
+  if (grad.defined()) map_into(Formula::mul_add, result, grad, line.grad_factor, centred);
 }
 
 }  // namespace mantissa::ops::cuda

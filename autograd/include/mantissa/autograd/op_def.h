@@ -33,6 +33,7 @@ enum class Role : uint8_t {
 enum class OpKind : uint8_t {
   arithmetic,
   loss,   ///< Keeps its class at O2 and O3.
+  copy,   ///< Picks or repeats values, so a composite's body needs no wider arithmetic.
   exact,  ///< Only moves or compares values, so no policy casts its operands.
 };
 
@@ -83,13 +84,17 @@ class OpDef {
   size_t role_count_ = 0;
 };
 
-/// Makes a user's op known to the allow and deny lists, and returns the definition that its Op must use.
+/// Makes a user's op known to the allow and deny lists, and returns the definition that its Op must use. It
+/// may share its name with a built-in op, and a list that has that name then covers both.
 const OpDef& register_op(const OpDef& op);
 
 /// The built-in ops, and then the registered ones.
 std::vector<const OpDef*> registered_ops();
 
-/// Throws an InputError that lists the near misses if no op has this name.
+/// A user's op goes before a built-in one. Throws an InputError that lists the near misses if no op has this
+/// name.
 const OpDef& find_op(std::string_view name);
+
+bool is_built_in(const OpDef& op);
 
 }  // namespace mantissa

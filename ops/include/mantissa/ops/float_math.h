@@ -81,6 +81,38 @@ MANTISSA_PORTABLE float log(float x) {
   return x > 0.0F ? (x < infinity ? result : x) : (x == 0.0F ? -infinity : not_a_number);
 }
 
+MANTISSA_PORTABLE float expm1(float x) {
+  const float series = x * polynomial(x, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720,
+                                      1.0F / 5040, 1.0F / 40320);
+  return abs(x) < 0.5F ? series : exp(x) - 1.0F;
+}
+
+MANTISSA_PORTABLE float log1p(float x) {
+  // The second term puts back what rounding the sum took away.
+  const float sum = 1.0F + x;
+  const bool is_inside = sum > 0.0F && sum < 0x1p24F;
+  return log(sum) + (is_inside ? quotient(x - (sum - 1.0F), sum) : 0.0F);
+}
+
+/// The sine of x plus a whole number of quarter turns.
+MANTISSA_PORTABLE float turned_sine(float x, int32_t quarters) {
+  // These are 1 / (2 pi) in pieces of 28 bits. Their products with a float are exact in double, so whole
+  // turns drop out without error however large x is.
+  const auto fraction = [x](double piece) { return x * piece - __builtin_rint(x * piece); };
+  const double turns = fraction(0xa2f9836p-30) + fraction(0xe4e4415p-58) + fraction(0x29fc275p-86) +
+                       fraction(0x7d1f534p-114) + fraction(0xddc0db6p-142) + fraction(0x295993cp-170) +
+                       fraction(0x439041fp-198);
+  const double nearest = __builtin_rint(4 * turns);
+  const auto r = static_cast<float>((4 * turns - nearest) * 1.5707963267948966);
+  const auto quarter = static_cast<float>(nearest);
+  const int32_t quadrant = static_cast<int32_t>(quarter == quarter ? quarter : 0.0F) + quarters;
+  const float sine = r * polynomial(r * r, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880);
+  const float cosine =
+      polynomial(r * r, 1.0F, -1.0F / 2, 1.0F / 24, -1.0F / 720, 1.0F / 40320, -1.0F / 3628800);
+  const float value = (quadrant & 1) != 0 ? cosine : sine;
+  return (quadrant & 2) != 0 ? -value : value;
+}
+
 MANTISSA_PORTABLE float tanh(float x) {
   // Near zero the closed form cancels, so the Taylor series takes over.
   const float series =

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <type_traits>
+
 #include "mantissa/ops/float_math.h"
 
 /// The arithmetic of every element-wise kernel, written once for all back ends and dtypes. To add one, write
 /// it here and name it in a list at the end.
 namespace mantissa::ops::formula {
+
+template <class T>
+inline constexpr bool is_float = std::is_same_v<T, float>;
 
 // clang-format off
 // Exact formulas run in int64 when no operand is floating, and in float otherwise. Truth is 1 and falsehood 0.
@@ -12,6 +17,10 @@ template <class T> MANTISSA_PORTABLE T identity(T x) { return x; }
 template <class T> MANTISSA_PORTABLE T neg(T x) { return -x; }
 template <class T> MANTISSA_PORTABLE T abs(T x) { return x <= 0 ? T{0} - x : x; }
 template <class T> MANTISSA_PORTABLE T relu(T x) { return x < 0 ? T{0} : x; }  // Keeps NaN, for the scaler to see.
+template <class T> MANTISSA_PORTABLE T sign(T x) { return x > 0 ? T{1} : (x < 0 ? T{-1} : x); }
+template <class T> MANTISSA_PORTABLE T floor(T x) { return is_float<T> ? T(__builtin_floorf(x)) : x; }
+template <class T> MANTISSA_PORTABLE T ceil(T x) { return is_float<T> ? T(__builtin_ceilf(x)) : x; }
+template <class T> MANTISSA_PORTABLE T round(T x) { return is_float<T> ? T(__builtin_rintf(x)) : x; }
 template <class T> MANTISSA_PORTABLE T logical_not(T x) { return x == 0 ? T{1} : T{0}; }
 template <class T> MANTISSA_PORTABLE T add(T a, T b) { return a + b; }
 template <class T> MANTISSA_PORTABLE T sub(T a, T b) { return a - b; }
@@ -28,14 +37,37 @@ template <class T> MANTISSA_PORTABLE T logical_and(T a, T b) { return a != 0 ? n
 template <class T> MANTISSA_PORTABLE T logical_or(T a, T b) { return a != 0 ? T{1} : ne(b, T{0}); }
 template <class T> MANTISSA_PORTABLE T where(T condition, T a, T b) { return condition != 0 ? a : b; }
 // clang-format on
+template <class T>
+MANTISSA_PORTABLE T remainder(T a, T b) {
+  T rest = 0;
+  if constexpr (is_float<T>) {
+    rest = __builtin_fmodf(a, b);
+  } else if (b != 0 && b != -1) {  // Either could trap.
+    rest = a % b;
+  }
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
 
 // Real formulas always run in float.
 MANTISSA_PORTABLE float exp(float x) { return math::exp(x); }
 MANTISSA_PORTABLE float log(float x) { return math::log(x); }
 MANTISSA_PORTABLE float sqrt(float x) { return math::sqrt(x); }
+MANTISSA_PORTABLE float expm1(float x) { return math::expm1(x); }
+MANTISSA_PORTABLE float log1p(float x) { return math::log1p(x); }
+MANTISSA_PORTABLE float rsqrt(float x) { return 1.0F / math::sqrt(x); }
+MANTISSA_PORTABLE float sin(float x) { return math::turned_sine(x, 0); }
+MANTISSA_PORTABLE float cos(float x) { return math::turned_sine(x, 1); }
 MANTISSA_PORTABLE float tanh(float x) { return math::tanh(x); }
 MANTISSA_PORTABLE float sigmoid(float x) { return math::sigmoid(x); }
 MANTISSA_PORTABLE float gelu(float x) { return x * math::normal_cdf(x); }
+// GELU's tanh form is x sigmoid(x (linear + cubic x^2)), which does not cancel where x is negative.
+inline constexpr float gelu_linear = 1.595769122F, gelu_cubic = 0.044715F * gelu_linear;
+MANTISSA_PORTABLE float gelu_tanh(float x) {
+  return x * math::sigmoid(x * (gelu_linear + gelu_cubic * x * x));
+}
+MANTISSA_PORTABLE float silu(float x) { return x * math::sigmoid(x); }
+MANTISSA_PORTABLE float leaky_relu(float x, float slope) { return x > 0.0F ? x : slope * x; }
+MANTISSA_PORTABLE float elu(float x, float alpha) { return x > 0.0F ? x : alpha * math::expm1(x); }
 MANTISSA_PORTABLE float erf(float x) {
   // Near zero the distribution function cancels, so the Taylor series takes over.
   const float series =
@@ -58,6 +90,7 @@ MANTISSA_PORTABLE float positive_or(float x, float otherwise) {
 MANTISSA_PORTABLE float finite_maximum(float x, float other) { return positive_or(other, x) > x ? other : x; }
 MANTISSA_PORTABLE float infinite_above(float x, float limit) { return x > limit ? x * math::infinity : x; }
 MANTISSA_PORTABLE float scale_twice(float x, float first, float second) { return x * first * second; }
+MANTISSA_PORTABLE float mul_add(float x, float factor, float term) { return x * factor + term; }
 MANTISSA_PORTABLE float add_if_finite(float total, float term, float tested) {
   return math::is_finite(tested) ? total + term : total;
 }
@@ -98,6 +131,18 @@ MANTISSA_PORTABLE float tanh_grad(float g, float x) { return g * sigmoid_grad(4.
 MANTISSA_PORTABLE float gelu_grad(float g, float x) {
   return g * (math::normal_cdf(x) + x * math::normal_density(x));
 }
+MANTISSA_PORTABLE float gelu_tanh_grad(float g, float x) {
+  // Beyond this the slope is 0 or 1, and the cube could overflow.
+  const float near = math::abs(x) > 20.0F ? __builtin_copysignf(20.0F, x) : x;
+  const float inner = near * (gelu_linear + gelu_cubic * near * near);
+  return g *
+         (math::sigmoid(inner) + sigmoid_grad(near * (gelu_linear + 3 * gelu_cubic * near * near), inner));
+}
+MANTISSA_PORTABLE float silu_grad(float g, float x) { return g * (math::sigmoid(x) + sigmoid_grad(x, x)); }
+MANTISSA_PORTABLE float leaky_relu_grad(float g, float x, float slope) { return x > 0.0F ? g : slope * g; }
+MANTISSA_PORTABLE float elu_grad(float g, float x, float alpha) {
+  return x > 0.0F ? g : g * alpha * math::exp(x);
+}
 MANTISSA_PORTABLE float erf_grad(float g, float x) { return g * 1.128379167F * math::exp(-x * x); }
 MANTISSA_PORTABLE float divisor_grad(float g, float a, float b) { return -g * (a / b) / b; }
 MANTISSA_PORTABLE float base_grad(float g, float a, float b) {
@@ -117,7 +162,8 @@ MANTISSA_PORTABLE float smaller_grad(float g, float a, float b) { return larger_
 // clang-format off
 #define MANTISSA_EXACT_FORMULAS(X)                                                           \
   X(identity) X(neg) X(abs) X(relu) X(logical_not) X(add) X(sub) X(mul) X(maximum) X(minimum) \
-  X(eq) X(ne) X(lt) X(le) X(gt) X(ge) X(logical_and) X(logical_or) X(where)
+  X(eq) X(ne) X(lt) X(le) X(gt) X(ge) X(logical_and) X(logical_or) X(where)            \
+  X(sign) X(floor) X(ceil) X(round) X(remainder)
 
 #define MANTISSA_REAL_FORMULAS(X)                                                             \
   X(exp) X(log) X(sqrt) X(tanh) X(sigmoid) X(gelu) X(isfinite) X(div) X(pow) X(div_or_zero)   \
@@ -125,7 +171,9 @@ MANTISSA_PORTABLE float smaller_grad(float g, float a, float b) { return larger_
   X(sigmoid_grad) X(gelu_grad) X(divisor_grad) X(base_grad) X(exponent_grad) X(larger_grad) \
   X(smaller_grad) X(positive_or) X(scale_twice) X(inverse_root)                              \
   X(blend_if_finite) X(masked_score) X(finite_maximum) X(infinite_above) X(erf) X(erf_grad)  \
-  X(gradient_factor) X(newton_schulz_factor) X(newton_schulz_step) X(div_by_at_least) X(rescaling)
+  X(gradient_factor) X(newton_schulz_factor) X(newton_schulz_step) X(div_by_at_least) X(rescaling) \
+  X(expm1) X(log1p) X(rsqrt) X(sin) X(cos) X(mul_add) X(gelu_tanh) X(gelu_tanh_grad)             \
+  X(silu) X(silu_grad) X(leaky_relu) X(leaky_relu_grad) X(elu) X(elu_grad)
 // clang-format on
 
 namespace mantissa::ops {

@@ -17,4 +17,7 @@ Tensor scatter_add(const Tensor& input, int axis, const Tensor& indices, const T
 /// The i64 indices that sort `input` along `axis`. Equal values keep their order, and NaN is the largest.
 Tensor argsort(const Tensor& input, int axis, bool descending);
 
+/// Running totals along `axis`, from its end if `reverse`. They are taken in at least f32, or in i64.
+Tensor cumsum(const Tensor& input, int axis, bool reverse, DType dtype);
+
 }  // namespace mantissa::ops

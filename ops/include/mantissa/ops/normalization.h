@@ -4,7 +4,7 @@
 
 #include "mantissa/ops/matmul.h"
 
-// Layer norm and batch norm, on a floating matrix. Results are row-major.
+// Layer norm, RMS norm and batch norm, on a floating matrix. Results are row-major.
 
 namespace mantissa::ops {
 
@@ -15,6 +15,7 @@ struct Normalization {
   Tensor gain, bias;
   Activation activation = Activation::none;  ///< Only columns take GELU.
   bool by_rows = false;                      ///< Whether each row has its statistics, or each column.
+  bool is_centred = true;  ///< Only rows may not be, as in RMS norm. Their means then count as 0.
 };
 
 /// Measures each row, and leaves its statistics in `normalization`.

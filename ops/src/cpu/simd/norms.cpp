@@ -53,7 +53,7 @@ void row_backward(const Line<true> line, const float* g, const float* x, float* 
     shift += term;
     projection += term * ((x[i] - line.one_mean) * line.one_inverse);
   }
-  shift /= static_cast<float>(line.count);
+  shift = line.centred ? shift / static_cast<float>(line.count) : 0;
   projection /= static_cast<float>(line.count);
   MANTISSA_INDEPENDENT
   for (int64_t i = 0; i < line.count; ++i) result[i] = line[i].input_gradient(g[i], x[i], shift, projection);

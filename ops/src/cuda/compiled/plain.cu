@@ -16,6 +16,8 @@ void mantissa::ops::cuda::ForEach<Kernel>::run(GpuStream stream) const {
 }
 
 #include "cuda/kernels/batch.h"
+#include "cuda/kernels/cells.h"
 #include "cuda/kernels/creation.h"
 #include "cuda/kernels/indexing.h"
+#include "cuda/kernels/resampling.h"
 #include "cuda/kernels/update.h"

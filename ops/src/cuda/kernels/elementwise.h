@@ -11,7 +11,8 @@
 /// the others one for all, as every kernel adds to the time of the build.
 // clang-format off
 #define MANTISSA_TYPED_FORMULAS(X) \
-  X(identity) X(add) X(sub) X(mul) X(relu) X(relu_grad) X(gelu) X(gelu_grad) X(sigmoid) X(sigmoid_grad)
+  X(identity) X(add) X(sub) X(mul) X(relu) X(relu_grad) X(gelu) X(gelu_grad) X(sigmoid) X(sigmoid_grad) \
+  X(silu) X(silu_grad) X(leaky_relu) X(leaky_relu_grad)
 // clang-format on
 
 namespace mantissa::ops::cuda {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "bisection.h"
 #include "cuda/kernels/bad_index.h"
 #include "cuda/launch/launch.h"
 #include "cuda/views/elements.h"
@@ -34,21 +35,6 @@ struct Gather {
                            : spoiled<T>());
   }
 };
-
-/// How many places of [begin, end) pass `precedes`, which holds up to some place and not after it.
-template <class Precedes>
-MANTISSA_PORTABLE int64_t count_preceding(int64_t begin, int64_t end, Precedes precedes) {
-  int64_t low = begin;
-  while (low < end) {
-    const int64_t middle = low + (end - low) / 2;
-    if (precedes(middle)) {
-      low = middle + 1;
-    } else {
-      end = middle;
-    }
-  }
-  return low - begin;
-}
 
 /// The first pass of a stable sort. Each element counts those of its run that go before it, which is more
 /// work than merging would be, but saves a launch for each doubling.

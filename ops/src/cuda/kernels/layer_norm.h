@@ -27,8 +27,8 @@ struct NormalizeRows {
       return team.reduce(0, columns, 0.0F, sum_of_pack, Plus()) / static_cast<float>(columns * View::width);
     };
     // Measured from one of its own values, a row that is far from zero loses nothing in the sums.
-    const float origin = matrix.input.read(matrix.at(row, 0))[0];
-    const float offset = mean_of([&](float x) { return x - origin; });
+    const float origin = matrix.is_centred ? matrix.input.read(matrix.at(row, 0))[0] : 0;
+    const float offset = matrix.is_centred ? mean_of([&](float x) { return x - origin; }) : 0;
     const float variance = mean_of([&](float x) { return (x - origin - offset) * (x - origin - offset); });
     const float mean = origin + offset, inverse = formula::inverse_root(variance, epsilon);
     team.once([&] {
@@ -74,7 +74,7 @@ struct NormalizeRowsBackward {
         0, columns, NormSums<float>{}, [&](Index column) { return for_lanes(column, term).fold(Plus()); },
         Plus());
     const auto count = static_cast<float>(columns * View::width);
-    const float shift = sums.plain / count, projection = sums.weighted / count;
+    const float shift = matrix.is_centred ? sums.plain / count : 0, projection = sums.weighted / count;
     const auto gradient = [&](const NormElement<>& element, float g, float x) {
       return element.input_gradient(g, x, shift, projection);
     };

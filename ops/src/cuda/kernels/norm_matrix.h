@@ -16,6 +16,7 @@ struct NormMatrix {
   float *mean, *inverse_deviation;
   FloatsBeside<View> gain, bias;
   Word<float> floor;
+  Word<bool> is_centred;
   Word<Index> rows;
   Divisor<Index> columns;  ///< In packs.
 

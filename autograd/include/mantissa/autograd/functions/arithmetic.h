@@ -12,6 +12,8 @@ Tensor mul(const Operand& a, const Operand& b);
 /// True division: integers give f32, as they do for pow().
 Tensor div(const Operand& a, const Operand& b);
 Tensor pow(const Operand& base, const Operand& exponent);
+/// As Python's `a % b`, with the sign of `b`. For integers, a divisor of 0 gives 0.
+Tensor remainder(const Operand& a, const Operand& b);
 /// NaN wins, and a tie shares the gradient.
 Tensor maximum(const Operand& a, const Operand& b);
 Tensor minimum(const Operand& a, const Operand& b);

@@ -4,7 +4,9 @@
 
 namespace mantissa {
 
-enum class Reduction : uint8_t { none, mean, sum };
+/// `batchmean` divides the sum by the size of the first axis. Only the losses that compare two tensors of one
+/// shape take it.
+enum class Reduction : uint8_t { none, mean, sum, batchmean };
 
 struct NllOptions {
   Tensor weight;  ///< One for each class. The mean is then over the targets' weights.
@@ -21,12 +23,36 @@ struct CrossEntropyOptions {
 
 /// `logits` are [batch, classes, ...] with integer `targets` [batch, ...], or [classes] with one target. If
 /// every target is ignored, the mean is 0 and so is its gradient. Any other target that is no class is an
-/// InputError.
+/// InputError. `targets` of the logits' own shape are probabilities, and the mean is then over the
+/// rows.
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets, const CrossEntropyOptions& options = {});
 /// The same from log-probabilities.
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& targets, const NllOptions& options = {});
 
-/// The shapes must be equal: broadcasting [N, 1] against [N] is never what was meant.
+// In the rest, the shapes must be equal: broadcasting [N, 1] against [N] is never what was meant.
+
 Tensor mse_loss(const Tensor& predictions, const Tensor& targets, Reduction reduction = Reduction::mean);
+Tensor l1_loss(const Tensor& predictions, const Tensor& targets, Reduction reduction = Reduction::mean);
+
+struct HuberOptions {
+  Reduction reduction = Reduction::mean;
+  double delta = 1;  ///< The error at which the loss turns from a parabola into a line.
+};
+Tensor huber_loss(const Tensor& predictions, const Tensor& targets, const HuberOptions& options = {});
+
+struct BinaryCrossEntropyOptions {
+  Tensor weight;  ///< Multiplies each term. It broadcasts, as `pos_weight` does.
+  Reduction reduction = Reduction::mean;
+  Tensor pos_weight;  ///< Multiplies the positive targets' part of each term.
+};
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targets,
+                                        const BinaryCrossEntropyOptions& options = {});
+
+struct KlDivOptions {
+  Reduction reduction = Reduction::mean;  ///< The divergence of each row, on average, is `batchmean`.
+  bool log_target = false;
+};
+/// A target of zero adds nothing, whatever the prediction.
+Tensor kl_div(const Tensor& log_probabilities, const Tensor& targets, const KlDivOptions& options = {});
 
 }  // namespace mantissa

@@ -16,6 +16,17 @@ struct LayerNormOptions {
 Tensor layer_norm(const Tensor& x, const Shape& shape, const Tensor& weight = {}, const Tensor& bias = {},
                   const LayerNormOptions& options = {});
 
+/// fp32's, in every precision.
+inline constexpr double default_rms_eps = 0x1p-23;
+
+/// The same without a mean or a bias: it divides by the root of the mean square.
+Tensor rms_norm(const Tensor& x, const Shape& shape, const Tensor& weight = {}, double eps = default_rms_eps);
+
+/// Normalises each of `groups` runs of channels, in each sample of [batch, channels, ...]. The weight and the
+/// bias are [channels].
+Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight = {}, const Tensor& bias = {},
+                  double eps = 1e-5);
+
 struct BatchNormOptions {
   /// Uses the batch's statistics, and moves the running ones towards them if they are defined.
   bool training = false;

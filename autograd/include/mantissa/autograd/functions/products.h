@@ -12,4 +12,9 @@ Tensor matmul(const Tensor& a, const Tensor& b);
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               Activation activation = Activation::none);
 
+/// Sums products of the operands over the letters that the output lacks, as in "bij,bjk->bik". Without "->",
+/// the output has the letters that occur once, in alphabetical order. "..." stands for further axes, which
+/// broadcast. The operands are multiplied from left to right.
+Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands);
+
 }  // namespace mantissa

@@ -24,8 +24,12 @@ class ReducedAxes {
 
 // With `keepdim`, the reduced axes stay in the result with size 1. Sums are taken in at least fp32.
 
-/// Integers and booleans sum to i64.
+/// Integers and booleans give i64, in these three.
 Tensor sum(const Tensor& x, const ReducedAxes& axes = {}, bool keepdim = false);
+Tensor prod(const Tensor& x, const ReducedAxes& axes = {}, bool keepdim = false);
+/// The running totals along one axis.
+Tensor cumsum(const Tensor& x, int64_t axis);
+
 Tensor mean(const Tensor& x, const ReducedAxes& axes = {}, bool keepdim = false);
 /// The Euclidean norm.
 Tensor norm(const Tensor& x, const ReducedAxes& axes = {}, bool keepdim = false);
@@ -42,6 +46,10 @@ Tensor logsumexp(const Tensor& x, const ReducedAxes& axes = {}, bool keepdim = f
 /// NaN wins, and ties share the gradient.
 Tensor amax(const Tensor& x, const ReducedAxes& axes = {}, bool keepdim = false);
 Tensor amin(const Tensor& x, const ReducedAxes& axes = {}, bool keepdim = false);
+
+/// Booleans. Anything but zero is true.
+Tensor any(const Tensor& x, const ReducedAxes& axes = {}, bool keepdim = false);
+Tensor all(const Tensor& x, const ReducedAxes& axes = {}, bool keepdim = false);
 
 /// The first index of the extreme, as i64. Over several axes, it counts through them in row-major order.
 Tensor argmax(const Tensor& x, const ReducedAxes& axes = {}, bool keepdim = false);

@@ -28,6 +28,8 @@ Tensor select(const Tensor& x, int64_t axis, int64_t index);
 std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, int64_t axis = 0);
 /// Consecutive parts of one size. The last may be shorter.
 std::vector<Tensor> split(const Tensor& x, int64_t size, int64_t axis = 0);
+/// split() into at most `count` parts.
+std::vector<Tensor> chunk(const Tensor& x, int64_t count, int64_t axis = 0);
 /// select() at every index.
 std::vector<Tensor> unbind(const Tensor& x, int64_t axis = 0);
 

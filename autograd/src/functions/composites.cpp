@@ -1,0 +1,34 @@
+#include "functions/composites.h"
+
+namespace mantissa::detail {
+namespace {
+
+class Body final : public Composite {
+ public:
+  Body(const OpDef& def, std::function<Tensors(Inputs)> function, Attributes attributes)
+      : Composite(def), function_(std::move(function)), attributes_(std::move(attributes)) {}
+
+  Tensors body(Inputs inputs) override { return function_(inputs); }
+  Attributes attributes() const override { return attributes_; }
+
+ private:
+  std::function<Tensors(Inputs)> function_;
+  Attributes attributes_;
+};
+
+}  // namespace
+
+Tensor with_index_errors_of(std::string_view op, const std::function<Tensor()>& look_up) try {
+  return look_up();
+} catch (const InputError& error) {
+  const std::string_view message = error.what(), finder = message.substr(0, message.find(':'));
+  if (finder != "gather" && finder != "scatter_add" && finder != "embedding") throw;
+  throw InputError(op, message.substr(finder.size()));
+}
+
+Tensors dispatch_body(const OpDef& def, const Tensors& inputs, std::function<Tensors(Inputs)> body,
+                      Attributes attributes) {
+  return dispatch_all(std::make_unique<Body>(def, std::move(body), std::move(attributes)), inputs);
+}
+
+}  // namespace mantissa::detail

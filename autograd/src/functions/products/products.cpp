@@ -1,0 +1,152 @@
+#include "mantissa/autograd/functions/products.h"
+
+#include "functions/products/product.h"
+
+#include "mantissa/core/view.h"
+#include "mantissa/ops/elementwise.h"
+#include "mantissa/ops/reduce.h"
+
+namespace mantissa {
+namespace {
+
+using ops::Quantized;
+
+constexpr OpDef linear_def{
+    "linear", PrecisionClass::lower, {Role::activation, Role::weight, Role::bias}, detail::is_product};
+constexpr OpDef matmul_def{
+    "matmul", PrecisionClass::lower, {Role::activation}, {.uses_rounder = true, .onnx = "MatMul"}};
+
+constexpr Factor sums_last_axis{{-1}};
+constexpr Factor sums_rows{{-2, -1}};
+
+Shape batch_of(const Shape& matrices) { return matrices.slice(0, matrices.size() - 2); }
+
+/// All the leading axes as one.
+Tensor as_rows(const Tensor& x) {
+  return x.rank() == 2 ? x : ops::reshape(x, {element_count(x.shape().slice(0, x.rank() - 1)), x.size(-1)});
+}
+
+Quantized transposed(const Quantized& matrices) {
+  return {view::transpose(matrices.values, -2, -1), matrices.scale};
+}
+
+Tensor multiply(const Quantized& a, const Quantized& b, DType dtype, const Tensor& bias = {},
+                Activation activation = Activation::none) {
+  return ops::matmul(a.values, b.values, dtype, {bias, activation, a.scale, b.scale});
+}
+
+Shape product_shape(const Shape& a, const Shape& b) {
+  Shape shape = broadcast_shapes("matmul", batch_of(a), batch_of(b));
+  shape.push_back(a[a.size() - 2]);
+  shape.push_back(b.back());
+  return shape;
+}
+
+class Linear final : public detail::ProductOp {
+ public:
+  explicit Linear(Activation activation) : ProductOp(linear_def, activation) {}
+
+  void validate(Inputs inputs) override {
+    const Tensor& x = inputs[0];
+    const Tensor& weight = inputs[1];
+    if (weight.rank() != 2)
+      throw Error("linear: the weight must be [out, in], but its shape is ", weight.shape());
+    if (x.rank() == 0 || x.size(-1) != weight.size(1)) {
+      throw Error("linear: a weight of shape ", weight.shape(), " needs inputs of shape [..., ",
+                  weight.size(1), "], but got ", x.shape());
+    }
+    detail::check_bias(name(), weight, inputs[2]);
+    Shape output = x.shape();
+    output.back() = weight.size(0);
+    use(std::make_shared<detail::LinearKernels>(x.shape(), weight.shape(), output));
+  }
+
+  Attributes attributes() const override { return {{"relu", has_relu()}}; }
+};
+
+class MatmulOp final : public detail::ProductOp {
+ public:
+  explicit MatmulOp(std::optional<DType> output_dtype = {})
+      : ProductOp(matmul_def, Activation::none, output_dtype) {}
+
+  void validate(Inputs inputs) override {
+    use(std::make_shared<detail::Matmul>(inputs[0].shape(), inputs[1].shape()));
+  }
+};
+
+}  // namespace
+
+namespace detail {
+
+Bilinear::Factors LinearKernels::factors() const {
+  return {sums_last_axis, sums_last_axis, sums_last_axis, sums_rows, sums_rows};
+}
+
+Tensor LinearKernels::arranged(const Tensor& x) const { return as_rows(x); }
+
+Tensor LinearKernels::output(const Quantized& input, const Quantized& weight, DType dtype, const Tensor& bias,
+                             Activation activation) const {
+  return multiply(input, transposed(weight), dtype, bias, activation);
+}
+
+Tensor LinearKernels::input_gradient(const Quantized& grad, const Quantized& weight, DType dtype) const {
+  return multiply(grad, weight, dtype);
+}
+
+Tensor LinearKernels::weight_gradient(const Quantized& grad, const Quantized& input, DType dtype) const {
+  return multiply(transposed(grad), input, dtype);
+}
+
+Matmul::Matmul(const Shape& a, const Shape& b, bool is_transposed)
+    : Bilinear(a, b, product_shape(a, b)), is_transposed_(is_transposed) {}
+
+Bilinear::Factors Matmul::factors() const {
+  return {sums_last_axis, sums_rows, sums_last_axis, sums_last_axis, sums_rows};
+}
+
+Tensor Matmul::output(const Quantized& a, const Quantized& b, DType dtype, const Tensor& bias,
+                      Activation activation) const {
+  return multiply(a, b, dtype, bias, activation);
+}
+
+Tensor Matmul::input_gradient(const Quantized& grad, const Quantized& b, DType dtype) const {
+  return summed_product(grad, transposed(b), input_shape, dtype);
+}
+
+Tensor Matmul::weight_gradient(const Quantized& grad, const Quantized& a, DType dtype) const {
+  if (is_transposed_) return view::transpose(multiply(transposed(grad), a, dtype), -2, -1);
+  if (weight_shape.size() > 2) return summed_product(transposed(a), grad, weight_shape, dtype);
+  // One matrix served the whole batch, so one long product sums its gradient.
+  return summed_product(transposed({as_rows(a.values), a.scale}), {as_rows(grad.values), grad.scale},
+                        weight_shape, dtype);
+}
+
+Tensor Matmul::summed_product(const Quantized& left, const Quantized& right, const Shape& shape,
+                              DType dtype) const {
+  const bool was_broadcast = batch_of(shape) != batch_of(output_shape);
+  return ops::sum_to(multiply(left, right, was_broadcast ? DType::f32 : dtype), shape, dtype);
+}
+
+Tensor wide_matmul(const Tensor& a, const Tensor& b) {
+  return dispatch(std::make_unique<MatmulOp>(DType::f32), {a, b});
+}
+
+OpList product_ops() { return {&linear_def, &matmul_def}; }
+
+}  // namespace detail
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activation activation) {
+  if (activation == Activation::gelu) return gelu(linear(x, weight, bias));
+  return dispatch(std::make_unique<Linear>(activation), {x, weight, bias});
+}
+
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  if (a.rank() == 0 || b.rank() == 0 || a.size(-1) != b.size(b.rank() == 1 ? 0 : -2)) {
+    throw Error("matmul: cannot multiply the shapes ", a.shape(), " and ", b.shape());
+  }
+  if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, 1)), -1);
+  if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
+  return dispatch(std::make_unique<MatmulOp>(), {a, b});
+}
+
+}  // namespace mantissa
