@@ -7,7 +7,7 @@
 
 using namespace mantissa;
 
-constexpr int64_t batch = 64, noise_size = 64;
+constexpr int64_t batch = 32, noise_size = 64;
 
 struct Generator : nn::Sequential {
   explicit Generator(int64_t channels) {

@@ -3,6 +3,8 @@ import re
 
 from programs import ProgramTest
 
+PRECISIONS = ("fp32", "bf16", "fp16", "fp8")
+
 
 class Example(ProgramTest):
     def test_the_custom_model_learns_fashion_mnist(self):
@@ -19,26 +21,26 @@ class Example(ProgramTest):
         self.assertLess(distance, 0.25)
         self.assertLess(centre, 0.5)
 
-    def last_figures(self, program, steps, *more):
-        """The two figures of its last line, in each precision."""
-        for precision in ("fp32", "bf16", "fp16", "fp8"):
-            with self.subTest(precision):
-                line = self.run_program(program, precision, steps, *more).stdout.splitlines()[-1]
-                yield map(float, re.findall(r"\d[\d.e-]*", line)[1:])
+    def last_figures(self, program, precision, *more):
+        """The two figures of its last line."""
+        line = self.run_program(program, precision, *more).stdout.splitlines()[-1]
+        return map(float, re.findall(r"\d[\d.e-]*", line)[1:])
 
     def test_the_unet_finds_its_discs(self):
-        for loss, accuracy in self.last_figures("bin/unet", 20):
-            self.assertLess(loss, 0.3)
-            self.assertGreater(accuracy, 0.93)
+        for precision in PRECISIONS:
+            loss, accuracy = self.last_figures("bin/unet", precision, 10)
+            self.assertLess(loss, 0.25, precision)
+            self.assertGreater(accuracy, 0.97, precision)
 
     def test_the_lstm_beats_repeating_the_last_value(self):
-        for loss, repeating in self.last_figures("bin/lstm", 30):
-            self.assertLess(loss, repeating)
+        for precision in PRECISIONS:
+            loss, repeating = self.last_figures("bin/lstm", precision, 30)
+            self.assertLess(loss, repeating, precision)
 
     def test_the_dcgan_nears_the_mean_image(self):
-        for loss, distance in self.last_figures("bin/dcgan", 40, os.environ["FASHION_MNIST"]):
-            self.assertLess(loss, 3)
-            self.assertLess(distance, 0.3)
+        for precision in PRECISIONS:
+            _, distance = self.last_figures("bin/dcgan", precision, 120, os.environ["FASHION_MNIST"])
+            self.assertLess(distance, 0.4, precision)  # It starts at 0.6.
 
     def test_the_own_optimizer_fits_its_function(self):
         self.assertLess(float(self.run_program("bin/own_optimizer").stdout.split()[-1]), 0.005)

@@ -51,13 +51,14 @@ TEST_CASE("a class that is masked, and whose target is zero, adds nothing to a l
   for (const float slope : slopes_of(divergence, logits)) CHECK(std::abs(slope) < 1e-6);
 }
 
-TEST_CASE("linspace meets both ends, and eye may be oblong") {
+TEST_CASE("linspace meets both ends, and results may be oblong or empty") {
   CHECK(linspace(0, 1, 5).to_vector() == Floats{0, 0.25, 0.5, 0.75, 1});
   CHECK(linspace(3, 9, 1).to_vector() == Floats{3});
   CHECK(linspace(0.1, 0.7, 1000).to_vector().back() == 0.7F);
   CHECK(whole(linspace(0, 49, 50, {DType::i64})) == whole(arange(50)));
   CHECK(eye(2, 3).to_vector() == Floats{1, 0, 0, 0, 1, 0});
   CHECK(eye(0).numel() == 0);
+  CHECK(topk(eye(3), 0).values.shape() == Shape{3, 0});
   CHECK(whole(one_hot(labels({2, 0}))) == std::vector<int64_t>{0, 0, 1, 1, 0, 0});
 }
 

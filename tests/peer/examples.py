@@ -12,7 +12,7 @@ from torch_models import EXAMPLES
 
 STEPS = 30
 # How far a step's loss may be from PyTorch's in fp32, as a share of the first loss.
-LIMITS = {"fp32": 0.002, "fp16": 0.02, "bf16": 0.05, "fp8": 0.15}
+LIMITS = {"fp32": 1e-4, "fp16": 1e-3, "bf16": 5e-3, "fp8": 0.03}
 
 
 def discs():

@@ -121,7 +121,10 @@ Value sort(Node& node) {
       node, node.graph.node("Shape", node.inputs, DType::i64, {{"start", axis}, {"end", axis + 1}}));
 }
 
-Value topk(Node& node) { return first_in_order(node, node.size("k")); }
+Value topk(Node& node) {
+  if (std::get<int64_t>(node.attributes.at("k")) == 0) throw Error("ONNX needs a k of at least 1");
+  return first_in_order(node, node.size("k"));
+}
 
 Value cumsum(Node& node) {
   return node.graph.node(

@@ -143,6 +143,7 @@ void add_sort_cases(Table& table, const Shape& x, int axis, bool descending) {
                          [=](const Tensors& t) { return argsort(t[0], axis, descending); },
                          order});
   const int64_t k = (x[axis] + 1) / 2;
+  if (k == 0) return;
   const auto first_of = [=](const Array& sorted) {
     return generate(with(x, axis, static_cast<double>(k)), sorted);
   };

@@ -50,7 +50,7 @@ Tensor padded_along(const Tensor& x, int axis, int64_t before, int64_t after, co
 /// Stretches a new axis before `axis` or after it, and merges the two.
 Tensor repeated_along(std::string_view op, const Tensor& x, int axis, int64_t count, bool is_interleaved) {
   if (count < 0) throw Error(op, ": a count cannot be negative, but is ", count);
-  if (count == 1) return x;
+  if (count <= 1) return count == 1 ? x : slice(x, axis, 0, 0);
   const int added = is_interleaved ? axis + 1 : axis;
   Shape shape = x.shape();
   shape.insert(added, count);
