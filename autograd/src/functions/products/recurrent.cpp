@@ -153,7 +153,7 @@ class Recurrence final : public Composite {
     const Tensor &gates = call.saved(saved_gates), &hidden = call.saved(saved_hidden),
                  &memory = call.saved(saved_memory);
     const auto own_copy = [&](const Tensor& grad) {
-      const Tensor copy = Tensor::empty({batch_, width_}, gates.options());
+      Tensor copy = Tensor::empty({batch_, width_}, gates.options());
       ops::copy(grad.defined() ? grad : ops::number(0), copy);
       return copy;
     };
