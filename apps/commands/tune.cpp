@@ -6,6 +6,7 @@
 #include "common/terminal.h"
 
 #include "mantissa/core/file.h"
+#include "mantissa/train/freeze.h"
 #include "mantissa/train/tuning.h"
 
 namespace mantissa::apps {
@@ -33,6 +34,7 @@ void tune(const TrainFlags& flags) {
   create_folder(fs::absolute(file).parent_path());
   with_job(flags, [&](const Training& training, const Job& job) {
     job.model.set_device(training.device());
+    train::freeze(job.model, flags.freeze);
     ProgressBar bar;
     train::TuningOptions options{flags.budget, std::min(flags.batches, job.task.batches_per_epoch())};
     if (const auto scaling = choose_trainer_options(flags.precision).loss_scaling;
@@ -43,7 +45,7 @@ void tune(const TrainFlags& flags) {
     };
     const auto loss = [&](int64_t batch) {
       job.task.select_batch(0, batch);
-      return job.task.loss();
+      return job.task.micro_batch_loss(0);
     };
     const train::Tuning tuning = train::tune(job.model, training.policy(), loss, options);
     bar.clear();

@@ -11,14 +11,17 @@ namespace mantissa::apps {
 
 void print_banner(const TrainFlags& flags, const models::Hyperparameters& hyperparameters, const Job& job,
                   const train::Trainer& trainer, Device device) {
-  int64_t weights = 0;
-  for (const Parameter& parameter : job.model.parameters()) weights += parameter.numel();
+  int64_t weights = 0, frozen = 0;
+  for (const Parameter& parameter : job.model.parameters()) {
+    weights += parameter.numel();
+    frozen += parameter.requires_grad() ? 0 : parameter.numel();
+  }
   print_line(aligned_table({
       {"device", describe_device(flags.precision, device)},
       {"precision", describe_precision(trainer, device)},
       {"data", job.data_description},
-      {"model", fmt::format("{}, {} parameters; {} at {}, batch {}, epochs {}, seed {}", flags.model, weights,
-                            hyperparameters.optimizer, hyperparameters.lr, hyperparameters.batch_size,
+      {"model", fmt::format("{}, {} parameters{}; {} at {}, batch {}{}, epochs {}, seed {}", flags.model, weights, flags.freeze.empty() ? "" : concat(", ", frozen, " frozen"),
+                            hyperparameters.optimizer, hyperparameters.lr, hyperparameters.batch_size, flags.grad_accum_steps > 1 ? concat(" x ", flags.grad_accum_steps) : "",
                             hyperparameters.epochs, flags.seed)},
   }));
   if (hyperparameters.batch_size < ranks().count)
@@ -31,7 +34,7 @@ void print_banner(const TrainFlags& flags, const models::Hyperparameters& hyperp
 void print_plan(const train::Trainer& trainer, train::Task& task) {
   task.select_batch(0, 0);
   const amp::Autocast autocast = trainer.autocast();
-  const std::vector<amp::PlannedOp> plan = amp::trace_plan([&] { task.loss(); });
+  const std::vector<amp::PlannedOp> plan = amp::trace_plan([&] { task.micro_batch_loss(0); });
   print_line("\n" + aligned_table(amp::plan_table(plan)));
   if (const std::string note = amp::fast_path_note(plan); !note.empty()) print_line("\nnote: " + note);
 }

@@ -1,12 +1,15 @@
 #include "trainers/training.h"
 
+#include "common/terminal.h"
 #include "trainers/banner.h"
 #include "trainers/flags/overrides.h"
 #include "trainers/flags/run_toml.h"
+#include "trainers/flags/validation.h"
 #include "trainers/output_folder.h"
 
 #include "mantissa/core/random.h"
 #include "mantissa/train/data_parallel.h"
+#include "mantissa/train/freeze.h"
 #include "mantissa/train/make_optimizer.h"
 #include "mantissa/train/progress_display.h"
 
@@ -46,6 +49,16 @@ train::Settings Training::settings_of(const Job& job, const train::Trainer& trai
       {"seed", concat(flags_.seed)},
       {"shuffle", flags_.no_shuffle ? "no" : "yes"}};
   settings.insert(job.settings.begin(), job.settings.end());
+  if (flags_.grad_accum_steps > 1) settings["grad_accum_steps"] = concat(flags_.grad_accum_steps);
+  if (flags_.mixup != 0) settings["mixup"] = concat(flags_.mixup);
+  if (!flags_.freeze.empty()) settings["freeze"] = join(flags_.freeze, ",");
+  // A checkpoint compares only the settings that both runs have, and these are absent when they are off.
+  for (const char* name : {"grad_accum_steps", "mixup", "freeze", validation_setting}) {
+    const std::string now = settings.contains(name) ? settings.at(name) : "", before = start_.setting(name);
+    if (start_.is_resumed() && now.empty() != before.empty())
+      throw InputError("cannot resume: ", name, " was ", before.empty() ? "off" : in_quotes(before), " and is now ",
+                       now.empty() ? "off" : in_quotes(now), "; repeat the run's own settings");
+  }
   return settings;
 }
 
@@ -57,9 +70,15 @@ std::vector<fs::path> Training::inputs(const Job& job) const {
 }
 
 void Training::with_trainer(const Job& job, const Use& use) const {
+  check_validation_flags(flags_, job);
   job.model.set_device(device_);
   const train::RunLength length{job.task.batches_per_epoch(), job.training_samples, flags_.warmup};
-  const auto optimizer = train::make_optimizer(hyperparameters_, job.model, length);
+  // A learning rate that is for a summed loss depends on all the samples of a step.
+  models::Hyperparameters of_a_step = hyperparameters_;
+  of_a_step.batch_size *= flags_.grad_accum_steps;
+  const auto optimizer = train::make_optimizer(of_a_step, job.model, length);
+  // Only now, as a recipe's group of parameters may be frozen whole, and an optimiser cannot be empty.
+  train::freeze(job.model, flags_.freeze);
   train::Trainer trainer(job.model, *optimizer, policy_, trainer_options_);
   train::RunOptions options{
       .folder = flags_.out.value_or(""),
@@ -74,7 +93,11 @@ void Training::with_trainer(const Job& job, const Use& use) const {
       .files = job.files,
       .results = job.results,
       .reserved_files = job.reserved_files,
-      .inputs = inputs(job)};
+      .inputs = inputs(job),
+      .monitor = flags_.monitor,
+      .keep_best = flags_.keep_best,
+      .patience = flags_.patience,
+      .min_delta = flags_.min_delta};
   options.files[flags_file] = flags_to_repeat(flags_, job.data_path, policy_, device_);
   use(trainer, options);
 }
@@ -82,6 +105,7 @@ void Training::with_trainer(const Job& job, const Use& use) const {
 void Training::run(const Job& job) const {
   with_trainer(job, [&](train::Trainer& trainer, train::RunOptions& options) {
     print_banner(flags_, hyperparameters_, job, trainer, device_);
+    if (const auto note = describe_validation_leak(flags_, start_, job)) print_line("note: " + printable(*note));
     if (flags_.plan) return print_plan(trainer, job.task);
     if (!flags_.out)
       options.folder = train::broadcast(ranks().is_first() ? new_run_folder(flags_.model) : "");
@@ -101,6 +125,7 @@ train::RunSummary Training::run_with_listener(const Job& job, train::RunListener
   train::RunSummary summary;
   with_trainer(job, [&](train::Trainer& trainer, train::RunOptions& options) {
     options.results = nullptr;
+    options.quiet = true;
     summary = train::run(trainer, job.task, options, &listener);
   });
   return summary;

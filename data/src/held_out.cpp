@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "mantissa/core/text.h"
+#include "mantissa/core/error.h"
 
 namespace mantissa::data {
 
@@ -25,9 +25,20 @@ std::vector<bool> held_out_by_content(std::span<const HashedSample> samples, dou
   return is_held;
 }
 
-std::string describe_seen_samples(int64_t seen, int64_t tested, std::string_view samples) {
-  return concat(seen, " of the ", tested, " test ", samples,
-                " also occur in the training set, which flatters the test figures");
+std::vector<bool> held_out_for_validation(std::vector<HashedSample> samples, double fraction) {
+  if (!(fraction > 0 && fraction < 1))
+    throw InputError("the validation fraction must be at least 0 and below 1, but is ", fraction);
+  // The test set may have taken the lowest hashes. An odd factor spreads the rest over the whole range.
+  for (HashedSample& sample : samples) sample.hash *= 0x9E3779B1U;
+  std::vector<bool> is_held = held_out_by_content(samples, fraction, samples.size());
+  if (std::ranges::count(is_held, true) == 0)
+    throw InputError("there are too few distinct training samples to hold out some for validation");
+  return is_held;
+}
+
+std::string describe_seen_samples(int64_t seen, int64_t measured, std::string_view samples, const SetNames& sets) {
+  return concat(seen, " of the ", measured, " ", sets.measured, " ", samples, " also occur in the ", sets.other,
+                " set, which flatters the ", sets.measured, " figures");
 }
 
 }  // namespace mantissa::data

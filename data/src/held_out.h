@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "mantissa/data/split.h"
+
 namespace mantissa::data {
 
 struct HashedSample {
@@ -16,7 +18,11 @@ struct HashedSample {
 /// hashes. Each class keeps a sample to train on, and at least one is held out if that allows.
 std::vector<bool> held_out_by_content(std::span<const HashedSample> samples, double share, size_t most);
 
-/// The note on test samples that are also in the training set.
-std::string describe_seen_samples(int64_t seen, int64_t tested, std::string_view samples);
+/// Marks about `fraction` of the samples, independently of which were held out for testing. Throws an
+/// InputError if that is none.
+std::vector<bool> held_out_for_validation(std::vector<HashedSample> samples, double fraction);
+
+/// The note on samples of one set that are also in another.
+std::string describe_seen_samples(int64_t seen, int64_t measured, std::string_view samples, const SetNames& sets);
 
 }  // namespace mantissa::data

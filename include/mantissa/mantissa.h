@@ -41,6 +41,7 @@
 #include "mantissa/train/classification.h"
 #include "mantissa/train/comparison.h"
 #include "mantissa/train/data_parallel.h"
+#include "mantissa/train/freeze.h"
 #include "mantissa/train/make_optimizer.h"
 #include "mantissa/train/progress_display.h"
 #include "mantissa/train/report.h"

@@ -13,7 +13,7 @@
 namespace mantissa::apps {
 namespace {
 
-constexpr int64_t most_epochs = 1'000'000;
+constexpr int64_t most_epochs = 1'000'000, most_accumulated_batches = 1 << 16;
 
 struct ProgramText {
   const char *name, *purpose, *model, *models, *data, *data_set;
@@ -76,6 +76,7 @@ void add_image_flags(CLI::App& app, TrainFlags& flags) {
          "--test-views,!--no-test-views", [&](int64_t count) { flags.test_time_augmentation = count > 0; },
          "End by testing on six mirrored and shifted views of each image, or on one")
       ->take_last();
+  add_value(app, "--mixup", flags.mixup, "X", "Mix pairs of images and labels in proportions from Beta(X, X)");
 }
 
 void add_text_flags(CLI::App& app, TrainFlags& flags) {
@@ -90,6 +91,7 @@ void add_text_flags(CLI::App& app, TrainFlags& flags) {
   add_value(app, "--test", flags.test_files, "FILE",
             "Test on this source and target file; without any, some pairs are held out")
       ->expected(2);
+  add_value(app, "--val", flags.val_files, "FILE", "Validate on this source and target file")->expected(2);
   add_value(app, "--vocab-size", flags.vocab_size, "N", "The most SentencePiece tokens; by default 8000")
       ->transform(whole_number(8, 1 << 20));
   app.option_defaults()->group("Model");
@@ -105,10 +107,16 @@ void add_hyperparameter_flags(CLI::App& app, const ProgramText& text, TrainFlags
                 ? "Start from a Hugging Face folder, a run's folder or safetensors weights"
                 : "Start from a run's folder or safetensors weights");
   add_value(app, "--epochs", flags.epochs, "N", "0 only evaluates")->transform(whole_number(0, most_epochs));
-  add_value(app, "--max-steps", flags.max_steps, "N", "Stop once N batches have been seen in all")
+  add_value(app, "--max-steps", flags.max_steps, "N", "Stop once N steps have been taken in all")
       ->transform(whole_number(0));
-  add_value(app, "--batch-size", flags.batch_size, "N", "Samples in a step")
+  add_value(app, "--batch-size", flags.batch_size, "N", "Samples in a batch")
       ->transform(whole_number(1, max_elements));
+  add_value(app, "--grad-accum-steps", flags.grad_accum_steps, "N", "Accumulate N batches' gradients for each step")
+      ->transform(whole_number(1, most_accumulated_batches));
+  add_value(app, "--freeze", flags.freeze, "LAYERS", "Keep these layers as they are, as in conv1,layer*")
+      ->delimiter(',')
+      ->take_all()
+      ->transform([](const std::string& item) { return CLI::detail::trim_copy(item); });
   add_value(app, "--optimizer", flags.optimizer, "NAME", "The update")
       ->check(CLI::IsMember({"sgd", "adamw", "muon"}));
   add_value(app, "--lr", flags.lr, "X", "Learning rate");
@@ -123,6 +131,26 @@ void add_hyperparameter_flags(CLI::App& app, const ProgramText& text, TrainFlags
       ->transform(whole_number(0));
   add_value(app, "--seed", flags.seed, "N", "For weights, shuffling, augmentation and dropout; by default 0")
       ->transform(whole_number(0));
+}
+
+void add_validation_flags(CLI::App& app, TrainFlags& flags) {
+  app.option_defaults()->group("Validation");
+  const auto is_fraction = [](const std::string& text) {
+    const double value = std::strtod(text.c_str(), nullptr);
+    return value >= 0 && value < 1 ? "" : "must be at least 0 and below 1, but got " + in_quotes(text);
+  };
+  add_value(app, "--val-fraction", flags.val_fraction, "X", "Hold out this fraction of the training data to validate on")
+      ->check(is_fraction);
+  app.add_flag("--no-val", flags.no_val, "Ignore the data's validation set, and test after each epoch");
+  add_value(app, "--monitor", flags.monitor, "NAME",
+            "The metric that picks the best epoch; by default val_accuracy, or for text val_loss");
+  app.add_flag_function(
+         "--keep-best,!--no-keep-best", [&](int64_t count) { flags.keep_best = count > 0; },
+         "Test and save the best epoch's weights, as by default, or the last")
+      ->take_last();
+  add_value(app, "--patience", flags.patience, "N", "Stop after N epochs in a row without improvement")
+      ->transform(whole_number(1, most_epochs));
+  add_value(app, "--min-delta", flags.min_delta, "X", "What an improvement must exceed for that; by default 0");
 }
 
 /// The keys of run.toml that this command ignores.
@@ -157,8 +185,8 @@ void inherit_flags(CLI::App& app, const TrainFlags& flags, const std::filesystem
 /// The commands that take any model have both the image flags and the text flags.
 void refuse_flags_of_other_models(const CLI::App& app, const TrainFlags& flags) {
   const std::vector<const char*> image_flags{"--image-size", "--label-column", "--skip-bad-images",
-                                             "--flip",       "--crop",         "--test-views"};
-  const std::vector<const char*> text_flags{"--source-lang", "--target-lang",  "--train",  "--test",
+                                             "--flip",       "--crop",         "--test-views", "--mixup"};
+  const std::vector<const char*> text_flags{"--source-lang", "--target-lang",  "--train", "--val", "--test",
                                             "--vocab-size",  "--model-config", "--dropout"};
   for (const char* flag : flags.default_trainer() == Program::bart ? image_flags : text_flags) {
     const CLI::Option* option = app.get_option_no_throw(flag);
@@ -212,7 +240,7 @@ void add_tune_flags(CLI::App& app, TrainFlags& flags) {
   app.option_defaults()->group("Tuning");
   // Accepted, so that a trainer's flags work here too, but hidden, as tuning makes no update.
   for (const char* flag : {"--epochs", "--max-steps", "--optimizer", "--lr", "--momentum", "--weight-decay",
-                           "--clip-norm", "--schedule", "--warmup"})
+                           "--clip-norm", "--schedule", "--warmup", "--monitor", "--keep-best", "--patience", "--min-delta"})
     app.get_option(flag)->group("");
   add_value(app, "--budget", flags.budget, "X",
             concat("The most relative error of the gradients; by default ", flags.budget));
@@ -239,7 +267,7 @@ void add_output_flags(CLI::App& app, TrainFlags& flags) {
 
 std::vector<std::filesystem::path> TrainFlags::input_files() const {
   std::vector<std::filesystem::path> files(candidates.begin(), candidates.end());
-  for (const auto& list : {train_files, test_files}) files.insert(files.end(), list.begin(), list.end());
+  for (const auto& list : {train_files, val_files, test_files}) files.insert(files.end(), list.begin(), list.end());
   for (const auto& file : {config, data, model_config, precision.policy_file}) {
     if (file) files.emplace_back(*file);
   }
@@ -260,6 +288,7 @@ int run_trainer(Program program, int argc, char** argv, void (*train)(const Trai
     if (program != Program::bart) add_image_flags(app, flags);
     if (program == Program::bart || flags.takes_any_model()) add_text_flags(app, flags);
     add_hyperparameter_flags(app, text, flags);
+    add_validation_flags(app, flags);
     add_precision_flags(app, flags.precision);
     if (program == Program::compare) add_compare_flags(app, flags);
     if (program != Program::tune) add_diagnostic_flags(app, flags);

@@ -33,9 +33,10 @@ struct TrainFlags {
   bool skip_bad_images = false;
   std::optional<bool> flip, test_time_augmentation;
   std::optional<int64_t> crop;
+  double mixup = 0;
 
   std::optional<std::string> source_language, target_language;
-  std::vector<std::string> train_files, test_files;
+  std::vector<std::string> train_files, val_files, test_files;
   std::optional<int64_t> vocab_size;
   std::optional<std::string> model_config;
   std::optional<double> dropout;
@@ -45,6 +46,15 @@ struct TrainFlags {
   std::optional<int64_t> epochs, batch_size, max_steps, warmup;
   std::optional<double> lr, momentum, weight_decay, clip_norm, label_smoothing;
   int64_t seed = 0;
+  int64_t grad_accum_steps = 1;
+  std::vector<std::string> freeze;
+
+  double val_fraction = 0;
+  bool no_val = false;
+  std::string monitor;
+  bool keep_best = true;
+  std::optional<int64_t> patience;
+  double min_delta = 0;
 
   PrecisionFlags precision;
 

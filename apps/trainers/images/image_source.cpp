@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "trainers/data_folder.h"
+#include "trainers/flags/validation.h"
 
 #include "mantissa/data/checksum.h"
 
@@ -41,6 +42,7 @@ ImageSource load(const std::filesystem::path& folder, const data::ImageDataOptio
   source.settings = {{"training_data", fingerprint(source.data.train)},
                      {"test_data", fingerprint(source.data.test)},
                      {split_setting, split_name(options.split)}};
+  if (source.data.validation) source.settings[validation_setting] = fingerprint(*source.data.validation);
   return source;
 }
 
@@ -69,7 +71,7 @@ std::optional<ImageSource> load_with_earlier_split(const data::ImageData& data,
                                                    const StartingPoint& start) try {
   options.split = start.split();
   ImageSource source = load(data.folder, options);
-  const auto count = [](const data::ImageData& each) { return each.train.size() + each.test.size(); };
+  const auto count = [](const data::ImageData& each) { return each.train.size() + each.test.size() + (each.validation ? each.validation->size() : 0); };
   if (!fingerprints_match_up_to(',', start, source.settings) || count(source.data) != count(data)) return {};
   return source;
 } catch (const InputError&) {
@@ -85,7 +87,8 @@ ImageSource load_image_source(const TrainFlags& flags, const StartingPoint& star
                                  .only_preferred = !flags.data,
                                  .label_column = flags.label_column,
                                  .skip_bad_images = flags.skip_bad_images,
-                                 .split = start.is_resumed() ? start.split() : data::Split::by_content};
+                                 .split = start.is_resumed() ? start.split() : data::Split::by_content,
+.validation = validation_options(flags, start)};
   if (flags.image_size) options.size = parse_image_size(*flags.image_size);
   if (earlier) {
     options.file_size = earlier->size;

@@ -12,6 +12,7 @@
 #include "mantissa/nn/state.h"
 #include "mantissa/ops/elementwise.h"
 #include "mantissa/train/classification.h"
+#include "mantissa/train/freeze.h"
 #include "mantissa/train/make_optimizer.h"
 #include "mantissa/train/saved_run.h"
 
@@ -131,12 +132,18 @@ void with_image_job(const TrainFlags& flags, const JobUse& use) {
     init_from_data(*model, data.train, hyperparameters.init_images, loading);
   }
 
+  const auto before_batch = [&](int64_t epoch) {
+    if (hyperparameters.sgd_groups.empty()) return;
+    // The recipe also unfreezes its groups, and --freeze takes precedence.
+    train::freeze_finished_groups(hyperparameters, *model, epoch);
+    train::freeze(*model, flags.freeze);
+  };
   train::ClassificationTask task([&](const Tensor& batch) { return (*model)(batch); }, data, loading,
                                  {.label_smoothing = hyperparameters.label_smoothing,
                                   .test_time_augmentation = hyperparameters.test_time_augmentation,
-                                  .before_batch = [&](int64_t epoch) {
-                                    train::freeze_finished_groups(hyperparameters, *model, epoch);
-                                  }});
+                                  .before_batch = before_batch,
+                                  .grad_accum_steps = flags.grad_accum_steps,
+                                  .mixup_alpha = flags.mixup});
   source.settings.insert({{"classes", join(config.classes)},
                           {"flip", hyperparameters.flip ? "yes" : "no"},
                           {"crop", concat(hyperparameters.crop_padding)}});
@@ -145,7 +152,7 @@ void with_image_job(const TrainFlags& flags, const JobUse& use) {
       .task = task,
       .training_samples = data.train.size(),
       .data_path = data.folder,
-      .data_description = concat(data.format, " in ", data.folder, ", ", data.train.size(), " training and ",
+      .data_description = concat(data.format, " in ", data.folder, ", ", data.train.size(), " training", data.validation ? concat(", ", data.validation->size(), " validation") : "", " and ",
                                  data.test.size(), " test images of ", list_classes(config.classes)),
       .sample_name = "images",
       .settings = source.settings,

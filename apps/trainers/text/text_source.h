@@ -8,6 +8,7 @@ namespace mantissa::apps {
 
 struct TextSource {
   data::ParallelText train, test;
+  std::optional<data::ParallelText> validation;
   std::string description;
   std::vector<std::string> notes;
   std::vector<std::filesystem::path> files;

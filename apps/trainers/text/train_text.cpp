@@ -151,11 +151,13 @@ void with_text_job(const TrainFlags& flags, const JobUse& use) {
   data::TextLoader test(corpus.test, tokenizer, options);
   std::vector<std::string> notes = describe_unusable_pairs(train, test, options.max_tokens);
   notes.insert(notes.begin(), corpus.notes.begin(), corpus.notes.end());
+  train::TranslationOptions task_options{.grad_accum_steps = flags.grad_accum_steps};
+  if (corpus.validation) task_options.validation.emplace(*corpus.validation, tokenizer, options);
   train::TranslationTask task(
       [&](const data::TextBatch& batch) {
         return model(batch.source, batch.source_mask, batch.decoder_inputs);
       },
-      std::move(train), std::move(test), training.hyperparameters().label_smoothing);
+      std::move(train), std::move(test), training.hyperparameters().label_smoothing, std::move(task_options));
 
   train::Files files = tokenizer.files();
   files[train::config_file] = to_json(model.config());

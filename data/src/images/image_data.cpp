@@ -3,11 +3,10 @@
 #include <array>
 #include <cstdlib>
 #include <set>
-#include <unordered_set>
 
-#include "held_out.h"
 #include "images/class_index.h"
 #include "images/layouts/readers.h"
+#include "images/subsets.h"
 #include "sources/file_checks.h"
 
 #include "mantissa/core/messages.h"
@@ -81,6 +80,12 @@ std::vector<fs::path> find_data_sets(const FileTree& tree, const fs::path& root,
   return found;
 }
 
+std::vector<ImageSet*> sets_of(ImageData& data) {
+  std::vector<ImageSet*> sets{&data.train, &data.test};
+  if (data.validation) sets.push_back(&*data.validation);
+  return sets;
+}
+
 /// Gives the labels the order of `names`, if those are the same classes.
 void adopt_classes(ImageData& data, const std::vector<std::string>& names) {
   if (names.empty() || names.size() != data.class_names.size()) return;
@@ -90,21 +95,10 @@ void adopt_classes(ImageData& data, const std::vector<std::string>& names) {
   if (const std::set distinct(labels.begin(), labels.end());
       distinct.contains(-1) || distinct.size() != names.size())
     return;
-  for (ImageSet* set : {&data.train, &data.test}) {
+  for (ImageSet* set : sets_of(data)) {
     for (int64_t& label : std::span(set->labels.mutable_data<int64_t>(), set->size())) label = labels[label];
   }
   data.class_names = names;
-}
-
-int64_t count_test_images_in_training(const ImageData& data) {
-  const auto image = [](const ImageSet& set, int64_t index) {
-    const int64_t bytes = set.images.numel() / set.size();
-    return std::string_view(reinterpret_cast<const char*>(set.images.bytes()) + index * bytes, bytes);
-  };
-  std::unordered_multiset<std::string_view> unseen;
-  for (int64_t i = 0; i < data.test.size(); ++i) unseen.insert(image(data.test, i));
-  for (int64_t i = 0; i < data.train.size(); ++i) unseen.erase(image(data.train, i));
-  return data.test.size() - std::ssize(unseen);
 }
 
 ImageData read_data_set(const FileTree& tree, const Layout& layout, const fs::path& folder,
@@ -118,14 +112,16 @@ ImageData read_data_set(const FileTree& tree, const Layout& layout, const fs::pa
   ImageData data = layout.read(tree, folder, options);
   data.format = layout.format;
   data.folder = folder;
-  for (ImageSet* set : {&data.train, &data.test}) {
+  // Before resizing, so that the size does not change which images are held out.
+  if (options.validation.fraction != 0 && !data.validation)
+    hold_out_validation(data, hashed_images(data.train), options.validation.fraction);
+  for (ImageSet* set : sets_of(data)) {
     if (!options.size || *options.size == Size2d(set->images.size(2), set->images.size(3))) continue;
     set->images = resize_images(set->images, *options.size, folder);
     data.has_exact_pixels = false;
   }
   adopt_classes(data, options.class_names);
-  if (const int64_t seen = count_test_images_in_training(data); seen > 0)
-    data.notes.push_back(describe_seen_samples(seen, data.test.size(), "images"));
+  note_shared_images(data);
   return data;
 }
 

@@ -131,12 +131,23 @@ std::vector<bool> held_out_pairs(const ParallelText& text, Split split) {
   return is_held;
 }
 
+ParallelText extract_pairs(ParallelText& text, const std::vector<bool>& is_held) {
+  ParallelText kept{.files = text.files}, held = kept;
+  for (int64_t i = 0; i < text.size(); ++i) {
+    ParallelText& part = is_held[i] ? held : kept;
+    part.sources.push_back(std::move(text.sources[i]));
+    part.targets.push_back(std::move(text.targets[i]));
+  }
+  text = std::move(kept);
+  return held;
+}
+
 }  // namespace
 
 ParallelText load_parallel_text(const FilePair& files) { return read_pair({}, files); }
 
 Corpus load_corpus(const fs::path& path, const std::string& source_language,
-                   const std::string& target_language, Split split) {
+                   const std::string& target_language, Split split, bool reads_validation) {
   const FileTree tree(path);
   const PairFinder finder{tree, "." + source_language, "." + target_language};
   std::vector<fs::path> found;
@@ -148,15 +159,18 @@ Corpus load_corpus(const fs::path& path, const std::string& source_language,
   if (found.empty()) {
     if (const auto archive =
             tree.is_folder(path) && !tree.is_archive() ? only_archive_in(path) : std::nullopt)
-      return load_corpus(*archive, source_language, target_language, split);
+      return load_corpus(*archive, source_language, target_language, split, reads_validation);
     throw InputError("found no train.", source_language, " and train.", target_language, " in ", path,
                      "; fetch Multi30k with ", OptionName::download, ", set ", OptionName::languages,
                      ", or name two files with ", OptionName::text_files);
   }
   Corpus corpus;
   corpus.train = *finder.read(found[0], "train", split, corpus);
-  for (const char* prefix : {"test", "val", "dev"}) {
-    if (!corpus.test) corpus.test = finder.read(found[0], prefix, split, corpus);
+  corpus.test = finder.read(found[0], "test", split, corpus);
+  if (corpus.test && !reads_validation) return corpus;
+  std::optional<ParallelText>& other = corpus.test ? corpus.validation : corpus.test;
+  for (const char* prefix : {"val", "dev"}) {
+    if (!other) other = finder.read(found[0], prefix, split, corpus);
   }
   return corpus;
 }
@@ -166,23 +180,22 @@ ParallelText hold_out(ParallelText& text, Split split) {
   if (const auto count = std::ranges::count(is_held, true); count == 0 || count == text.size())
     throw InputError(text.files.source,
                      " has too few sentences to both train and test on: every line is blank, or the same");
-  ParallelText kept{.files = text.files}, held = kept;
-  for (int64_t i = 0; i < text.size(); ++i) {
-    ParallelText& part = is_held[i] ? held : kept;
-    part.sources.push_back(std::move(text.sources[i]));
-    part.targets.push_back(std::move(text.targets[i]));
-  }
-  text = std::move(kept);
-  return held;
+  return extract_pairs(text, is_held);
 }
 
-std::optional<std::string> describe_seen_pairs(const ParallelText& train, const ParallelText& test) {
+ParallelText hold_out_validation(ParallelText& text, double fraction) {
+  std::vector<HashedSample> samples;
+  for (const std::string& source : text.sources) samples.push_back({Checksum().add(source).value()});
+  return extract_pairs(text, held_out_for_validation(std::move(samples), fraction));
+}
+
+std::optional<std::string> describe_seen_pairs(const ParallelText& train, const ParallelText& test, const SetNames& names) {
   std::unordered_multiset<std::string_view> unseen(test.sources.begin(), test.sources.end());
   for (const std::string& source : train.sources) {
     if (!is_blank(source)) unseen.erase(source);
   }
   const int64_t seen = test.size() - std::ssize(unseen);
-  return seen > 0 ? std::optional(describe_seen_samples(seen, test.size(), "sentences")) : std::nullopt;
+  return seen > 0 ? std::optional(describe_seen_samples(seen, test.size(), "sentences", names)) : std::nullopt;
 }
 
 }  // namespace mantissa::data

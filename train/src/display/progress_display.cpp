@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "display/listeners.h"
 #include "run/run_files.h"
 
 namespace mantissa::train {
@@ -19,13 +20,13 @@ std::string clock_time(double seconds) {
   return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
-std::string describe_metrics(const Metrics& metrics) {
-  if (const auto loss = metrics.find("test_loss"); loss != metrics.end()) {
-    if (std::isnan(loss->second)) return "the output on the test set is not finite";
+std::string describe_metrics(const Metrics& metrics, const std::string& prefix, const char* set) {
+  if (const auto loss = metrics.find(prefix + "loss"); loss != metrics.end()) {
+    if (std::isnan(loss->second)) return concat("the output on the ", set, " set is not finite");
     for (const auto& [key, label] :
-         {std::pair{"test_accuracy", "accuracy"}, {"test_token_accuracy", "token accuracy"}}) {
+         {std::pair{prefix + "accuracy", "accuracy"}, {prefix + "token_accuracy", "token accuracy"}}) {
       if (metrics.contains(key))
-        return fmt::format("test loss {:.4f}, {} {:.2f}%", loss->second, label, 100 * metrics.at(key));
+        return fmt::format("{} loss {:.4f}, {} {:.2f}%", set, loss->second, label, 100 * metrics.at(key));
     }
   }
   // A user's task may have any metrics.
@@ -38,6 +39,7 @@ std::string describe_metrics(const Metrics& metrics) {
 }  // namespace
 
 void ProgressDisplay::on_start(const Progress& progress) {
+  ++displays_started;
   start_ = progress;
   smoothed_loss_ = 0;
   losses_seen_ = 0;
@@ -57,11 +59,21 @@ void ProgressDisplay::on_step(const Progress& progress) {
   }
 }
 
+void ProgressDisplay::on_validation(const Progress& progress, const Metrics& metrics) {
+  bar_.clear();
+  if (progress.steps == 0) return;
+  print_line(fmt::format("epoch {}/{}, step {}: {}{}", progress.epoch, epochs_, progress.steps,
+                         describe_metrics(metrics, validation_prefix, "validation"),
+                         progress.best_step == progress.steps ? " (the best so far)" : ""));
+}
+
 void ProgressDisplay::on_evaluation(const Progress& progress, const Metrics& metrics) {
   bar_.clear();
   if (progress.steps == 0) return;
-  print_line(fmt::format("epoch {}/{}, step {}: {}", progress.epoch, epochs_, progress.steps,
-                         describe_metrics(metrics)));
+  const std::string weights = progress.best_step > 0
+      ? fmt::format("the best weights, of epoch {}, step {}", progress.best_epoch, progress.best_step)
+      : fmt::format("epoch {}/{}, step {}", progress.epoch, epochs_, progress.steps);
+  print_line(concat(weights, ": ", describe_metrics(metrics, "test_", "test")));
 }
 
 void ProgressDisplay::on_fault(const Progress& progress, const Diagnosis& diagnosis) {
@@ -81,6 +93,8 @@ void ProgressDisplay::on_finish(const RunSummary& summary) {
   }
   for (const amp::Finding& finding : summary.findings) print_line("note: " + printable(finding.text));
   const Progress& progress = summary.progress;
+  if (summary.stopped_early)
+    print_line(concat("stopped early after epoch ", progress.epoch, ", as validation had stopped improving"));
   print_line(fmt::format("{} steps ({} skipped) in {:.1f} s; saved in {}", progress.steps,
                          progress.skipped_steps, progress.seconds, printable(folder_)));
   if (options_.print_results) options_.print_results(summary.metrics);

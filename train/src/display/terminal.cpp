@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <iostream>
+#include <utility>
 
 #include "mantissa/core/error.h"
 #include "mantissa/core/ranks.h"
@@ -18,6 +19,8 @@ constexpr std::string_view erase_line = "\r\x1b[K";
 
 /// The system's first error on standard output.
 int output_error = 0;
+
+bool is_bar_visible = false;
 
 void write_output(std::string_view text) {
   std::cout << text << std::flush;
@@ -53,7 +56,7 @@ std::string printable(std::string text, bool keeps_tabs) {
   return text;
 }
 
-void print_line(std::string_view text) { write_output(concat(text, '\n')); }
+void print_line(std::string_view text) { write_output(concat(std::exchange(is_bar_visible, false) ? erase_line : "", text, '\n')); }
 
 void require_output_written() {
   write_output("");
@@ -79,13 +82,12 @@ void ProgressBar::draw(double fraction, const std::string& text) {
   const std::string bar = cells > 0 ? fmt::format("[{:{}}] ", std::string(filled, '='), cells) : "";
   write_output(
       concat(erase_line, fmt::format("{}{:3.0f}% {}", bar, 100 * fraction, text).substr(0, columns)));
-  is_visible_ = true;
+  is_bar_visible = true;
   last_drawn_ = std::chrono::steady_clock::now();
 }
 
 void ProgressBar::clear() {
-  if (is_visible_) write_output(erase_line);
-  is_visible_ = false;
+  if (is_on_terminal_ && std::exchange(is_bar_visible, false)) write_output(erase_line);
 }
 
 }  // namespace mantissa::train

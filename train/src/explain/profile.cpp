@@ -148,11 +148,23 @@ Profiler::~Profiler() = default;
 int64_t Profiler::steps() const { return std::ssize(steps_); }
 
 StepResult Profiler::step(const std::function<Tensor()>& loss) {
+  const WeightedLoss whole{std::cref(loss)};
+  return time({&whole, 1}, [&] { return trainer_.step(loss); });
+}
+
+StepResult Profiler::step(const std::vector<int64_t>& sizes, const std::function<Tensor(size_t)>& loss) {
+  return time(weighted_losses(sizes, loss), [&] { return trainer_.step(sizes, loss); });
+}
+
+StepResult Profiler::time(std::span<const WeightedLoss> losses, const std::function<StepResult()>& step) {
   const Device device = trainer_.optimizer().device();
   TimedStep timed;
-  replay(trainer_.model(), [&] { timed.reference = OpTimer::time(device, [&] { run_reference(loss); }); });
+  const auto run_references = [&] {
+    for (const WeightedLoss& part : losses) run_reference(part.loss, part.weight);
+  };
+  replay(trainer_.model(), [&] { timed.reference = OpTimer::time(device, run_references); });
   StepResult result({}, {}, {});
-  timed.own = OpTimer::time(device, [&] { result = trainer_.step(loss); });
+  timed.own = OpTimer::time(device, [&] { result = step(); });
   steps_.push_back(std::move(timed));
   return result;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "run/migration.h"
+#include "run/prefixed.h"
 
 #include "mantissa/core/random.h"
 #include "mantissa/data/checksum.h"
@@ -32,16 +33,6 @@ TensorMap tensors_of(const Trainer& trainer, const TensorMap& extra) {
       Tensor::from(std::vector<int64_t>(random.blocks_drawn.begin(), random.blocks_drawn.end()));
   for (const auto& [name, tensor] : extra) tensors["extra." + name] = tensor;
   return tensors;
-}
-
-/// The entries whose names start with `prefix`, without it.
-template <class Map>
-Map part_under(std::string_view prefix, const Map& all) {
-  Map part;
-  for (auto entry = all.lower_bound(std::string(prefix));
-       entry != all.end() && entry->first.starts_with(prefix); ++entry)
-    part[entry->first.substr(prefix.size())] = entry->second;
-  return part;
 }
 
 Settings setup_of(const Trainer& trainer) {

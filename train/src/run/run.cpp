@@ -4,8 +4,9 @@
 #include <chrono>
 #include <cmath>
 
+#include "display/listeners.h"
 #include "explain/diagnoser.h"
-#include "ranks/shared_step.h"
+#include "run/evaluator.h"
 #include "run/watched_steps.h"
 
 #include "mantissa/ops/creation.h"
@@ -31,7 +32,14 @@ int64_t total_steps(const Task& task, const RunOptions& options) {
   return std::min(steps, options.max_steps.value_or(steps));
 }
 
-void require_first_ranks_settings(Settings settings, const Trainer& trainer) {
+Settings with_settings_of(const BestEpoch& best, Settings settings) {
+  settings.merge(best.settings());
+  return settings;
+}
+
+void require_first_ranks_settings(const RunOptions& options, const BestEpoch& best, const Trainer& trainer) {
+  Settings settings = with_settings_of(best, options.settings);
+  settings["the patience"] = concat(options.patience.value_or(0));
   settings["the policy"] = amp::to_json(trainer.policy());
   for (const auto& [name, value] : settings) {
     if (const std::string first = broadcast(value); first != value)
@@ -41,18 +49,19 @@ void require_first_ranks_settings(Settings settings, const Trainer& trainer) {
 
 class RunLoop {
  public:
-  RunLoop(Trainer& trainer, Task& task, const RunOptions& options, RunListener& listener)
+  RunLoop(Trainer& trainer, Task& task, const RunOptions& options, RunListener* listener)
       : trainer_(trainer),
         task_(task),
         options_(options),
-        listener_(listener),
+        listener_(options, listener),
         progress_{.total_steps = total_steps(task, options)},
+        best_(trainer, options),
         folder_(options) {}
 
   RunSummary run() {
     std::optional<InterruptionGuard> guard;
     if (options_.stops_on_signals) guard.emplace();
-    require_first_ranks_settings(options_.settings, trainer_);
+    require_first_ranks_settings(options_, best_, trainer_);
     trainer_.model().require_listed_layers();
     on_any_rank(ranks().is_first() && folder_.has_checkpoint_to_resume())
         ? resume()
@@ -64,9 +73,10 @@ class RunLoop {
       summary.metrics = train_and_evaluate();
       refresh_progress();
       summary.progress = progress_;
+      summary.stopped_early = stops_early_;
       folder_.drop_previous_checkpoint();
       steps_.finish(summary);
-      folder_.finish(trainer_, summary);
+      folder_.finish(trainer_, summary, best_.monitor());
     } catch (const Interrupted& error) {
       folder_.drop_previous_checkpoint();
       folder_.write_report();
@@ -87,26 +97,34 @@ class RunLoop {
   /// A step's checkpoint is saved before its evaluation, so interrupting the evaluation loses nothing. A
   /// resumed run repeats that evaluation only if an uninterrupted run would have made it.
   Metrics train_and_evaluate() {
-    std::optional<Metrics> metrics;
-    if (progress_.steps > 0 && at_epoch_end()) metrics = evaluate();
-    while (progress_.steps < progress_.total_steps) metrics = advance();
-    if (metrics) return *metrics;
-    if (saved_step_ != progress_.steps) {
-      if (progress_.steps > 0) check_weights();
-      save();
+    bool is_evaluated = progress_.steps > 0 && at_epoch_end();
+    if (is_evaluated) evaluate();
+    while (progress_.steps < progress_.total_steps && !stops_early_) {
+      advance();
+      is_evaluated = at_epoch_end();
+      if (is_evaluated) evaluate();
     }
-    if (window_steps() > 0) log_training();
-    return evaluate();
+    if (stops_early_) trainer_.scaler().check_ending(trainer_.optimizer().updates());
+    if (!is_evaluated) {
+      if (saved_step_ != progress_.steps) {
+        if (progress_.steps > 0) check_weights();
+        save();
+      }
+      if (window_steps() > 0) log_training();
+      evaluate();
+    }
+    return evaluator_.finish(progress_);
   }
 
+  int64_t epoch_of(int64_t step) const { return step > 0 ? (step - 1) / task_.batches_per_epoch() + 1 : 0; }
   bool at_epoch_end() const { return progress_.steps % task_.batches_per_epoch() == 0; }
 
-  /// Takes a step and does what is due after it. Gives the metrics if it evaluated.
-  std::optional<Metrics> advance() {
+  /// Takes a step and does what is due after it, other than evaluating.
+  void advance() {
     const int64_t per_epoch = task_.batches_per_epoch();
     progress_.samples += task_.select_batch(progress_.steps / per_epoch, progress_.steps % per_epoch);
     ++progress_.steps;
-    const StepResult step = steps_.step(progress_, loss_);
+    const StepResult step = steps_.step(progress_, at_epoch_end() && best_.is_out_of_patience(/*more=*/1));
     step.add_loss_to(window_loss_);
     const bool logs = at_epoch_end() || progress_.steps % options_.log_every == 0;
     const bool is_stopping = on_any_rank(is_interrupted());
@@ -119,6 +137,7 @@ class RunLoop {
       check_for_divergence(is_last);
     }
     progress_.seconds = seconds_so_far();
+    if (options_.after_step) options_.after_step(progress_, step);
     listener_.on_step(progress_);
 
     if (logs) log_training();
@@ -132,7 +151,6 @@ class RunLoop {
       throw_if_interrupted();
       throw Interrupted("stopped by a signal to another rank");
     }
-    return at_epoch_end() ? std::optional(evaluate()) : std::nullopt;
   }
 
   void check_for_divergence(bool is_last) {
@@ -141,7 +159,7 @@ class RunLoop {
     if (incurable_streak_ == 0 && std::exchange(previous_saved_step_, {})) folder_.drop_previous_checkpoint();
     scaler.check_progress();
     if (incurable_streak_ > 0 && !first_diagnosis_) {
-      first_diagnosis_ = trainer_.diagnose(loss_);
+      first_diagnosis_ = steps_.diagnose();
       folder_.write_diagnosis(progress_.steps, *first_diagnosis_);
       listener_.on_fault(progress_, *first_diagnosis_);
     }
@@ -160,7 +178,7 @@ class RunLoop {
     const amp::LossScaler& scaler = trainer_.scaler();
     // An evaluation can fail before this process has taken a step.
     if (progress_.steps == first_step_) task_.select_batch(0, 0);
-    const Diagnosis diagnosis = trainer_.diagnosis() ? *trainer_.diagnosis() : trainer_.diagnose(loss_);
+    const Diagnosis diagnosis = trainer_.diagnosis() ? *trainer_.diagnosis() : steps_.diagnose();
     const std::string text =
         concat(scaler.has_diverged() ? scaler.describe_skips() : error.what(), ". ", to_string(diagnosis));
     if (previous_saved_step_) {
@@ -183,7 +201,7 @@ class RunLoop {
   }
 
   void refresh_progress() {
-    progress_.epoch = progress_.steps > 0 ? (progress_.steps - 1) / task_.batches_per_epoch() + 1 : 0;
+    progress_.epoch = epoch_of(progress_.steps);
     progress_.skipped_steps = trainer_.scaler().skipped_steps();
     progress_.loss_scale = trainer_.scaler().scale();
     progress_.loss = window_loss_.item() / static_cast<double>(window_steps());
@@ -199,19 +217,9 @@ class RunLoop {
     logged_step_ = progress_.steps;
   }
 
-  Metrics evaluate() {
-    const amp::Autocast autocast = trainer_.autocast();
-    const nn::EvalMode evaluating(trainer_.model());
-    amp::RoundingState* rounding = ranks().count > 1 ? trainer_.rounding_state() : nullptr;
-    const Device device = trainer_.optimizer().device();
-    const Tensor earlier_saturations =
-        rounding != nullptr ? ops::clone(rounding->saturation_counter(device)) : Tensor();
-    Metrics metrics = progress_.steps >= progress_.total_steps ? task_.evaluate_finally() : task_.evaluate();
-    if (rounding != nullptr)
-      add_others_saturations(rounding->saturation_counter(device), earlier_saturations);
-    folder_.log(progress_, metrics);
-    listener_.on_evaluation(progress_, metrics);
-    return metrics;
+  void evaluate() {
+    evaluator_.evaluate(progress_);
+    stops_early_ = progress_.steps < progress_.total_steps && best_.is_out_of_patience();
   }
 
   TensorMap position() const {
@@ -236,14 +244,18 @@ class RunLoop {
   /// The update just before a checkpoint may be the fatal one, so the previous one stays until a step
   /// succeeds.
   void write_checkpoint() {
-    const TensorMap saved = position();
+    TensorMap saved = position(), best = best_.state();
+    // Until there is a best epoch, a resumed run may still choose how to find it.
+    const Settings settings = best.empty() ? options_.settings : with_settings_of(best_, options_.settings);
+    saved.merge(best);
+    saved.merge(users_state(options_));
     // These are logged after the saved position, so a resumed run drops them if it takes more steps, and
     // otherwise keeps them.
     if (progress_.steps == progress_.total_steps) steps_.write_owed(progress_);
     folder_.sync_logs();
     if (!previous_saved_step_ && folder_.keep_previous_checkpoint()) previous_saved_step_ = saved_step_;
     try {
-      save_checkpoint(folder_.checkpoint_path(), trainer_, options_.settings, saved, options_.files);
+      save_checkpoint(folder_.checkpoint_path(), trainer_, settings, saved, options_.files);
     } catch (const Error&) {
       folder_.drop_previous_checkpoint();
       throw;
@@ -252,8 +264,13 @@ class RunLoop {
   }
 
   void resume() {
-    const TensorMap saved = position();
-    load_checkpoint(folder_.checkpoint_path(), trainer_, options_.settings, saved);
+    TensorMap saved = position();
+    saved.merge(BestEpoch::read_state(folder_.checkpoint_path()));
+    saved.merge(users_state(options_));
+    load_checkpoint(folder_.checkpoint_path(), trainer_, with_settings_of(best_, options_.settings), saved);
+    best_.load_state(saved);
+    progress_.best_step = best_.step();
+    progress_.best_epoch = epoch_of(best_.step());
     progress_.steps = saved.at("steps").item<int64_t>();
     progress_.samples = saved.at("samples").item<int64_t>();
     earlier_seconds_ = saved.at("seconds").item();
@@ -266,18 +283,19 @@ class RunLoop {
   Trainer& trainer_;
   Task& task_;
   const RunOptions& options_;
-  RunListener& listener_;
+  Listeners listener_;
   Progress progress_;
+  BestEpoch best_;
   RunFolder folder_;
-  WatchedSteps steps_{trainer_, options_, folder_};
-  std::function<Tensor()> loss_ = [this] { return task_.loss(); };
+  WatchedSteps steps_{trainer_, task_, options_, folder_};
+  Evaluator evaluator_{trainer_, task_, options_, folder_, best_, listener_};
   Clock::time_point start_ = Clock::now();
   double earlier_seconds_ = 0;
   Tensor window_loss_ = zeros({}, {DType::f32, trainer_.optimizer().device()});
   int64_t window_start_ = trainer_.optimizer().updates();
   int64_t first_step_ = 0, logged_step_ = 0;
   std::optional<int64_t> saved_step_, previous_saved_step_;
-  bool is_checkpoint_due_ = false;
+  bool is_checkpoint_due_ = false, stops_early_ = false;
   int64_t incurable_streak_ = 0;  ///< Skips in a row that a lower loss scale would not have saved.
   std::optional<Diagnosis> first_diagnosis_;
 };
@@ -285,9 +303,7 @@ class RunLoop {
 }  // namespace
 
 RunSummary run(Trainer& trainer, Task& task, const RunOptions& options, RunListener* listener) {
-  RunListener silent;
-  return RunLoop(trainer, task, options, listener != nullptr && ranks().is_first() ? *listener : silent)
-      .run();
+  return RunLoop(trainer, task, options, listener).run();
 }
 
 }  // namespace mantissa::train

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <array>
 #include <filesystem>
 
 #include "mantissa/train/comparison.h"
@@ -21,6 +22,8 @@ inline constexpr const char* diagnosis_file = "diagnosis.json";
 inline constexpr const char* profile_file = "profile.json";
 inline constexpr const char* trace_file = "trace.json";
 inline constexpr const char* report_file = "report.html";
+/// TensorBoard reads any file with "tfevents" in its name.
+inline constexpr const char* event_file = "events.out.tfevents.mantissa";
 inline constexpr const char* previous_checkpoint_file = "checkpoint.previous.safetensors";
 /// When overwriting, the new run is in the first until its first checkpoint. From then until it finishes, the
 /// old run is in the second.
@@ -29,6 +32,9 @@ inline constexpr const char* replaced_run_folder = "mantissa-replaced-run";
 
 /// Near the start of every report, and so the way to recognise one.
 inline constexpr const char* report_title_start = "<title>mantissa: ";
+
+/// The format's version and the writer's name, which the first record of an event file has.
+inline constexpr std::array<std::string_view, 2> event_file_marks{"brain.Event:2", "mantissa::train"};
 
 struct JsonSyntax {
   bool throws = true;  ///< Otherwise a syntax error gives a discarded value.

@@ -28,6 +28,10 @@ std::unique_ptr<GrowingFile> open_log(const fs::path& path) {
   return std::make_unique<GrowingFile>(path, OptionName::run_folder);
 }
 
+Json best_weights_json(const Progress& progress) {
+  return {{"best_epoch", progress.best_epoch}, {"best_step", progress.best_step}};
+}
+
 }  // namespace
 
 RunFolder::RunFolder(const RunOptions& options) : options_(options) {
@@ -68,7 +72,7 @@ void RunFolder::check_earlier_run() const {
 /// So that a file that is in the way stops the run before its first step, and not after its last.
 void RunFolder::check_files_are_writable() const {
   std::vector<std::string> names{model_file, summary_file,   metrics_file, statistics_file,
-                                 plan_file,  diagnosis_file, report_file,  previous_checkpoint_file};
+                                 plan_file,  diagnosis_file, report_file, event_file, previous_checkpoint_file};
   if (options_.profile) names.insert(names.end(), {profile_file, trace_file});
   for (const std::string& name : options_.reserved_files) {
     if (!options_.files.contains(name)) names.push_back(name);
@@ -120,6 +124,7 @@ void RunFolder::begin(int64_t metrics_bytes, int64_t statistics_bytes, bool has_
     files_->remove_all({metrics_file, statistics_file});
   }
   metrics_->keep_first(metrics_bytes);
+  events_.emplace(path());
   // With no step to take, the last step's statistics would not be made again, and the run's files still
   // describe it.
   statistics_ = open_log(path() / statistics_file);
@@ -207,17 +212,21 @@ void RunFolder::write_diagnosis(int64_t step, const Diagnosis& diagnosis, const 
   if (!error.empty()) write_report();
 }
 
-void RunFolder::log(const Progress& progress, const Metrics& metrics) {
+void RunFolder::log(const Progress& progress, const Metrics& metrics, bool is_of_best_weights) {
   if (!writes_) return;
   Json record{{"step", progress.steps}, {"epoch", progress.epoch}};
   for (const auto& [name, value] : metrics) record[name] = value;
   record["skipped_steps"] = progress.skipped_steps;
+  if (is_of_best_weights) record.update(best_weights_json(progress));
   metrics_->append(to_text(record, -1));
+  events_->append(record);
 }
 
-void RunFolder::finish(Trainer& trainer, const RunSummary& summary) const {
+void RunFolder::finish(Trainer& trainer, const RunSummary& summary, const std::string& monitor) const {
   if (!writes_) return;
   Json json = summary.metrics;
+  if (summary.progress.best_step > 0) json.update(best_weights_json(summary.progress));
+  if (!monitor.empty()) json.update({{"monitor", monitor}, {"stopped_early", summary.stopped_early}});
   json["steps"] = summary.progress.steps;
   json["skipped_steps"] = summary.progress.skipped_steps;
   json["retried_steps"] = trainer.scaler().retried_steps();

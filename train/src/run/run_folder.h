@@ -1,5 +1,6 @@
 #pragma once
 
+#include "run/event_file.h"
 #include "run/written_files.h"
 
 #include "mantissa/amp/plan.h"
@@ -42,8 +43,8 @@ class RunFolder {
   /// Removes the summary, which is now stale, and moves an overwriting run into the old run's place.
   void after_checkpoint();
 
-  /// Appends a line to metrics.jsonl.
-  void log(const Progress& progress, const Metrics& metrics);
+  /// Appends a line to metrics.jsonl, and the same to the event file.
+  void log(const Progress& progress, const Metrics& metrics, bool is_of_best_weights = false);
   void log(const Progress& progress, const amp::Statistics& statistics);
   int64_t metrics_bytes() const { return metrics_ ? metrics_->size() : 0; }
   int64_t statistics_bytes() const { return statistics_ ? statistics_->size() : 0; }
@@ -56,8 +57,8 @@ class RunFolder {
   void write_diagnosis(int64_t step, const Diagnosis& diagnosis, const std::string& error = "") const;
   void write_report() const;
   /// Writes the weights, the options' results, the summary and the report, and deletes the
-  /// run that this replaces.
-  void finish(Trainer& trainer, const RunSummary& summary) const;
+  /// run that this replaces. `monitor` names the metric that was followed, if one was.
+  void finish(Trainer& trainer, const RunSummary& summary, const std::string& monitor) const;
 
  private:
   void check_earlier_run() const;
@@ -70,6 +71,7 @@ class RunFolder {
   bool writes_ = ranks().is_first();
   std::unique_ptr<WrittenFiles> files_;
   std::unique_ptr<GrowingFile> metrics_, statistics_;
+  std::optional<EventFile> events_;
   /// The files of the run being overwritten, until this one has a checkpoint.
   std::unique_ptr<WrittenFiles> earlier_files_;
   std::unique_ptr<GrowingFile> earlier_lock_;

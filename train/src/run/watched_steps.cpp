@@ -17,6 +17,13 @@ struct FirstPass final : Observer {
   bool has_ended = false;
 };
 
+/// Calls `use` with the arguments that Trainer::step() takes for the task's current batch.
+auto with_losses(Task& task, const auto& use) {
+  const std::vector<int64_t> sizes = task.micro_batch_sizes();
+  if (sizes.empty()) return use([&] { return task.loss(); });
+  return use(sizes, [&](size_t index) { return task.micro_batch_loss(index); });
+}
+
 }  // namespace
 
 bool WatchedSteps::wants_profile() const {
@@ -26,9 +33,9 @@ bool WatchedSteps::wants_profile() const {
          profiler_.steps() < (profiled_seconds_ < most_seconds ? most_steps : least_steps);
 }
 
-StepResult WatchedSteps::step(const Progress& progress, const std::function<Tensor()>& loss) {
+StepResult WatchedSteps::step(const Progress& progress, bool may_stop_early) {
   const bool is_last = progress.steps == progress.total_steps;
-  const bool is_due = options_.stats_every > 0 && progress.steps % options_.stats_every == 0;
+  const bool is_due = may_stop_early || (options_.stats_every > 0 && progress.steps % options_.stats_every == 0);
   // Measuring would spoil the timing, so the two take turns.
   const bool is_profiles_turn =
       profiler_.steps() == 0 || (options_.stats_every == 1 && progress.steps % 2 == 1);
@@ -40,16 +47,21 @@ StepResult WatchedSteps::step(const Progress& progress, const std::function<Tens
   FirstPass planner;
   std::optional<ObserverGuard> planning;
   if (!std::exchange(has_plan_, true)) planning.emplace(planner);
-  StepResult result = profiles ? profiled_step(loss) : trainer_.step(loss);
+  const auto plain_step = [&](const auto&... losses) { return trainer_.step(losses...); };
+  StepResult result = profiles ? profiled_step() : with_losses(task_, plain_step);
   if (planning) folder_.write_plan(trainer_.policy(), planner.plan);
   if (measures && is_due) folder_.log(progress, trainer_.statistics());
   owes_statistics_ = measures && !is_due;
   return result;
 }
 
-StepResult WatchedSteps::profiled_step(const std::function<Tensor()>& loss) {
+Diagnosis WatchedSteps::diagnose() const {
+  return with_losses(task_, [&](const auto&... losses) { return trainer_.diagnose(losses...); });
+}
+
+StepResult WatchedSteps::profiled_step() {
   const auto start = std::chrono::steady_clock::now();
-  StepResult result = profiler_.step(loss);
+  StepResult result = with_losses(task_, [&](const auto&... losses) { return profiler_.step(losses...); });
   profiled_seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   if (!wants_profile()) folder_.write_profile(profiler_);
   return result;

@@ -7,11 +7,14 @@ namespace mantissa::train {
 /// Takes a run's steps, with whichever of the plan, the statistics and the profile is due, and writes those.
 class WatchedSteps {
  public:
-  WatchedSteps(Trainer& trainer, const RunOptions& options, RunFolder& folder)
-      : trainer_(trainer), options_(options), folder_(folder), profiler_(trainer) {}
+  WatchedSteps(Trainer& trainer, Task& task, const RunOptions& options, RunFolder& folder)
+      : trainer_(trainer), task_(task), options_(options), folder_(folder), profiler_(trainer) {}
 
-  /// `progress` already counts this step.
-  StepResult step(const Progress& progress, const std::function<Tensor()>& loss);
+  /// On the task's current batch. `progress` already counts this step. One after which the run may stop early
+  /// is measured, as a last step is.
+  StepResult step(const Progress& progress, bool may_stop_early);
+  /// Of the last step.
+  Diagnosis diagnose() const;
   /// Writes the last step's statistics, and the profile so far.
   void write_owed(const Progress& progress);
   /// Writes the same, and adds the findings and the profile to `summary`.
@@ -19,9 +22,10 @@ class WatchedSteps {
 
  private:
   bool wants_profile() const;
-  StepResult profiled_step(const std::function<Tensor()>& loss);
+  StepResult profiled_step();
 
   Trainer& trainer_;
+  Task& task_;
   const RunOptions& options_;
   RunFolder& folder_;
   Profiler profiler_;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "run/best_epoch.h"
+#include "run/prefixed.h"
+
 #include "mantissa/core/file.h"
 #include "mantissa/data/checksum.h"
 #include "mantissa/nn/state.h"
@@ -19,9 +22,10 @@ struct OwnFormat {
 };
 
 /// The checkpoint comes last, so that a run that is being moved is whole once that has arrived.
-constexpr std::array<OwnFormat, 12> own_formats{{
+constexpr std::array<OwnFormat, 13> own_formats{{
     {metrics_file, {R"({"step":)", R"("skipped_steps":)"}},
     {statistics_file, {R"({"step":)", R"("sees_all_losses":)"}},
+    {event_file, event_file_marks},
     {summary_file, {R"("skipped_steps":)", R"("loss_scale":)"}},
     {plan_file, {R"({"precision":)", R"("policy":)"}},
     {diagnosis_file, {R"("diverged":)", R"("remedies":)"}},
@@ -39,6 +43,9 @@ const OwnFormat* own_format(const std::string& name) {
   return found != own_formats.end() ? found : nullptr;
 }
 
+/// A log starts empty, and is open while its run lasts.
+bool is_log(const std::string& name) { return name.ends_with(".jsonl") || name == event_file; }
+
 std::string checksum_of_file(const fs::path& path) {
   constexpr int64_t part = 1 << 20;
   InputFile file(path);
@@ -47,18 +54,20 @@ std::string checksum_of_file(const fs::path& path) {
   return sum.text();
 }
 
-/// A finished run's model file has the checkpoint's weights. If the run was then resumed, it has older
-/// weights of the same shapes.
+/// A finished run's model file has the checkpoint's last weights or its best ones. If the run was then resumed,
+/// it has older weights of the same shapes.
 bool has_own_weights(const fs::path& folder, bool is_finished) {
-  const TensorMap weights = nn::read_weights(folder / model_file),
-                  saved = nn::read_weights(folder / checkpoint_file);
-  return std::ranges::equal(weights, saved, [&](const auto& one, const auto& other) {
+  const TensorMap weights = nn::read_weights(folder / model_file);
+  const auto are_same = [&](const auto& one, const auto& other) {
     const auto checksum = [](const Tensor& tensor) {
       return data::Checksum().add(ops::cast(tensor, DType::f32)).value();
     };
     return one.first == other.first && one.second.shape() == other.second.shape() &&
            (!is_finished || checksum(one.second) == checksum(other.second));
-  });
+  };
+  if (std::ranges::equal(weights, nn::read_weights(folder / checkpoint_file), are_same)) return true;
+  const std::string best = concat(best_tensors_prefix, "model.");
+  return std::ranges::equal(weights, part_under(best, nn::load_safetensors(folder / checkpoint_file, best).tensors), are_same);
 }
 
 constexpr std::array translation_files{"translations.txt", "references.txt"};
@@ -113,7 +122,7 @@ void WrittenFiles::adopt_unlisted_run() try {
 bool WrittenFiles::is_ours(const std::string& name) const {
   const fs::path file = folder_ / name;
   if (std::error_code ignored; !fs::is_regular_file(file, ignored)) return false;
-  if (name.ends_with(".jsonl") && own_format(name) != nullptr && has_contents(file, "")) return true;
+  if (is_log(name) && own_format(name) != nullptr && has_contents(file, "")) return true;
   if (const OwnFormat* format = own_format(name)) {
     const std::string start = read_start(file, 1 << 20);
     if (std::ranges::all_of(format->marks,
@@ -185,7 +194,7 @@ void WrittenFiles::move_all_to(WrittenFiles& other) {
   create_folder(other.folder_);
   std::vector<std::string> moving = names();
   std::erase_if(moving, [&](const std::string& name) {
-    const bool is_there = fs::is_regular_file(other.folder_ / name) && !name.ends_with(".jsonl");
+    const bool is_there = fs::is_regular_file(other.folder_ / name) && !is_log(name);
     return !is_ours(name) ||
            (is_there && checksum_of_file(other.folder_ / name) == checksum_of_file(folder_ / name));
   });

@@ -1,11 +1,25 @@
 #include "step/replay.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "mantissa/autograd/observer.h"
 #include "mantissa/autograd/tape.h"
 #include "mantissa/core/random.h"
 #include "mantissa/ops/creation.h"
 
 namespace mantissa::train {
+
+std::vector<WeightedLoss> weighted_losses(const std::vector<int64_t>& sizes, const std::function<Tensor(size_t)>& loss) {
+  if (sizes.empty() || std::ranges::min(sizes) < 0)
+    throw Error("step: needs at least one micro-batch, and no negative size");
+  const double total = std::accumulate(sizes.begin(), sizes.end(), 0.0);
+  std::vector<WeightedLoss> losses;
+  for (size_t i = 0; i < sizes.size(); ++i)
+    losses.push_back(
+        {[&loss, i] { return loss(i); }, static_cast<double>(sizes[i]) / std::max(1.0, total), total});
+  return losses;
+}
 
 void replay(nn::ModuleBase& model, const std::function<void()>& passes, const RandomDraws& draws) {
   const Unobserved hidden;

@@ -5,8 +5,12 @@
 #include "mantissa/amp/autocast.h"
 #include "mantissa/core/random.h"
 #include "mantissa/nn/module.h"
+#include "mantissa/train/trainer.h"
 
 namespace mantissa::train {
+
+/// The passes of a step of micro-batches. They refer to `loss`.
+std::vector<WeightedLoss> weighted_losses(const std::vector<int64_t>& sizes, const std::function<Tensor(size_t)>& loss);
 
 /// Runs passes that must leave no trace: no outer observer sees them, they draw from random streams of their
 /// own, which repeat `draws`, and afterwards the buffers and other models' gradients are as they were. The

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <unordered_set>
 
 #include "explain/diagnoser.h"
@@ -70,14 +69,7 @@ StepResult Trainer::step(const std::function<Tensor()>& loss) {
 }
 
 StepResult Trainer::step(const std::vector<int64_t>& sizes, const std::function<Tensor(size_t)>& loss) {
-  if (sizes.empty() || std::ranges::min(sizes) < 0)
-    throw Error("step: needs at least one micro-batch, and no negative size");
-  const double total = std::accumulate(sizes.begin(), sizes.end(), 0.0);
-  std::vector<WeightedLoss> losses;
-  for (size_t i = 0; i < sizes.size(); ++i)
-    losses.push_back(
-        {[&loss, i] { return loss(i); }, static_cast<double>(sizes[i]) / std::max(1.0, total), total});
-  return take_step(losses);
+  return take_step(weighted_losses(sizes, loss));
 }
 
 StepResult Trainer::take_step(Losses losses) {
@@ -151,6 +143,10 @@ StepResult Trainer::attempt(Losses losses, std::optional<amp::StatisticsCollecto
 Diagnosis Trainer::diagnose(const std::function<Tensor()>& loss) const {
   const WeightedLoss whole{std::cref(loss)};
   return diagnose(Losses(&whole, 1));
+}
+
+Diagnosis Trainer::diagnose(const std::vector<int64_t>& sizes, const std::function<Tensor(size_t)>& loss) const {
+  return diagnose(weighted_losses(sizes, loss));
 }
 
 Diagnosis Trainer::diagnose(Losses losses) const {

@@ -31,6 +31,7 @@ struct ImageData {
   bool is_held_out = false;              ///< Whether the test images were taken from the training ones.
   /// False if the pixels depend on the decoder or the resizer, and so may differ in another release.
   bool has_exact_pixels = true;
+  std::optional<ImageSet> validation = {};
 };
 
 struct ImageDataOptions {
@@ -53,6 +54,7 @@ struct ImageDataOptions {
   /// Leaves out, with a note, the image files that cannot be read. Otherwise one InputError names them all.
   bool skip_bad_images = false;
   Split split = Split::by_content;
+  ValidationOptions validation = {};
 };
 
 /// $MANTISSA_DATA, or else ~/.cache/mantissa.
@@ -61,7 +63,7 @@ std::filesystem::path default_data_folder();
 /// `path` is a data set's folder, a folder above it, or an archive of either. The set is one of:
 /// - CIFAR-10 or CIFAR-100, in the binary edition;
 /// - the four IDX files of MNIST and its relatives, EMNIST included, gzipped or not;
-/// - a folder of image files for each class, perhaps under train/ and test/;
+/// - a folder of image files for each class, perhaps under train/, val/ and test/;
 /// - image files with a CSV file of their labels.
 /// Of image files without a test set, about a tenth are held out.
 ImageData load_images(const std::filesystem::path& path, const ImageDataOptions& options = {});

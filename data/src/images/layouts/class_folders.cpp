@@ -1,5 +1,5 @@
 #include "images/class_index.h"
-#include "images/layouts/class_layout.h"
+#include "images/layouts/image_index.h"
 #include "images/layouts/labelled_files.h"
 #include "images/layouts/readers.h"
 
@@ -11,11 +11,20 @@ class ClassFolders {
   ClassFolders(const FileTree& tree, const fs::path& folder, Split split)
       : tree_(tree), folder_(folder), split_(split) {}
 
-  ImageListing list() && {
+  ImageListing list(const ValidationOptions& validation) && {
     ClassLayout layout(tree_, folder_, split_);
     add_training_classes(layout.training);
+    bool wants_validation = false;
     for (const fs::path& candidate : layout.tests) {
-      if (!listing_.test.paths.empty() || !add_test_classes(candidate)) layout.others.push_back(candidate);
+      const Subset subset = subset_of(candidate.filename().native());
+      if (listing_.test.paths.empty() && add_known_classes(candidate, listing_.test)) {
+        wants_validation = subset == Subset::test && validation.uses_own();
+      } else if (wants_validation && subset == Subset::validation &&
+                 add_known_classes(candidate, listing_.validation)) {
+        wants_validation = false;
+      } else {
+        layout.others.push_back(candidate);
+      }
     }
     for (const fs::path& other : layout.others)
       listing_.notes.push_back(concat("did not use the images in ", other));
@@ -51,7 +60,7 @@ class ClassFolders {
   }
 
   /// False for unlabelled images, which come loose or in one folder with a name such as unknown.
-  bool add_test_classes(const fs::path& folder) {
+  bool add_known_classes(const fs::path& folder, LabelledFiles& files) {
     const ClassIndex index(listing_.class_names);
     const size_t left_out = left_out_.size();
     auto classes = classes_in(folder);
@@ -65,7 +74,7 @@ class ClassFolders {
         throw InputError(folder / name, " is a class with no training images; the nearest are: ",
                          join(near_misses(name, listing_.class_names)));
       }
-      for (std::string& image : images) listing_.test.add(std::move(image), *label);
+      for (std::string& image : images) files.add(std::move(image), *label);
     }
     return true;
   }
@@ -80,7 +89,7 @@ class ClassFolders {
 }  // namespace
 
 ImageData read_class_folders(const FileTree& tree, const fs::path& folder, const ImageDataOptions& options) {
-  return read_listed_images(tree, ClassFolders(tree, folder, options.split).list(), folder, options);
+  return read_listed_images(tree, ClassFolders(tree, folder, options.split).list(options.validation), folder, options);
 }
 
 }  // namespace mantissa::data

@@ -1,12 +1,9 @@
 #include "images/layouts/labelled_files.h"
 
-#include <cstring>
-
-#include "held_out.h"
 #include "images/decoding.h"
+#include "images/subsets.h"
 
 #include "mantissa/core/messages.h"
-#include "mantissa/core/view.h"
 
 namespace mantissa::data {
 namespace {
@@ -22,23 +19,6 @@ Size2d usual_size(const FileTree& tree, const LabelledFiles& files) {
     return std::max<int64_t>(1, side * largest_default_side / longer);
   };
   return {shrunk(median.height), shrunk(median.width)};
-}
-
-/// Moves the chosen images into a set of their own. The rest are compacted in place, which saves a copy.
-ImageSet extract_samples(ImageSet& set, const std::vector<bool>& is_chosen) {
-  Shape shape = set.images.shape();
-  shape[0] = std::ranges::count(is_chosen, true);
-  ImageSet taken{Tensor::empty(shape, {DType::u8}), Tensor::empty({shape[0]}, {DType::i64})};
-  const int64_t bytes = element_count(shape.slice(1, 4));
-  int64_t kept = 0, moved = 0;
-  for (int64_t i = 0; i < set.size(); ++i) {
-    ImageSet& side = is_chosen[i] ? taken : set;
-    const int64_t place = is_chosen[i] ? moved++ : kept++;
-    std::memmove(side.images.mutable_bytes() + place * bytes, set.images.bytes() + i * bytes, bytes);
-    side.labels.mutable_data<int64_t>()[place] = set.labels.data<int64_t>()[i];
-  }
-  set = {view::slice(set.images, 0, 0, kept), view::slice(set.labels, 0, 0, kept)};
-  return taken;
 }
 
 std::vector<bool> held_out_by_position(std::span<const HashedSample> samples) {
@@ -61,6 +41,19 @@ std::string skip_or_refuse_bad_images(const std::vector<std::string>& faults, bo
                    faults.size() > 1 ? concat("; mend these ", faults.size(), ", or leave them")
                                      : "; mend it, or leave it",
                    " out with ", OptionName::skip_bad_images);
+}
+
+/// Leaves in `samples` those that stay in the training set.
+void hold_out_test_images(ImageData& data, std::vector<HashedSample>& samples, Split split) {
+  const std::vector<bool> is_held = split == Split::by_position
+                                        ? held_out_by_position(samples)
+                                        : held_out_by_content(samples, 1.0 / held_out_period, samples.size());
+  data.test = extract_samples(data.train, is_held);
+  size_t kept = 0;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    if (!is_held[i]) samples[kept++] = samples[i];
+  }
+  samples.resize(kept);
 }
 
 struct Decoder {
@@ -101,23 +94,24 @@ ImageData read_listed_images(const FileTree& tree, ImageListing listing, const f
                   source,
                   options.file_channels,
                   given ? *given : usual_size(tree, listing.train),
-                  holds_out ? Hashing::on : Hashing::off,
+                  holds_out || options.validation.fraction != 0 ? Hashing::on : Hashing::off,
                   listing.faults};
-  std::vector<HashedSample> samples, test_samples;
+  std::vector<HashedSample> samples, test_samples, validation_samples;
   ImageData data{.train = decoder.decode(listing.train, samples),
                  .test = decoder.decode(listing.test, test_samples),
                  .classes = std::ssize(listing.class_names),
                  .class_names = std::move(listing.class_names),
                  .notes = std::move(listing.notes)};
+  if (!listing.validation.paths.empty()) {
+    const ImageSet validation = decoder.decode(listing.validation, validation_samples);
+    if (validation.size() > 0) data.validation = validation;
+  }
   data.has_exact_pixels = decoder.is_exact;
   if (!listing.faults.empty())
     data.notes.push_back(skip_or_refuse_bad_images(listing.faults, options.skip_bad_images,
                                                    samples.empty() || (!holds_out && test_samples.empty())));
   if (holds_out) {
-    data.test = extract_samples(data.train,
-                                options.split == Split::by_position
-                                    ? held_out_by_position(samples)
-                                    : held_out_by_content(samples, 1.0 / held_out_period, samples.size()));
+    hold_out_test_images(data, samples, options.split);
     if (data.test.size() == 0)
       throw InputError(
           source, " has one distinct image of each class, too few to both train and test on",
@@ -126,6 +120,7 @@ ImageData read_listed_images(const FileTree& tree, ImageListing listing, const f
     data.notes.push_back(concat("held out ", data.test.size(),
                                 " images for testing, as there are no test images with classes"));
   }
+  if (options.validation.fraction != 0) hold_out_validation(data, samples, options.validation.fraction);
   if (decoder.resized > 0)
     data.notes.push_back(concat("resized ", decoder.resized, " images to ", decoder.size, "; ",
                                 OptionName::image_size, " sets another size"));

@@ -18,7 +18,7 @@ struct LabelledFiles {
 
 /// A data set of image files, as its folders or its table list it.
 struct ImageListing {
-  LabelledFiles train, test;
+  LabelledFiles train, validation, test;
   std::vector<std::string> class_names;
   std::vector<std::string> notes;
   std::vector<std::string> faults;  ///< A message for each entry without a valid file or class.

@@ -88,7 +88,7 @@ class TableImages {
   TableImages(const FileTree& tree, fs::path table)
       : tree_(tree), file_(std::move(table)), folder_(file_.parent_path()) {}
 
-  ImageListing list(const std::string& column_name) && {
+  ImageListing list(const std::string& column_name, const ValidationOptions& validation) && {
     const LabelTable table(tree_, file_, images_);
     const std::optional<size_t> column = table.label_column(column_name);
     if (!column)
@@ -97,22 +97,21 @@ class TableImages {
     const std::string& heading = table.header()[*column];
     if (table.header().size() > 2)
       listing_.notes.push_back(concat("took the labels from the column ", in_quotes(heading)));
-    Labels training = table.labels(*column, listing_.faults), test = take_test_rows(training);
+    Labels training = table.labels(*column, listing_.faults);
+    const std::map<Subset, Labels> other_rows = take_other_rows(training);
     add_training_images(training, heading);
+    for (const auto& [subset, rows] : other_rows) {
+      if (LabelledFiles* set = set_for(subset, validation)) add_known_classes(rows, subset, *set);
+    }
     for (const fs::path& file : tables_in(tree_, folder_, /*for_testing=*/true)) {
       if (file == file_) continue;
-      if (!test.empty() || (test = labels_for_testing(file, heading)).empty())
-        listing_.notes.push_back(concat("did not use ", file));
+      const Subset subset = subset_of(file.stem().native());
+      LabelledFiles* set = set_for(subset, validation);
+      if (set != nullptr) add_known_classes(labels_for_testing(file, heading), subset, *set);
+      if (set == nullptr || set->paths.empty()) listing_.notes.push_back(concat("did not use ", file));
     }
-    const ClassIndex classes(listing_.class_names);
-    for (const auto& [image, label] : test) {
-      const std::optional<int64_t> known = classes.find(label.name);
-      if (!known)
-        throw InputError(images_.path(image), " has the class ", in_quotes(label.name),
-                         ", which has no training images");
-      listing_.test.add(images_.path(image), *known);
-    }
-    if (const size_t used = training.size() + test.size(); used < images_.size())
+    const size_t used = training.size() + listing_.validation.paths.size() + listing_.test.paths.size();
+    if (used < images_.size())
       listing_.notes.push_back(concat("did not use ", images_.size() - used, " of the images in ", folder_));
     return std::move(listing_);
   }
@@ -120,14 +119,32 @@ class TableImages {
  private:
   using Labels = std::map<size_t, LabelTable::Label>;
 
-  /// If the table has training rows, it leaves only those in `all`, and gives the test rows, or else the
-  /// validation rows.
-  static Labels take_test_rows(Labels& all) {
+  /// If the table has training rows, it leaves only those in `all`, and gives the test and validation rows.
+  static std::map<Subset, Labels> take_other_rows(Labels& all) {
     std::map<Subset, Labels> by_subset;
     for (const auto& entry : all) by_subset[std::min(entry.second.subset, Subset::training)].insert(entry);
-    if (by_subset.size() < 2 || !by_subset.contains(Subset::training)) return {};
-    all = by_subset[Subset::training];
-    return by_subset.begin()->second;
+    if (!by_subset.contains(Subset::training)) return {};
+    all = std::move(by_subset.extract(Subset::training).mapped());
+    return by_subset;
+  }
+
+  /// The first images are for testing, whatever they are marked as. Null if there is no use for more.
+  LabelledFiles* set_for(Subset subset, const ValidationOptions& validation) {
+    if (listing_.test.paths.empty()) return &listing_.test;
+    const bool validates = subset == Subset::validation && has_marked_test_set_ && validation.uses_own();
+    return validates && listing_.validation.paths.empty() ? &listing_.validation : nullptr;
+  }
+
+  void add_known_classes(const Labels& labels, Subset subset, LabelledFiles& set) {
+    const ClassIndex classes(listing_.class_names);
+    for (const auto& [image, label] : labels) {
+      const std::optional<int64_t> known = classes.find(label.name);
+      if (!known)
+        throw InputError(images_.path(image), " has the class ", in_quotes(label.name),
+                         ", which has no training images");
+      set.add(images_.path(image), *known);
+      has_marked_test_set_ |= subset == Subset::test;
+    }
   }
 
   void add_training_images(const Labels& labels, const std::string& heading) {
@@ -161,6 +178,7 @@ class TableImages {
   fs::path file_, folder_;
   ImageIndex images_{tree_, folder_};
   ImageListing listing_;
+  bool has_marked_test_set_ = false;
 };
 
 }  // namespace
@@ -178,7 +196,7 @@ ImageData read_label_table(const FileTree& tree, const fs::path& path, const Ima
   // The first release read no tables.
   if (options.split == Split::by_position) return read_class_folders(tree, path, options);
   const fs::path table = tree.is_folder(path) ? training_table_in(tree, path) : path;
-  return read_listed_images(tree, TableImages(tree, table).list(options.label_column), table, options);
+  return read_listed_images(tree, TableImages(tree, table).list(options.label_column, options.validation), table, options);
 }
 
 }  // namespace mantissa::data

@@ -46,6 +46,7 @@ class Profiler {
 
   /// As Trainer::step().
   StepResult step(const std::function<Tensor()>& loss);
+  StepResult step(const std::vector<int64_t>& sizes, const std::function<Tensor(size_t micro_batch)>& loss);
   int64_t steps() const;
 
   Profile profile() const;
@@ -54,6 +55,8 @@ class Profiler {
 
  private:
   struct TimedStep;
+
+  StepResult time(std::span<const WeightedLoss> losses, const std::function<StepResult()>& step);
 
   Trainer& trainer_;
   std::vector<TimedStep> steps_;

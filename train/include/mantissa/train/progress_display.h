@@ -11,7 +11,7 @@ struct ProgressDisplayOptions {
   std::function<void(const Metrics& metrics)> print_results;
 };
 
-/// The programs' display, to give to run(). It prints to standard output: a progress bar on a terminal, and
+/// What run() shows by default. Give it one as its listener to choose other options. It prints to standard output: a progress bar on a terminal, and
 /// otherwise about twenty plain lines; the metrics of each evaluation; warnings; the profile and the
 /// findings.
 class ProgressDisplay final : public RunListener {
@@ -22,6 +22,7 @@ class ProgressDisplay final : public RunListener {
 
   void on_start(const Progress& progress) override;
   void on_step(const Progress& progress) override;
+  void on_validation(const Progress& progress, const Metrics& metrics) override;
   void on_evaluation(const Progress& progress, const Metrics& metrics) override;
   void on_fault(const Progress& progress, const Diagnosis& diagnosis) override;
   void on_finish(const RunSummary& summary) override;

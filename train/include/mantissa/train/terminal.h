@@ -15,7 +15,7 @@ std::string aligned_table(const Table& rows);
 /// Replaces each control character with a question mark, so that a terminal does not act on it.
 std::string printable(std::string text, bool keeps_tabs = false);
 
-/// Writes a line to standard output, and flushes it.
+/// Writes a line to standard output, in place of any progress bar, and flushes it.
 void print_line(std::string_view text);
 /// Throws if some output could not be written, unless the pipe or terminal was closed.
 void require_output_written();
@@ -33,12 +33,11 @@ class ProgressBar {
   /// True about ten times a second, and never without a terminal.
   bool is_due() const;
   void draw(double fraction, const std::string& text);
-  /// Call before printing a line.
+  /// Call before printing a line in any other way than with print_line().
   void clear();
 
  private:
   bool is_on_terminal_;
-  bool is_visible_ = false;
   std::chrono::steady_clock::time_point last_drawn_;
 };
 

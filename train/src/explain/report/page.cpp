@@ -23,6 +23,13 @@ double last_of(const RunRecord& run, const std::string& figure) {
   return run.curves.contains(figure) ? run.curves.at(figure).back().value : 0;
 }
 
+/// The start of a sentence that says which weights the final figures are for.
+std::string final_weights_of(const Json& summary) {
+  if (!summary.contains("best_epoch")) return "At the end";
+  return concat("With the weights of epoch ", summary["best_epoch"].dump(), ", which had the best ",
+                in_words(summary.at("monitor")));
+}
+
 std::string outcome_of(const RunRecord& run) {
   const double skipped = last_of(run, "skipped_steps");
   std::string text = concat(brief(last_of(run, "step")), " steps",
@@ -33,6 +40,8 @@ std::string outcome_of(const RunRecord& run) {
   if (run.summary.value("retried_steps", 0) > 0)
     text += concat(", with ", run.summary["retried_steps"].dump(), " retries");
   text += concat(", in ", brief(run.summary.at("seconds")), " s.");
+  if (run.summary.value("stopped_early", false))
+    text += concat(" It stopped early, after epoch ", brief(last_of(run, "epoch")), ".");
   std::vector<std::string> figures;
   for (const auto& [figure, value] : run.summary.items()) {
     if (!run.curves.contains(figure) || !value.is_number() || figure == "skipped_steps" ||
@@ -42,7 +51,7 @@ std::string outcome_of(const RunRecord& run) {
         "the ", in_words(figure), " is ",
         figure.ends_with("accuracy") ? fmt::format("{:.2f}%", 100 * value.get<double>()) : brief(value)));
   }
-  return figures.empty() ? text : concat(text, " At the end, ", join(figures, " and "), ".");
+  return figures.empty() ? text : concat(text, " ", final_weights_of(run.summary), ", ", join(figures, " and "), ".");
 }
 
 std::string findings_html(const RunRecord& run, size_t place, bool is_named) {

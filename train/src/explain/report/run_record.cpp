@@ -66,8 +66,10 @@ RunRecord::RunRecord(const fs::path& folder)
   diagnosis = read_if_present(folder / diagnosis_file);
   profile = read_if_present(folder / profile_file);
   for_each_record(folder / metrics_file, [&](const Json& record, const std::string& /*line*/) {
+    // The test figures of the best weights belong at the step that made those.
+    const Json& step = record.contains("best_step") ? record["best_step"] : record["step"];
     for (const auto& [figure, value] : record.items()) {
-      if (value.is_number()) curves[figure].push_back({record["step"], value});
+      if (value.is_number() && figure != "best_step" && figure != "best_epoch") curves[figure].push_back({step, value});
     }
   });
   read_statistics(folder / statistics_file, *this);

@@ -1,0 +1,9 @@
+#include "run/event_file.h"
+
+namespace mantissa::train {
+
+EventFile::EventFile(const fs::path& /*folder*/) {}
+
+void EventFile::append(const Json& /*line*/) const {}
+
+}  // namespace mantissa::train
