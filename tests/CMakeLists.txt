@@ -79,7 +79,7 @@ function(mantissa_program_test name)
     ENVIRONMENT "MANTISSA_BUILD=${PROJECT_BINARY_DIR};FASHION_MNIST=${MANTISSA_FASHION_MNIST};${ARGN}")
 endfunction()
 
-foreach(name train_cifar train_mnist train_bart resume config explain bad_input users_files figures tools quantize example)
+foreach(name train_cifar train_mnist train_bart resume run_loop config explain bad_input users_files figures tools quantize example)
   mantissa_program_test(${name})
 endforeach()
 set_tests_properties(example PROPERTIES LABELS long)

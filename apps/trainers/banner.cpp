@@ -20,8 +20,10 @@ void print_banner(const TrainFlags& flags, const models::Hyperparameters& hyperp
       {"device", describe_device(flags.precision, device)},
       {"precision", describe_precision(trainer, device)},
       {"data", job.data_description},
-      {"model", fmt::format("{}, {} parameters{}; {} at {}, batch {}{}, epochs {}, seed {}", flags.model, weights, flags.freeze.empty() ? "" : concat(", ", frozen, " frozen"),
-                            hyperparameters.optimizer, hyperparameters.lr, hyperparameters.batch_size, flags.grad_accum_steps > 1 ? concat(" x ", flags.grad_accum_steps) : "",
+      {"model", fmt::format("{}, {} parameters{}; {} at {}, batch {}{}, epochs {}, seed {}", flags.model,
+                            weights, flags.freeze.empty() ? "" : concat(", ", frozen, " frozen"),
+                            hyperparameters.optimizer, hyperparameters.lr, hyperparameters.batch_size,
+                            flags.grad_accum_steps > 1 ? concat(" x ", flags.grad_accum_steps) : "",
                             hyperparameters.epochs, flags.seed)},
   }));
   if (hyperparameters.batch_size < ranks().count)

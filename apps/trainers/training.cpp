@@ -56,8 +56,9 @@ train::Settings Training::settings_of(const Job& job, const train::Trainer& trai
   for (const char* name : {"grad_accum_steps", "mixup", "freeze", validation_setting}) {
     const std::string now = settings.contains(name) ? settings.at(name) : "", before = start_.setting(name);
     if (start_.is_resumed() && now.empty() != before.empty())
-      throw InputError("cannot resume: ", name, " was ", before.empty() ? "off" : in_quotes(before), " and is now ",
-                       now.empty() ? "off" : in_quotes(now), "; repeat the run's own settings");
+      throw InputError("cannot resume: ", name, " was ", before.empty() ? "off" : in_quotes(before),
+                       " and is now ", now.empty() ? "off" : in_quotes(now),
+                       "; repeat the run's own settings");
   }
   return settings;
 }
@@ -105,7 +106,8 @@ void Training::with_trainer(const Job& job, const Use& use) const {
 void Training::run(const Job& job) const {
   with_trainer(job, [&](train::Trainer& trainer, train::RunOptions& options) {
     print_banner(flags_, hyperparameters_, job, trainer, device_);
-    if (const auto note = describe_validation_leak(flags_, start_, job)) print_line("note: " + printable(*note));
+    if (const auto note = describe_validation_leak(flags_, start_, job))
+      print_line("note: " + printable(*note));
     if (flags_.plan) return print_plan(trainer, job.task);
     if (!flags_.out)
       options.folder = train::broadcast(ranks().is_first() ? new_run_folder(flags_.model) : "");

@@ -36,9 +36,10 @@ std::vector<bool> held_out_for_validation(std::vector<HashedSample> samples, dou
   return is_held;
 }
 
-std::string describe_seen_samples(int64_t seen, int64_t measured, std::string_view samples, const SetNames& sets) {
-  return concat(seen, " of the ", measured, " ", sets.measured, " ", samples, " also occur in the ", sets.other,
-                " set, which flatters the ", sets.measured, " figures");
+std::string describe_seen_samples(int64_t seen, int64_t measured, std::string_view samples,
+                                  const SetNames& sets) {
+  return concat(seen, " of the ", measured, " ", sets.measured, " ", samples, " also occur in the ",
+                sets.other, " set, which flatters the ", sets.measured, " figures");
 }
 
 }  // namespace mantissa::data

@@ -23,6 +23,7 @@ std::vector<bool> held_out_by_content(std::span<const HashedSample> samples, dou
 std::vector<bool> held_out_for_validation(std::vector<HashedSample> samples, double fraction);
 
 /// The note on samples of one set that are also in another.
-std::string describe_seen_samples(int64_t seen, int64_t measured, std::string_view samples, const SetNames& sets);
+std::string describe_seen_samples(int64_t seen, int64_t measured, std::string_view samples,
+                                  const SetNames& sets);
 
 }  // namespace mantissa::data

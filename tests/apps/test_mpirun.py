@@ -78,6 +78,14 @@ class UnderMpirun(ProgramTest):
             self.assertEqual(output.count("test accuracy"), 1)
             self.assert_agree(ranks, "1", 1e-6)
 
+    def test_ranks_accumulate_validate_and_stop_early_as_one_process_does(self):
+        # The second step of an epoch ends with a batch that is too small to share out.
+        flags = ["--precision", "fp32", "--batch-size", 7, "--grad-accum-steps", 3, "--val-fraction", 0.25]
+        flags += ["--lr", 0.01, "--epochs", 9, "--monitor", "val_loss", "--patience", 2, "--min-delta", 1]
+        self.train(*flags, "--out", "1")
+        self.assertEqual(self.launch(2, *flags, "--out", "2").count("stopped early after epoch 3"), 1)
+        self.assert_agree("2", "1", 1e-6)
+
     def test_bart_weighs_ranks_by_their_tokens(self):
         write_corpus(self.folder)
         flags = [

@@ -24,6 +24,7 @@ class TrainCifar(ProgramTest):
                 ".mantissa-files",
                 "checkpoint.safetensors",
                 "config.json",
+                "events.out.tfevents.mantissa",
                 "metrics.jsonl",
                 "model.safetensors",
                 "plan.json",

@@ -85,3 +85,32 @@ TEST_CASE("the first release's split is every 20th pair") {
   CHECK(data::hold_out(text, data::Split::by_position).targets ==
         std::vector<std::string>{"sentence 21", "sentence 43"});
 }
+
+TEST_CASE("validation images come out of the training set, whatever the size, and leave the test set alone" *
+          doctest::test_suite("pictures")) {
+  const TemporaryFolder folder;
+  for (int number = 0; number < 400; ++number) write_numbered_image(folder, concat(number), number);
+  const data::ImageData plain = data::load_images(folder.path());
+  const data::ImageData split = data::load_images(folder.path(), {.validation = {.fraction = 0.25}});
+  CHECK_FALSE(plain.validation);
+  const data::ImageSet validation = split.validation.value();
+  CHECK(std::abs(validation.size() - 90) < 20);
+  CHECK(split.train.size() + validation.size() == plain.train.size());
+  CHECK(numbers_in(split.test) == numbers_in(plain.test));
+  CHECK_FALSE(overlap(numbers_in(validation), numbers_in(split.train)));
+  CHECK_FALSE(overlap(numbers_in(validation), numbers_in(split.test)));
+  const data::ImageData resized =
+      data::load_images(folder.path(), {.size = 3, .validation = {.fraction = 0.25}});
+  CHECK(identical(resized.validation.value().labels, validation.labels));
+}
+
+TEST_CASE("validation pairs are the fraction that was asked for, and share no source with training") {
+  data::ParallelText text = sentences(0, 4000);
+  data::hold_out(text);
+  const data::ParallelText validation = data::hold_out_validation(text, 0.03);
+  CHECK(std::abs(validation.size() - 114) < 40);
+  CHECK_FALSE(data::describe_seen_pairs(text, validation));
+  check_error<InputError>([&] { data::hold_out_validation(text, 1); }, "below 1, but is 1");
+  text = sentences(0, 2);
+  check_error<InputError>([&] { data::hold_out_validation(text, 0.5); }, "too few distinct training samples");
+}

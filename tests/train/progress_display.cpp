@@ -1,7 +1,4 @@
-#include <iostream>
-#include <sstream>
-
-#include "support/models.h"
+#include "support/scripted_run.h"
 
 using namespace mantissa;
 using namespace mantissa::test;
@@ -28,12 +25,8 @@ std::string displayed(const train::Metrics& metrics,
   const TemporaryFolder folder;
   const train::RunOptions options{.folder = folder.path(), .epochs = 2};
 
-  std::ostringstream output;
-  const auto restore = [](std::streambuf* outer) { std::cout.rdbuf(outer); };
-  const std::unique_ptr<std::streambuf, decltype(restore)> capture(std::cout.rdbuf(output.rdbuf()), restore);
   train::ProgressDisplay display(options, display_options);
-  train::run(trainer, task, options, &display);
-  return output.str();
+  return standard_output_of([&] { train::run(trainer, task, options, &display); });
 }
 
 }  // namespace
@@ -56,4 +49,37 @@ TEST_CASE("the progress display gives an accuracy in percent, and ends with the 
   CHECK(output.find("epoch 2/2, step 4: test loss 0.5000, accuracy 75.00%\n") != std::string::npos);
   CHECK((train::ProgressBar().is_on_terminal() || output.find(" clips/s") != std::string::npos));
   CHECK(output.ends_with("got 0.75\n"));
+}
+
+TEST_CASE("a run shows its progress once, beside any listener, unless it is quiet") {
+  struct Forwarding final : train::RunListener {
+    void on_start(const train::Progress& progress) override { inner->on_start(progress); }
+    void on_finish(const train::RunSummary& summary) override {
+      ++finishes;
+      inner->on_finish(summary);
+    }
+    train::RunListener* inner = nullptr;
+    int finishes = 0;
+  };
+  const auto closing_lines = [](train::RunListener* listener, bool quiet) {
+    const TemporaryFolder folder;
+    ScriptedRun run(folder.path(), {1});
+    run.options.quiet = quiet;
+    const std::string output = standard_output_of([&] { run.run(listener); });
+    CHECK(output.empty() == quiet);
+    int count = 0;
+    for (size_t at = 0; (at = output.find("saved in", at + 1)) != std::string::npos;) ++count;
+    return count;
+  };
+  train::RunListener silent;
+  train::ProgressDisplay display({});
+  Forwarding listener;
+  CHECK(closing_lines(nullptr, false) == 1);
+  CHECK(closing_lines(nullptr, true) == 0);
+  CHECK(closing_lines(&display, false) == 1);
+  for (train::RunListener* inner : {&silent, static_cast<train::RunListener*>(&display)}) {
+    listener.inner = inner;
+    CHECK(closing_lines(&listener, false) == 1);
+  }
+  CHECK(listener.finishes == 2);
 }

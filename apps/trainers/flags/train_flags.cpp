@@ -76,7 +76,8 @@ void add_image_flags(CLI::App& app, TrainFlags& flags) {
          "--test-views,!--no-test-views", [&](int64_t count) { flags.test_time_augmentation = count > 0; },
          "End by testing on six mirrored and shifted views of each image, or on one")
       ->take_last();
-  add_value(app, "--mixup", flags.mixup, "X", "Mix pairs of images and labels in proportions from Beta(X, X)");
+  add_value(app, "--mixup", flags.mixup, "X",
+            "Mix pairs of images and labels in proportions from Beta(X, X)");
 }
 
 void add_text_flags(CLI::App& app, TrainFlags& flags) {
@@ -111,7 +112,8 @@ void add_hyperparameter_flags(CLI::App& app, const ProgramText& text, TrainFlags
       ->transform(whole_number(0));
   add_value(app, "--batch-size", flags.batch_size, "N", "Samples in a batch")
       ->transform(whole_number(1, max_elements));
-  add_value(app, "--grad-accum-steps", flags.grad_accum_steps, "N", "Accumulate N batches' gradients for each step")
+  add_value(app, "--grad-accum-steps", flags.grad_accum_steps, "N",
+            "Accumulate N batches' gradients for each step")
       ->transform(whole_number(1, most_accumulated_batches));
   add_value(app, "--freeze", flags.freeze, "LAYERS", "Keep these layers as they are, as in conv1,layer*")
       ->delimiter(',')
@@ -139,7 +141,8 @@ void add_validation_flags(CLI::App& app, TrainFlags& flags) {
     const double value = std::strtod(text.c_str(), nullptr);
     return value >= 0 && value < 1 ? "" : "must be at least 0 and below 1, but got " + in_quotes(text);
   };
-  add_value(app, "--val-fraction", flags.val_fraction, "X", "Hold out this fraction of the training data to validate on")
+  add_value(app, "--val-fraction", flags.val_fraction, "X",
+            "Hold out this fraction of the training data to validate on")
       ->check(is_fraction);
   app.add_flag("--no-val", flags.no_val, "Ignore the data's validation set, and test after each epoch");
   add_value(app, "--monitor", flags.monitor, "NAME",
@@ -150,7 +153,8 @@ void add_validation_flags(CLI::App& app, TrainFlags& flags) {
       ->take_last();
   add_value(app, "--patience", flags.patience, "N", "Stop after N epochs in a row without improvement")
       ->transform(whole_number(1, most_epochs));
-  add_value(app, "--min-delta", flags.min_delta, "X", "What an improvement must exceed for that; by default 0");
+  add_value(app, "--min-delta", flags.min_delta, "X",
+            "What an improvement must exceed for that; by default 0");
 }
 
 /// The keys of run.toml that this command ignores.
@@ -184,10 +188,10 @@ void inherit_flags(CLI::App& app, const TrainFlags& flags, const std::filesystem
 
 /// The commands that take any model have both the image flags and the text flags.
 void refuse_flags_of_other_models(const CLI::App& app, const TrainFlags& flags) {
-  const std::vector<const char*> image_flags{"--image-size", "--label-column", "--skip-bad-images",
-                                             "--flip",       "--crop",         "--test-views", "--mixup"};
-  const std::vector<const char*> text_flags{"--source-lang", "--target-lang",  "--train", "--val", "--test",
-                                            "--vocab-size",  "--model-config", "--dropout"};
+  const std::vector<const char*> image_flags{
+      "--image-size", "--label-column", "--skip-bad-images", "--flip", "--crop", "--test-views", "--mixup"};
+  const std::vector<const char*> text_flags{"--source-lang", "--target-lang", "--train",        "--val",
+                                            "--test",        "--vocab-size",  "--model-config", "--dropout"};
   for (const char* flag : flags.default_trainer() == Program::bart ? image_flags : text_flags) {
     const CLI::Option* option = app.get_option_no_throw(flag);
     if (option != nullptr && option->count() > 0)
@@ -239,8 +243,9 @@ void add_compare_flags(CLI::App& app, TrainFlags& flags) {
 void add_tune_flags(CLI::App& app, TrainFlags& flags) {
   app.option_defaults()->group("Tuning");
   // Accepted, so that a trainer's flags work here too, but hidden, as tuning makes no update.
-  for (const char* flag : {"--epochs", "--max-steps", "--optimizer", "--lr", "--momentum", "--weight-decay",
-                           "--clip-norm", "--schedule", "--warmup", "--monitor", "--keep-best", "--patience", "--min-delta"})
+  for (const char* flag :
+       {"--epochs", "--max-steps", "--optimizer", "--lr", "--momentum", "--weight-decay", "--clip-norm",
+        "--schedule", "--warmup", "--monitor", "--keep-best", "--patience", "--min-delta"})
     app.get_option(flag)->group("");
   add_value(app, "--budget", flags.budget, "X",
             concat("The most relative error of the gradients; by default ", flags.budget));
@@ -267,7 +272,8 @@ void add_output_flags(CLI::App& app, TrainFlags& flags) {
 
 std::vector<std::filesystem::path> TrainFlags::input_files() const {
   std::vector<std::filesystem::path> files(candidates.begin(), candidates.end());
-  for (const auto& list : {train_files, val_files, test_files}) files.insert(files.end(), list.begin(), list.end());
+  for (const auto& list : {train_files, val_files, test_files})
+    files.insert(files.end(), list.begin(), list.end());
   for (const auto& file : {config, data, model_config, precision.policy_file}) {
     if (file) files.emplace_back(*file);
   }

@@ -1,5 +1,7 @@
 #include "trainers/flags/validation.h"
 
+#include <cmath>
+
 namespace mantissa::apps {
 
 data::ValidationOptions validation_options(const TrainFlags& flags, const StartingPoint& start) {
@@ -7,7 +9,8 @@ data::ValidationOptions validation_options(const TrainFlags& flags, const Starti
     throw InputError("--no-val excludes --val-fraction and --val");
   if (flags.val_fraction > 0 && !flags.val_files.empty()) throw InputError("--val excludes --val-fraction");
   const bool began_without = start.is_resumed() && start.setting(validation_setting).empty();
-  return {.reads_own = !flags.no_val && !began_without && flags.val_files.empty(), .fraction = flags.val_fraction};
+  return {.reads_own = !flags.no_val && !began_without && flags.val_files.empty(),
+          .fraction = flags.val_fraction};
 }
 
 void check_validation_flags(const TrainFlags& flags, const Job& job) {
@@ -17,10 +20,13 @@ void check_validation_flags(const TrainFlags& flags, const Job& job) {
   const char* accuracy = flags.default_trainer() == Program::bart ? "val_token_accuracy" : "val_accuracy";
   if (!flags.monitor.empty() && flags.monitor != "val_loss" && flags.monitor != accuracy)
     throw InputError("--monitor takes val_loss or ", accuracy, ", but got ", in_quotes(flags.monitor));
+  if (!(flags.min_delta >= 0 && std::isfinite(flags.min_delta)))
+    throw InputError("--min-delta must be finite and not negative, but is ", flags.min_delta);
   if (flags.min_delta != 0 && !flags.patience) throw InputError("--min-delta needs --patience");
 }
 
-std::optional<std::string> describe_validation_leak(const TrainFlags& flags, const StartingPoint& start, const Job& job) {
+std::optional<std::string> describe_validation_leak(const TrainFlags& flags, const StartingPoint& start,
+                                                    const Job& job) {
   if (flags.val_fraction == 0 || !start.weights() || start.setting("model").empty() ||
       start.setting(validation_setting) == job.settings.at(validation_setting))
     return {};

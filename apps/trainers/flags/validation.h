@@ -13,6 +13,7 @@ data::ValidationOptions validation_options(const TrainFlags& flags, const Starti
 /// Throws for flags that need a validation set which the job lacks, or a metric that it does not give.
 void check_validation_flags(const TrainFlags& flags, const Job& job);
 /// A warning if the weights of --init may have been trained on the samples that --val-fraction holds out.
-std::optional<std::string> describe_validation_leak(const TrainFlags& flags, const StartingPoint& start, const Job& job);
+std::optional<std::string> describe_validation_leak(const TrainFlags& flags, const StartingPoint& start,
+                                                    const Job& job);
 
 }  // namespace mantissa::apps

@@ -71,7 +71,9 @@ std::optional<ImageSource> load_with_earlier_split(const data::ImageData& data,
                                                    const StartingPoint& start) try {
   options.split = start.split();
   ImageSource source = load(data.folder, options);
-  const auto count = [](const data::ImageData& each) { return each.train.size() + each.test.size() + (each.validation ? each.validation->size() : 0); };
+  const auto count = [](const data::ImageData& each) {
+    return each.train.size() + each.test.size() + (each.validation ? each.validation->size() : 0);
+  };
   if (!fingerprints_match_up_to(',', start, source.settings) || count(source.data) != count(data)) return {};
   return source;
 } catch (const InputError&) {
@@ -88,7 +90,7 @@ ImageSource load_image_source(const TrainFlags& flags, const StartingPoint& star
                                  .label_column = flags.label_column,
                                  .skip_bad_images = flags.skip_bad_images,
                                  .split = start.is_resumed() ? start.split() : data::Split::by_content,
-.validation = validation_options(flags, start)};
+                                 .validation = validation_options(flags, start)};
   if (flags.image_size) options.size = parse_image_size(*flags.image_size);
   if (earlier) {
     options.file_size = earlier->size;

@@ -18,7 +18,8 @@ data::Corpus read_corpus(const TrainFlags& flags, data::Split split, bool reads_
   const std::filesystem::path folder = data_folder(flags, "multi30k");
   download_if_asked(flags, folder);
   return data::load_corpus(folder, flags.source_language.value_or(is_reversed ? "en" : "de"),
-                           flags.target_language.value_or(is_reversed ? "de" : "en"), split, reads_validation);
+                           flags.target_language.value_or(is_reversed ? "de" : "en"), split,
+                           reads_validation);
 }
 
 std::string fingerprint(const data::ParallelText& text) {
@@ -32,12 +33,14 @@ std::string fingerprint_of_both_sides(const data::ParallelText& text) {
 /// After the test pairs have been held out, and the training text's fingerprint taken.
 void add_validation_set(TextSource& text, const TrainFlags& flags, std::optional<data::ParallelText> own) {
   text.validation = std::move(own);
-  if (!flags.val_files.empty()) text.validation = data::load_parallel_text({flags.val_files[0], flags.val_files[1]});
+  if (!flags.val_files.empty())
+    text.validation = data::load_parallel_text({flags.val_files[0], flags.val_files[1]});
   if (flags.val_fraction > 0) text.validation = data::hold_out_validation(text.train, flags.val_fraction);
   if (!text.validation) return;
   text.settings[validation_setting] = fingerprint_of_both_sides(*text.validation);
-  for (const auto& note : {data::describe_seen_pairs(text.train, *text.validation, {.measured = "validation"}),
-                           data::describe_seen_pairs(*text.validation, text.test, {.other = "validation"})}) {
+  for (const auto& note :
+       {data::describe_seen_pairs(text.train, *text.validation, {.measured = "validation"}),
+        data::describe_seen_pairs(*text.validation, text.test, {.other = "validation"})}) {
     if (note) text.notes.push_back(*note);
   }
 }
@@ -78,11 +81,10 @@ TextSource load_text_source(const TrainFlags& flags, const StartingPoint& start)
       held_out = HeldOut::same_as_earlier_run;
   }
   text.test = found.test ? std::move(*found.test) : data::hold_out(text.train, split);
-  text.settings = {
-      {"source_text", fingerprint(text.train)},
-      {"target_text", checksum(text.train.targets)},
-      {"test_text", fingerprint_of_both_sides(text.test)},
-      {split_setting, split_name(split)}};
+  text.settings = {{"source_text", fingerprint(text.train)},
+                   {"target_text", checksum(text.train.targets)},
+                   {"test_text", fingerprint_of_both_sides(text.test)},
+                   {split_setting, split_name(split)}};
   add_validation_set(text, flags, std::move(found.validation));
   if (const auto note = data::describe_seen_pairs(text.train, text.test)) text.notes.push_back(*note);
   text.description = concat(text.train.size(), " pairs from ", text.train.files.source, " to ",

@@ -189,13 +189,15 @@ ParallelText hold_out_validation(ParallelText& text, double fraction) {
   return extract_pairs(text, held_out_for_validation(std::move(samples), fraction));
 }
 
-std::optional<std::string> describe_seen_pairs(const ParallelText& train, const ParallelText& test, const SetNames& names) {
+std::optional<std::string> describe_seen_pairs(const ParallelText& train, const ParallelText& test,
+                                               const SetNames& names) {
   std::unordered_multiset<std::string_view> unseen(test.sources.begin(), test.sources.end());
   for (const std::string& source : train.sources) {
     if (!is_blank(source)) unseen.erase(source);
   }
   const int64_t seen = test.size() - std::ssize(unseen);
-  return seen > 0 ? std::optional(describe_seen_samples(seen, test.size(), "sentences", names)) : std::nullopt;
+  return seen > 0 ? std::optional(describe_seen_samples(seen, test.size(), "sentences", names))
+                  : std::nullopt;
 }
 
 }  // namespace mantissa::data

@@ -70,9 +70,10 @@ void ProgressDisplay::on_validation(const Progress& progress, const Metrics& met
 void ProgressDisplay::on_evaluation(const Progress& progress, const Metrics& metrics) {
   bar_.clear();
   if (progress.steps == 0) return;
-  const std::string weights = progress.best_step > 0
-      ? fmt::format("the best weights, of epoch {}, step {}", progress.best_epoch, progress.best_step)
-      : fmt::format("epoch {}/{}, step {}", progress.epoch, epochs_, progress.steps);
+  const std::string weights =
+      progress.best_step > 0
+          ? fmt::format("the best weights, of epoch {}, step {}", progress.best_epoch, progress.best_step)
+          : fmt::format("epoch {}/{}, step {}", progress.epoch, epochs_, progress.steps);
   print_line(concat(weights, ": ", describe_metrics(metrics, "test_", "test")));
 }
 

@@ -56,7 +56,9 @@ std::string printable(std::string text, bool keeps_tabs) {
   return text;
 }
 
-void print_line(std::string_view text) { write_output(concat(std::exchange(is_bar_visible, false) ? erase_line : "", text, '\n')); }
+void print_line(std::string_view text) {
+  write_output(concat(std::exchange(is_bar_visible, false) ? erase_line : "", text, '\n'));
+}
 
 void require_output_written() {
   write_output("");

@@ -49,9 +49,9 @@ BestEpoch::BestEpoch(Trainer& trainer, const RunOptions& options) : trainer_(tra
                      in_quotes(monitor));
   if (!monitor.empty() && !mode_of(monitor, options.mode))
     throw InputError("set RunOptions::mode, to say whether ", in_quotes(monitor), " should rise or fall");
-  if (options.patience.value_or(1) < 1) throw InputError("the patience must be at least one epoch");
+  if (options.patience.value_or(1) < 1) throw InputError("RunOptions::patience must be at least one epoch");
   if (!(options.min_delta >= 0 && std::isfinite(options.min_delta)))
-    throw InputError("the least improvement must be finite and not negative, but is ", options.min_delta);
+    throw InputError("RunOptions::min_delta must be finite and not negative, but is ", options.min_delta);
   users_state(options);
 }
 
@@ -119,9 +119,10 @@ TensorMap BestEpoch::state() const {
 
 Settings BestEpoch::settings() const {
   const char* mode = options_.mode == Mode::max ? " (max)" : " (min)";
-  return {{"monitor", concat(options_.monitor.empty() ? "default" : options_.monitor, options_.mode ? mode : "")},
-          {"keep_best", options_.keep_best ? "yes" : "no"},
-          {"min_delta", concat(options_.min_delta)}};
+  return {
+      {"monitor", concat(options_.monitor.empty() ? "default" : options_.monitor, options_.mode ? mode : "")},
+      {"keep_best", options_.keep_best ? "yes" : "no"},
+      {"min_delta", concat(options_.min_delta)}};
 }
 
 TensorMap BestEpoch::read_state(const std::filesystem::path& checkpoint) {

@@ -47,8 +47,8 @@ class BestEpoch {
   const RunOptions& options_;
   std::string monitor_;
   int64_t step_ = 0;
-  Metrics metrics_;    ///< Those of the best epoch. Empty until one is finite.
-  TensorMap tensors_;  ///< Copies on the CPU, where there is more room than on a GPU.
+  Metrics metrics_;                   ///< Those of the best epoch. Empty until one is finite.
+  TensorMap tensors_;                 ///< Copies on the CPU, where there is more room than on a GPU.
   double score_to_beat_ = -HUGE_VAL;  ///< That of the last epoch that improved by more than min_delta.
   int64_t epochs_without_improvement_ = 0;
 };

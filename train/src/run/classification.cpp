@@ -95,7 +95,8 @@ Tensor ClassificationTask::micro_batch_loss(size_t index) {
   };
   Tensor own = loss_for(batch.samples.targets);
   // Cross-entropy is linear in its target, and only hard targets have a fused kernel.
-  return batch.lambda.defined() ? own * batch.lambda + loss_for(batch.partner_targets) * (1 - batch.lambda) : own;
+  return batch.lambda.defined() ? own * batch.lambda + loss_for(batch.partner_targets) * (1 - batch.lambda)
+                                : own;
 }
 
 Tensor ClassificationTask::loss() { return mean_of_micro_batches(*this); }
@@ -138,10 +139,13 @@ Metrics ClassificationTask::measure(data::ImageLoader& images, bool with_augment
 }
 
 Metrics ClassificationTask::validate() {
-  return validation_ ? named_metrics(validation_prefix, measure(*validation_, /*with_augmentation=*/false)) : Metrics();
+  return validation_ ? named_metrics(validation_prefix, measure(*validation_, /*with_augmentation=*/false))
+                     : Metrics();
 }
 
-Metrics ClassificationTask::evaluate() { return named_metrics("test_", measure(test_, /*with_augmentation=*/false)); }
+Metrics ClassificationTask::evaluate() {
+  return named_metrics("test_", measure(test_, /*with_augmentation=*/false));
+}
 
 Metrics ClassificationTask::evaluate_finally() {
   return require_finite_loss(named_metrics("test_", measure(test_, options_.test_time_augmentation)));

@@ -39,7 +39,8 @@ void Evaluator::evaluate(Progress& progress) {
     if (best_.step() > 0) throw InputError("the task's validate() gave metrics before, but now gives none");
     if (options_.patience || !options_.monitor.empty())
       throw InputError(
-          "RunOptions::patience and monitor need a validation set, but the task's validate() gave no metrics");
+          "RunOptions::patience and monitor need a validation set, but the task's validate() gave no "
+          "metrics");
     latest_ = test(progress, /*is_final=*/progress.steps >= progress.total_steps);
   }
   if (options_.after_evaluation) options_.after_evaluation(progress, latest_);

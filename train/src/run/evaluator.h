@@ -10,12 +10,17 @@ class Evaluator {
  public:
   Evaluator(Trainer& trainer, Task& task, const RunOptions& options, RunFolder& folder, BestEpoch& best,
             RunListener& listener)
-      : trainer_(trainer), task_(task), options_(options), folder_(folder), best_(best), listener_(listener) {}
+      : trainer_(trainer),
+        task_(task),
+        options_(options),
+        folder_(folder),
+        best_(best),
+        listener_(listener) {}
 
   /// After an epoch or the last step. It measures the validation set, or without one the test set.
   void evaluate(Progress& progress);
-  /// Gives the run's final metrics, after the last evaluate(). With a validation set, it first goes back to the
-  /// best weights and tests those.
+  /// Gives the run's final metrics, after the last evaluate(). With a validation set, it first goes back to
+  /// the best weights and tests those.
   Metrics finish(const Progress& progress);
 
  private:

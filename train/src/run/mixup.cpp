@@ -11,7 +11,8 @@ namespace mantissa::train {
 double mixup_lambda(double alpha, uint64_t seed, int64_t epoch, int64_t batch) {
   // Flips and crops read the start of this sequence, a block for each image.
   constexpr uint64_t past_all_images = uint64_t{1} << 62;
-  const RandomSequence sequence{seed, RandomStream::augmentation, static_cast<uint32_t>(epoch), past_all_images};
+  const RandomSequence sequence{seed, RandomStream::augmentation, static_cast<uint32_t>(epoch),
+                                past_all_images};
   std::mt19937_64 engine(below(UINT64_MAX, sequence.block(batch)));
   // Gamma(alpha) is Gamma(alpha + 1) U^(1 / alpha). For a small alpha that underflows, but not its logarithm.
   const auto log_of_gamma = [&] {

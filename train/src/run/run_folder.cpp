@@ -71,8 +71,9 @@ void RunFolder::check_earlier_run() const {
 
 /// So that a file that is in the way stops the run before its first step, and not after its last.
 void RunFolder::check_files_are_writable() const {
-  std::vector<std::string> names{model_file, summary_file,   metrics_file, statistics_file,
-                                 plan_file,  diagnosis_file, report_file, event_file, previous_checkpoint_file};
+  std::vector<std::string> names{model_file,      summary_file, metrics_file,
+                                 statistics_file, plan_file,    diagnosis_file,
+                                 report_file,     event_file,   previous_checkpoint_file};
   if (options_.profile) names.insert(names.end(), {profile_file, trace_file});
   for (const std::string& name : options_.reserved_files) {
     if (!options_.files.contains(name)) names.push_back(name);

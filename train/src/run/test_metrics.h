@@ -7,11 +7,12 @@
 
 namespace mantissa::train {
 
-/// Puts `prefix` before each name. All are NaN unless "loss" is finite, as the argmax of NaN logits is still a
-/// class, and would sometimes count as correct.
+/// Puts `prefix` before each name. All are NaN unless "loss" is finite, as the argmax of NaN logits is still
+/// a class, and would sometimes count as correct.
 inline Metrics named_metrics(const std::string& prefix, const Metrics& metrics) {
   Metrics named;
-  for (const auto& [name, value] : metrics) named[prefix + name] = std::isfinite(metrics.at("loss")) ? value : NAN;
+  for (const auto& [name, value] : metrics)
+    named[prefix + name] = std::isfinite(metrics.at("loss")) ? value : NAN;
   return named;
 }
 

@@ -45,7 +45,8 @@ std::vector<int64_t> TranslationTask::micro_batch_sizes() const {
 Tensor TranslationTask::micro_batch_loss(size_t index) {
   if (index >= micro_batches_.size()) throw Error("loss: select_batch() has made no micro-batch ", index);
   const data::TextBatch& batch = micro_batches_[index];
-  return cross_entropy(flatten(logits_(batch), 0, 1), flatten(batch.targets), {.label_smoothing = label_smoothing_});
+  return cross_entropy(flatten(logits_(batch), 0, 1), flatten(batch.targets),
+                       {.label_smoothing = label_smoothing_});
 }
 
 Tensor TranslationTask::loss() { return mean_of_micro_batches(*this); }

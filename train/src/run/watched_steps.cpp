@@ -35,7 +35,8 @@ bool WatchedSteps::wants_profile() const {
 
 StepResult WatchedSteps::step(const Progress& progress, bool may_stop_early) {
   const bool is_last = progress.steps == progress.total_steps;
-  const bool is_due = may_stop_early || (options_.stats_every > 0 && progress.steps % options_.stats_every == 0);
+  const bool is_due =
+      may_stop_early || (options_.stats_every > 0 && progress.steps % options_.stats_every == 0);
   // Measuring would spoil the timing, so the two take turns.
   const bool is_profiles_turn =
       profiler_.steps() == 0 || (options_.stats_every == 1 && progress.steps % 2 == 1);

@@ -54,8 +54,8 @@ std::string checksum_of_file(const fs::path& path) {
   return sum.text();
 }
 
-/// A finished run's model file has the checkpoint's last weights or its best ones. If the run was then resumed,
-/// it has older weights of the same shapes.
+/// A finished run's model file has the checkpoint's last weights or its best ones. If the run was then
+/// resumed, it has older weights of the same shapes.
 bool has_own_weights(const fs::path& folder, bool is_finished) {
   const TensorMap weights = nn::read_weights(folder / model_file);
   const auto are_same = [&](const auto& one, const auto& other) {
@@ -67,7 +67,8 @@ bool has_own_weights(const fs::path& folder, bool is_finished) {
   };
   if (std::ranges::equal(weights, nn::read_weights(folder / checkpoint_file), are_same)) return true;
   const std::string best = concat(best_tensors_prefix, "model.");
-  return std::ranges::equal(weights, part_under(best, nn::load_safetensors(folder / checkpoint_file, best).tensors), are_same);
+  return std::ranges::equal(
+      weights, part_under(best, nn::load_safetensors(folder / checkpoint_file, best).tensors), are_same);
 }
 
 constexpr std::array translation_files{"translations.txt", "references.txt"};

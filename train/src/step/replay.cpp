@@ -10,7 +10,8 @@
 
 namespace mantissa::train {
 
-std::vector<WeightedLoss> weighted_losses(const std::vector<int64_t>& sizes, const std::function<Tensor(size_t)>& loss) {
+std::vector<WeightedLoss> weighted_losses(const std::vector<int64_t>& sizes,
+                                          const std::function<Tensor(size_t)>& loss) {
   if (sizes.empty() || std::ranges::min(sizes) < 0)
     throw Error("step: needs at least one micro-batch, and no negative size");
   const double total = std::accumulate(sizes.begin(), sizes.end(), 0.0);

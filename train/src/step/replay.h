@@ -10,7 +10,8 @@
 namespace mantissa::train {
 
 /// The passes of a step of micro-batches. They refer to `loss`.
-std::vector<WeightedLoss> weighted_losses(const std::vector<int64_t>& sizes, const std::function<Tensor(size_t)>& loss);
+std::vector<WeightedLoss> weighted_losses(const std::vector<int64_t>& sizes,
+                                          const std::function<Tensor(size_t)>& loss);
 
 /// Runs passes that must leave no trace: no outer observer sees them, they draw from random streams of their
 /// own, which repeat `draws`, and afterwards the buffers and other models' gradients are as they were. The

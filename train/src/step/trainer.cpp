@@ -145,7 +145,8 @@ Diagnosis Trainer::diagnose(const std::function<Tensor()>& loss) const {
   return diagnose(Losses(&whole, 1));
 }
 
-Diagnosis Trainer::diagnose(const std::vector<int64_t>& sizes, const std::function<Tensor(size_t)>& loss) const {
+Diagnosis Trainer::diagnose(const std::vector<int64_t>& sizes,
+                            const std::function<Tensor(size_t)>& loss) const {
   return diagnose(weighted_losses(sizes, loss));
 }
 

@@ -42,11 +42,12 @@ struct Corpus {
 };
 
 /// `path` is a folder, a folder above it, or an archive of either. A pair is STEM.SOURCE and STEM.TARGET,
-/// gzipped or not. A stem that starts with train is trained on, and one with test, or else val or dev, tested on.
-/// Beside a test pair, one with val or dev is the validation set, unless `reads_validation` is false.
+/// gzipped or not. A stem that starts with train is trained on, and one with test, or else val or dev, tested
+/// on. Beside a test pair, one with val or dev is the validation set, unless `reads_validation` is false.
 /// Numbered parts, such as train-0 and train-1, are joined.
 Corpus load_corpus(const std::filesystem::path& path, const std::string& source_language,
-                   const std::string& target_language, Split split = Split::by_content, bool reads_validation = true);
+                   const std::string& target_language, Split split = Split::by_content,
+                   bool reads_validation = true);
 
 /// With fewer pairs than this, hold_out() almost certainly stays under its cap.
 inline constexpr int64_t most_pairs_with_uncapped_hold_out = 18'000;
@@ -56,6 +57,7 @@ ParallelText hold_out(ParallelText& text, Split split = Split::by_content);
 /// Moves about `fraction` of the pairs out of `text`, by a hash of their sources.
 ParallelText hold_out_validation(ParallelText& text, double fraction);
 /// A note on the pairs of `test` whose sources are also in `train`, if there are any.
-std::optional<std::string> describe_seen_pairs(const ParallelText& train, const ParallelText& test, const SetNames& names = {});
+std::optional<std::string> describe_seen_pairs(const ParallelText& train, const ParallelText& test,
+                                               const SetNames& names = {});
 
 }  // namespace mantissa::data

@@ -89,7 +89,8 @@ class ClassFolders {
 }  // namespace
 
 ImageData read_class_folders(const FileTree& tree, const fs::path& folder, const ImageDataOptions& options) {
-  return read_listed_images(tree, ClassFolders(tree, folder, options.split).list(options.validation), folder, options);
+  return read_listed_images(tree, ClassFolders(tree, folder, options.split).list(options.validation), folder,
+                            options);
 }
 
 }  // namespace mantissa::data

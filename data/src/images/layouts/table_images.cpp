@@ -196,7 +196,8 @@ ImageData read_label_table(const FileTree& tree, const fs::path& path, const Ima
   // The first release read no tables.
   if (options.split == Split::by_position) return read_class_folders(tree, path, options);
   const fs::path table = tree.is_folder(path) ? training_table_in(tree, path) : path;
-  return read_listed_images(tree, TableImages(tree, table).list(options.label_column, options.validation), table, options);
+  return read_listed_images(tree, TableImages(tree, table).list(options.label_column, options.validation),
+                            table, options);
 }
 
 }  // namespace mantissa::data

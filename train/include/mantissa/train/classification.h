@@ -24,12 +24,14 @@ struct ClassificationOptions {
 };
 
 /// Image classification under cross-entropy. It evaluates "test_accuracy", as a fraction, and "test_loss",
-/// and if the data has a validation set, "val_accuracy" and "val_loss". Where the logits are not finite those are NaN, which in the last evaluation is a DivergenceError.
+/// and if the data has a validation set, "val_accuracy" and "val_loss". Where the logits are not finite those
+/// are NaN, which in the last evaluation is a DivergenceError.
 class ClassificationTask final : public Task {
  public:
   using Logits = std::function<Tensor(const Tensor& images)>;
 
-  /// The test and validation images are normalised as `loading` says, and never shuffled or augmented at random.
+  /// The test and validation images are normalised as `loading` says, and never shuffled or augmented at
+  /// random.
   ClassificationTask(Logits logits, const data::ImageData& data, const data::ImageLoaderOptions& loading,
                      ClassificationOptions options = {});
 

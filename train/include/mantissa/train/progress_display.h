@@ -11,9 +11,9 @@ struct ProgressDisplayOptions {
   std::function<void(const Metrics& metrics)> print_results;
 };
 
-/// What run() shows by default. Give it one as its listener to choose other options. It prints to standard output: a progress bar on a terminal, and
-/// otherwise about twenty plain lines; the metrics of each evaluation; warnings; the profile and the
-/// findings.
+/// What run() shows by default. Give it one as its listener to choose other options. It prints to standard
+/// output: a progress bar on a terminal, and otherwise about twenty plain lines; the metrics of each
+/// evaluation; warnings; the profile and the findings.
 class ProgressDisplay final : public RunListener {
  public:
   /// It copies the epochs and the folder from `run`.

@@ -25,7 +25,7 @@ enum class Mode : uint8_t { min, max };
 
 /// On a GPU, the epoch, the skipped steps, the loss and the scale are as of the last line of metrics.
 struct Progress {
-  int64_t steps = 0;  ///< Batches seen, skipped or not.
+  int64_t steps = 0;  ///< Skipped or not.
   int64_t total_steps = 0;
   int64_t epoch = 0;  ///< That of the last step, counted from 1.
   int64_t samples = 0;
@@ -40,7 +40,7 @@ struct Progress {
 struct RunOptions {
   std::filesystem::path folder;
   int64_t epochs = 1;                ///< With 0, the run only evaluates and saves.
-  std::optional<int64_t> max_steps;  ///< Stops once this many batches have been seen in all.
+  std::optional<int64_t> max_steps;  ///< Stops once this many steps have been taken in all.
   int64_t checkpoint_every = 0;      ///< In steps. There is always one after each epoch and at the end.
   int64_t log_every = 100;           ///< Steps between lines of metrics.jsonl.
   /// Steps between lines of statistics.jsonl. With 0 only the last step is measured, without its fp32
@@ -59,7 +59,7 @@ struct RunOptions {
   /// The files that the run was made from. None is ever replaced or deleted.
   std::vector<std::filesystem::path> inputs;
   bool stops_on_signals = true;  ///< Runs under an InterruptionGuard.
-  bool quiet = false;  ///< Leaves out the ProgressDisplay.
+  bool quiet = false;            ///< Leaves out the ProgressDisplay.
 
   /// The validation metric that says which epoch is best. By default "val_accuracy" if there is one, and
   /// otherwise "val_loss".
@@ -78,14 +78,14 @@ struct RunOptions {
   // Unlike a listener, these two run on every rank, so they may change the training. What they do repeats
   // exactly across a resume if `state` has all that they remember.
   std::function<void(const Progress& progress, const StepResult& step)> after_step;
-  /// Gets the first rank's validation metrics, or test metrics if there is no validation set, after each epoch
-  /// and the last step.
+  /// Gets the first rank's validation metrics, or test metrics if there is no validation set, after each
+  /// epoch and the last step.
   std::function<void(const Progress& progress, const Metrics& metrics)> after_evaluation;
 };
 
 struct RunSummary {
   Progress progress;
-  Metrics metrics;  ///< The test and validation metrics of the weights that were saved.
+  Metrics metrics;                     ///< The test and validation metrics of the weights that were saved.
   std::vector<amp::Finding> findings;  ///< Those of the last step that was measured.
   std::optional<Profile> profile;
   bool stopped_early = false;

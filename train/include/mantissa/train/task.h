@@ -30,12 +30,12 @@ class Task {
   virtual Metrics evaluate() = 0;
   /// Takes the place of evaluate() after a run's last step, and so may spend longer.
   virtual Metrics evaluate_finally() { return evaluate(); }
-  /// Measures the validation set in the same way, or gives nothing if there is none. With one, a run validates
-  /// after each epoch and tests only at its end. It adds "val_" to any name that lacks that.
+  /// Measures the validation set in the same way, or gives nothing if there is none. With one, a run
+  /// validates after each epoch and tests only at its end. It adds "val_" to any name that lacks that.
   virtual Metrics validate() { return {}; }
 
-  /// For gradient accumulation: the sizes of the parts of this rank's share of the current batch, in samples or
-  /// tokens. If there are any, a run takes one pass over each part's loss in place of one over loss().
+  /// For gradient accumulation: the sizes of the parts of this rank's share of the current batch, in samples
+  /// or tokens. If there are any, a run takes one pass over each part's loss in place of one over loss().
   virtual std::vector<int64_t> micro_batch_sizes() const { return {}; }
   /// The mean loss of one of those parts.
   virtual Tensor micro_batch_loss(size_t /*index*/) { return loss(); }

@@ -75,7 +75,8 @@ class Trainer {
   /// Replays the last step, whose loss function this is, and says where it stopped being finite. It changes
   /// nothing but to drop the gradients.
   Diagnosis diagnose(const std::function<Tensor()>& loss) const;
-  Diagnosis diagnose(const std::vector<int64_t>& sizes, const std::function<Tensor(size_t micro_batch)>& loss) const;
+  Diagnosis diagnose(const std::vector<int64_t>& sizes,
+                     const std::function<Tensor(size_t micro_batch)>& loss) const;
   /// That which came with the DivergenceError.
   const std::optional<Diagnosis>& diagnosis() const { return diagnosis_; }
 

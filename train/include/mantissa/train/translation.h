@@ -23,7 +23,8 @@ class TranslationTask final : public Task {
   /// Gives [batch, target length, vocabulary].
   using Logits = std::function<Tensor(const data::TextBatch& batch)>;
 
-  TranslationTask(Logits logits, data::TextLoader train, data::TextLoader test, double label_smoothing = 0, TranslationOptions options = {});
+  TranslationTask(Logits logits, data::TextLoader train, data::TextLoader test, double label_smoothing = 0,
+                  TranslationOptions options = {});
 
   int64_t batches_per_epoch() const override;
   int64_t select_batch(int64_t epoch, int64_t index) override;

@@ -154,8 +154,10 @@ class CurveChart {
 std::string colour_of(size_t run) { return concat("c", run % 8); }
 
 std::string curve_charts(const std::vector<RunRecord>& runs) {
-  std::vector<std::string> figures{"loss", "val_accuracy", "val_token_accuracy", "val_loss", "test_accuracy", "test_token_accuracy", "loss_scale", "test_loss",
-                                   "lr",   "largest_output"};
+  std::vector<std::string> figures{"loss",          "val_accuracy",  "val_token_accuracy",
+                                   "val_loss",      "test_accuracy", "test_token_accuracy",
+                                   "loss_scale",    "test_loss",     "lr",
+                                   "largest_output"};
   double last_step = 1;
   for (const RunRecord& run : runs) {
     for (const auto& [figure, points] : run.curves) {

@@ -51,7 +51,9 @@ std::string outcome_of(const RunRecord& run) {
         "the ", in_words(figure), " is ",
         figure.ends_with("accuracy") ? fmt::format("{:.2f}%", 100 * value.get<double>()) : brief(value)));
   }
-  return figures.empty() ? text : concat(text, " ", final_weights_of(run.summary), ", ", join(figures, " and "), ".");
+  return figures.empty()
+             ? text
+             : concat(text, " ", final_weights_of(run.summary), ", ", join(figures, " and "), ".");
 }
 
 std::string findings_html(const RunRecord& run, size_t place, bool is_named) {

@@ -69,7 +69,8 @@ RunRecord::RunRecord(const fs::path& folder)
     // The test figures of the best weights belong at the step that made those.
     const Json& step = record.contains("best_step") ? record["best_step"] : record["step"];
     for (const auto& [figure, value] : record.items()) {
-      if (value.is_number() && figure != "best_step" && figure != "best_epoch") curves[figure].push_back({step, value});
+      if (value.is_number() && figure != "best_step" && figure != "best_epoch")
+        curves[figure].push_back({step, value});
     }
   });
   read_statistics(folder / statistics_file, *this);
