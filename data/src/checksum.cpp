@@ -24,6 +24,11 @@ Checksum& Checksum::add(const std::vector<std::string>& lines) {
   return *this;
 }
 
+Checksum& Checksum::add_summed(uint32_t value, int64_t bytes) {
+  sum_ = crc32_combine(sum_, value, bytes);
+  return *this;
+}
+
 std::string Checksum::text() const { return in_hexadecimal(value()); }
 
 }  // namespace mantissa::data

@@ -1,4 +1,4 @@
-"""Validation, the best weights, early stopping, accumulation, mixup, freezing and the event file."""
+"""Validation, the best weights, early stopping, accumulation, mixup, freezing, streaming and the event file."""
 
 import array
 import json
@@ -106,6 +106,23 @@ class Images(RunLoopTest):
         self.train("--config", "all.toml", "--out", "unmixed", "--mixup", 0)
         self.assertNotEqual(self.weights("unmixed"), self.weights("whole"))
 
+    def test_streamed_files_train_as_those_in_memory_and_crops_resume_exactly(self):
+        write_files(self.folder / "set", picture_files())
+        flags = ["--data", "set"]
+        flags += ["--flip", "--crop", 2, "--test-views", "--val-fraction", 0.2]
+        self.assertNotIn("decoded as needed", self.train(*flags, "--out", "kept"))
+        self.train(*flags, "--out", "run", "--max-steps", 3)
+        self.assertIn("decoded as needed", self.train("--out", "run", "--resume", "--stream"))
+        flags += ["--random-resized-crop", "--min-crop-scale", 0.3]
+        self.train(*flags, "--out", "cropped")
+        self.train(*flags, "--out", "stopped", "--max-steps", 3)
+        self.assert_refused(["--out", "stopped", "--resume", "--min-crop-scale", 0.5], "was 'scale from 0.3'")
+        self.train("--out", "stopped", "--resume")
+        for name in ("model.safetensors", "metrics.jsonl"):
+            self.assertEqual(self.read(f"run/{name}"), self.read(f"kept/{name}"))
+            self.assertEqual(self.read(f"stopped/{name}"), self.read(f"cropped/{name}"))
+        self.assertNotEqual(self.weights("cropped"), self.weights("kept"))
+
     def test_accumulation_is_a_larger_batch(self):
         flags = ["--lr", 0.05, "--schedule", "cosine", "--flip", "--crop", 2]
         self.train(*flags, "--batch-size", 12, "--out", "large")
@@ -128,6 +145,8 @@ class Images(RunLoopTest):
             (["--val-fraction", 0.2, "--monitor", "test_loss"], "takes val_loss or val_accuracy"),
             (["--val-fraction", 0.2, "--min-delta", 0.1], "--min-delta needs --patience"),
             (["--val-fraction", 0.2, "--patience", 1, "--min-delta", -1], "not negative"),
+            (["--random-resized-crop", "--no-stream"], "excludes --no-stream"),
+            (["--random-resized-crop", "--min-crop-scale", 0], "above 0 and at most 1"),
             (["--mixup", "nan"], "mixup's alpha"),
             (["--freeze", "conv"], "no layer matches 'conv'; the nearest are: conv1, conv2"),
             (["--freeze", "*"], "leaves no parameter to train"),

@@ -49,7 +49,7 @@ TEST_CASE("accumulated batches take the steps of larger ones, a short last one t
 
 TEST_CASE("mixup mixes the labels as it does the images") {
   Tensor mixed;
-  const Tensor scores = randn({4, 4});
+  Tensor scores = randn({4, 4});
   const auto logits = [&](const Tensor& images) {
     mixed = flatten(images, 1);
     return scores;

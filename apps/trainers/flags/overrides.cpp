@@ -28,11 +28,16 @@ models::Hyperparameters with_overrides(models::Hyperparameters hyperparameters, 
   hyperparameters.weight_decay = flags.weight_decay.value_or(hyperparameters.weight_decay);
   hyperparameters.label_smoothing = flags.label_smoothing.value_or(hyperparameters.label_smoothing);
   hyperparameters.flip = flags.flip.value_or(hyperparameters.flip);
-  hyperparameters.crop_padding = flags.crop.value_or(hyperparameters.crop_padding);
+  hyperparameters.crop_padding =
+      flags.crop.value_or(flags.random_resized_crop ? 0 : hyperparameters.crop_padding);
   hyperparameters.test_time_augmentation =
       flags.test_time_augmentation.value_or(hyperparameters.test_time_augmentation && hyperparameters.flip);
   if (!(hyperparameters.label_smoothing >= 0 && hyperparameters.label_smoothing <= 1))
     throw InputError("--label-smoothing must be from 0 to 1, but is ", hyperparameters.label_smoothing);
+  if (flags.min_crop_scale && !flags.random_resized_crop)
+    throw InputError("--min-crop-scale needs --random-resized-crop");
+  if (const double scale = flags.min_crop_scale.value_or(1); !(scale > 0 && scale <= 1))
+    throw InputError("--min-crop-scale must be above 0 and at most 1, but is ", scale);
   return hyperparameters;
 }
 

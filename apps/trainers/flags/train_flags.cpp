@@ -67,11 +67,19 @@ void add_image_flags(CLI::App& app, TrainFlags& flags) {
             "The column of a CSV file that has the labels");
   app.add_flag("--skip-bad-images", flags.skip_bad_images, "Leave out the image files that cannot be read");
   app.add_flag_function(
+         "--stream,!--no-stream", [&](int64_t count) { flags.stream = count > 0; },
+         "Decode image files as they are needed, or keep them in memory; by default as they fit")
+      ->take_last();
+  app.add_flag_function(
          "--flip,!--no-flip", [&](int64_t count) { flags.flip = count > 0; },
          "Mirror a random half of the training images, or none")
       ->take_last();
   add_value(app, "--crop", flags.crop, "N", "Pad training images by N pixels and crop at random")
       ->transform(whole_number(0));
+  app.add_flag("--random-resized-crop", flags.random_resized_crop,
+               "Train on a random part of each image, resized");
+  add_value(app, "--min-crop-scale", flags.min_crop_scale, "X",
+            "That part's least share of the area; by default 0.08");
   app.add_flag_function(
          "--test-views,!--no-test-views", [&](int64_t count) { flags.test_time_augmentation = count > 0; },
          "End by testing on six mirrored and shifted views of each image, or on one")
@@ -189,7 +197,8 @@ void inherit_flags(CLI::App& app, const TrainFlags& flags, const std::filesystem
 /// The commands that take any model have both the image flags and the text flags.
 void refuse_flags_of_other_models(const CLI::App& app, const TrainFlags& flags) {
   const std::vector<const char*> image_flags{
-      "--image-size", "--label-column", "--skip-bad-images", "--flip", "--crop", "--test-views", "--mixup"};
+      "--image-size", "--label-column", "--skip-bad-images",     "--flip",          "--crop", "--test-views",
+      "--mixup",      "--stream",       "--random-resized-crop", "--min-crop-scale"};
   const std::vector<const char*> text_flags{"--source-lang", "--target-lang", "--train",        "--val",
                                             "--test",        "--vocab-size",  "--model-config", "--dropout"};
   for (const char* flag : flags.default_trainer() == Program::bart ? image_flags : text_flags) {

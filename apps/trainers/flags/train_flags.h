@@ -31,8 +31,10 @@ struct TrainFlags {
   std::optional<std::string> image_size;
   std::string label_column;
   bool skip_bad_images = false;
-  std::optional<bool> flip, test_time_augmentation;
+  std::optional<bool> flip, test_time_augmentation, stream;
   std::optional<int64_t> crop;
+  bool random_resized_crop = false;
+  std::optional<double> min_crop_scale;
   double mixup = 0;
 
   std::optional<std::string> source_language, target_language;

@@ -4,8 +4,7 @@
 
 #include "trainers/data_folder.h"
 #include "trainers/flags/validation.h"
-
-#include "mantissa/data/checksum.h"
+#include "trainers/images/image_memory.h"
 
 namespace mantissa::apps {
 namespace {
@@ -25,7 +24,7 @@ Size2d parse_image_size(const std::string& text) {
 }
 
 std::string fingerprint(const data::ImageSet& set) {
-  return concat(set.images.shape(), ", checksum ", data::Checksum().add(set.images).add(set.labels).text());
+  return concat(set.shape(), ", checksum ", set.checksum().text());
 }
 
 /// Compares the fingerprints with the earlier run's: up to ',' for the counts of images, and up to
@@ -90,7 +89,8 @@ ImageSource load_image_source(const TrainFlags& flags, const StartingPoint& star
                                  .label_column = flags.label_column,
                                  .skip_bad_images = flags.skip_bad_images,
                                  .split = start.is_resumed() ? start.split() : data::Split::by_content,
-                                 .validation = validation_options(flags, start)};
+                                 .validation = validation_options(flags, start),
+                                 .max_decoded_bytes = max_decoded_bytes(flags)};
   if (flags.image_size) options.size = parse_image_size(*flags.image_size);
   if (earlier) {
     options.file_size = earlier->size;

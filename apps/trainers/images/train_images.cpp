@@ -40,24 +40,33 @@ std::vector<float> for_channels(const std::vector<float>& values, int64_t channe
 
 train::ClassifierConfig config_for(const TrainFlags& flags, const models::Hyperparameters& hyperparameters,
                                    const data::ImageData& data) {
-  const Tensor& images = data.train.images;
+  const Shape shape = data.train.shape();
   train::ClassifierConfig config{flags.model,
-                                 images.size(1),
-                                 {images.size(2), images.size(3)},
+                                 shape[1],
+                                 {shape[2], shape[3]},
                                  data.class_names,
-                                 for_channels(hyperparameters.pixel_mean, images.size(1)),
-                                 for_channels(hyperparameters.pixel_deviation, images.size(1))};
+                                 for_channels(hyperparameters.pixel_mean, shape[1]),
+                                 for_channels(hyperparameters.pixel_deviation, shape[1])};
   while (std::ssize(config.classes) < data.classes) config.classes.push_back(concat(config.classes.size()));
   return config;
+}
+
+std::optional<data::RandomResizedCrop> random_resized_crop(const TrainFlags& flags) {
+  if (!flags.random_resized_crop) return {};
+  data::RandomResizedCrop crop;
+  crop.scale[0] = flags.min_crop_scale.value_or(crop.scale[0]);
+  return crop;
 }
 
 /// On the CPU, so that a run starts from the same weights on every device.
 void init_from_data(models::Classifier& model, const data::ImageSet& set, int64_t images,
                     data::ImageLoaderOptions loading) {
   constexpr int64_t most_values = int64_t{1} << 26;
-  loading.batch_size = std::clamp<int64_t>(most_values / (set.images.numel() / set.size()), 1, images);
+  loading.batch_size =
+      std::clamp<int64_t>(most_values / (element_count(set.shape()) / set.size()), 1, images);
   loading.flip = false;
   loading.crop_padding = 0;
+  loading.random_resized_crop.reset();
   loading.split_among_ranks = false;
   loading.device = Device::cpu;
   model.init_from_data(data::ImageLoader(set, loading).batch(0, 0).inputs);
@@ -115,7 +124,8 @@ void with_image_job(const TrainFlags& flags, const JobUse& use) {
                                          .alternate_flips = hyperparameters.alternate_flips,
                                          .crop_padding = hyperparameters.crop_padding,
                                          .reflect_edges = hyperparameters.reflect_edges,
-                                         .device = training.device()};
+                                         .device = training.device(),
+                                         .random_resized_crop = random_resized_crop(flags)};
   if (const auto& weights = training.start().weights()) {
     const bool has_other_names = initial && initial->classes != config.classes;
     if (const auto layer = load_pretrained(*model, *weights, has_other_names && !data.class_names.empty())) {
@@ -147,6 +157,8 @@ void with_image_job(const TrainFlags& flags, const JobUse& use) {
   source.settings.insert({{"classes", join(config.classes)},
                           {"flip", hyperparameters.flip ? "yes" : "no"},
                           {"crop", concat(hyperparameters.crop_padding)}});
+  if (const auto& crop = loading.random_resized_crop)
+    source.settings["random_resized_crop"] = concat("scale from ", crop->scale[0]);
   const Job job{
       .model = *model,
       .task = task,
@@ -154,7 +166,8 @@ void with_image_job(const TrainFlags& flags, const JobUse& use) {
       .data_path = data.folder,
       .data_description = concat(data.format, " in ", data.folder, ", ", data.train.size(), " training",
                                  data.validation ? concat(", ", data.validation->size(), " validation") : "",
-                                 " and ", data.test.size(), " test images of ", list_classes(config.classes)),
+                                 " and ", data.test.size(), " test images of ", list_classes(config.classes),
+                                 data.train.files ? ", decoded as needed" : ""),
       .sample_name = "images",
       .settings = source.settings,
       .files = {{train::config_file, to_json(config)}},

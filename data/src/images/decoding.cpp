@@ -4,8 +4,6 @@
 #include <atomic>
 #include <numeric>
 
-#include "images/picture.h"
-
 #include "mantissa/core/messages.h"
 #include "mantissa/core/view.h"
 #include "mantissa/data/checksum.h"
@@ -46,57 +44,18 @@ int64_t background_for(const Levels& rgba) {
   return white;
 }
 
-void composite_on_background(Picture& picture) {
-  if (!picture.has_alpha()) return;
-  Levels levels = picture.pixels("RGBA");
-  const int64_t background = background_for(levels);
-  for (size_t pixel = 0; pixel < levels.size() / 4; ++pixel) {
-    const int64_t alpha = levels[4 * pixel + 3];
-    for (size_t channel = 0; channel < 3; ++channel)
-      levels[3 * pixel + channel] =
-          static_cast<uint16_t>((levels[4 * pixel + channel] * alpha + background * (white - alpha)) / white);
-  }
-  picture.replace_with_opaque(std::move(levels));
-}
-
 uint32_t hash_of(const Levels& levels) {
   std::string bytes(levels.size(), '\0');
   std::ranges::transform(levels, bytes.begin(), in_8_bits);
   return Checksum().add(bytes).value();
 }
 
-/// Writes decoded images into a tensor.
-class ImageWriter {
- public:
-  explicit ImageWriter(Tensor& images)
-      : size(images.size(2), images.size(3)),
-        channels_(images.size(1)),
-        pixels_(images.mutable_data<uint8_t>()) {
-    if (channels_ != 1 && channels_ != 3)
-      throw InputError("an image file gives 1 channel or 3, but ", channels_, " are needed");
-  }
-
-  void write(int64_t index, Picture& picture) const {
-    if (picture.size() != size) picture.resize(size);
-    const Levels levels = picture.pixels(channels_ == 1 ? "I" : "RGB");
-    uint8_t* next = pixels_ + index * std::ssize(levels);
-    for (int64_t channel = 0; channel < channels_; ++channel) {
-      for (int64_t i = channel; i < std::ssize(levels); i += channels_) *next++ = in_8_bits(levels[i]);
-    }
-  }
-
-  Size2d size;
-
- private:
-  int64_t channels_;
-  uint8_t* pixels_;
-};
-
 DecodedFile decode_file(const fs::path& path, std::string_view contents, const ImageWriter& writer,
                         int64_t index, Hashing hashing) {
-  const int64_t side = std::max({writer.size.height, writer.size.width, hashed_side});
+  const int64_t side = least_side_to_decode(writer.size);
   Picture picture(path, contents, side);
-  DecodedFile file{.was_resized = picture.was_shrunk() || picture.size() != writer.size,
+  DecodedFile file{.checksum = Checksum().add(contents).value(),
+                   .was_resized = picture.was_shrunk() || picture.size() != writer.size,
                    .lost_bit_depth = picture.depth() > 8};
   file.is_exact = picture.is_plain_png() && !file.was_resized && !file.lost_bit_depth;
   composite_on_background(picture);
@@ -110,6 +69,47 @@ DecodedFile decode_file(const fs::path& path, std::string_view contents, const I
 }
 
 }  // namespace
+
+void composite_on_background(Picture& picture) {
+  if (!picture.has_alpha()) return;
+  Levels levels = picture.pixels("RGBA");
+  const int64_t background = background_for(levels);
+  for (size_t pixel = 0; pixel < levels.size() / 4; ++pixel) {
+    const int64_t alpha = levels[4 * pixel + 3];
+    for (size_t channel = 0; channel < 3; ++channel)
+      levels[3 * pixel + channel] =
+          static_cast<uint16_t>((levels[4 * pixel + channel] * alpha + background * (white - alpha)) / white);
+  }
+  picture.replace_with_opaque(std::move(levels));
+}
+
+int64_t least_side_to_decode(Size2d size) { return std::max({size.height, size.width, hashed_side}); }
+
+ImageWriter::ImageWriter(Tensor& images)
+    : size(images.size(2), images.size(3)),
+      channels_(images.size(1)),
+      pixels_(images.mutable_data<uint8_t>()) {
+  if (channels_ != 1 && channels_ != 3)
+    throw InputError("an image file gives 1 channel or 3, but ", channels_, " are needed");
+}
+
+void ImageWriter::write(int64_t index, Picture& picture) const {
+  if (picture.size() != size) picture.resize(size);
+  const Levels levels = picture.pixels(channels_ == 1 ? "I" : "RGB");
+  uint8_t* next = pixels_ + index * std::ssize(levels);
+  for (int64_t channel = 0; channel < channels_; ++channel) {
+    for (int64_t i = channel; i < std::ssize(levels); i += channels_) *next++ = in_8_bits(levels[i]);
+  }
+}
+
+std::string as_pnm_file(const Tensor& images, int64_t index) {
+  const int64_t channels = images.size(1), area = images.size(2) * images.size(3);
+  const uint8_t* image = images.data<uint8_t>() + index * channels * area;
+  std::string file = concat(channels == 1 ? "P5 " : "P6 ", images.size(3), " ", images.size(2), " 255\n");
+  for (int64_t i = 0; i < channels * area; ++i)
+    file += static_cast<char>(image[i % channels * area + i / channels]);
+  return file;
+}
 
 Tensor allocate_images(const Shape& shape, const fs::path& source) {
   constexpr double gigabyte = 1e9;
@@ -162,16 +162,10 @@ std::optional<Size2d> median_size(const FileTree& tree, std::span<const std::str
 }
 
 Tensor resize_images(const Tensor& images, Size2d size, const fs::path& source) {
-  const int64_t channels = images.size(1);
-  const Size2d own(images.size(2), images.size(3));
-  Tensor resized = allocate_images({images.size(0), channels, size.height, size.width}, source);
+  Tensor resized = allocate_images({images.size(0), images.size(1), size.height, size.width}, source);
   const ImageWriter writer(resized);
-  const std::string header = concat(channels == 1 ? "P5 " : "P6 ", own.width, " ", own.height, " 255\n");
   for_each_picture(images.size(0), [&](int64_t index) {
-    const uint8_t* image = images.data<uint8_t>() + index * channels * own.area();
-    std::string file = header;
-    for (int64_t i = 0; i < channels * own.area(); ++i)
-      file += static_cast<char>(image[i % channels * own.area() + i / channels]);
+    const std::string file = as_pnm_file(images, index);
     Picture picture(source, file, max_image_side);
     writer.write(index, picture);
   });

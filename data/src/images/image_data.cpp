@@ -116,7 +116,7 @@ ImageData read_data_set(const FileTree& tree, const Layout& layout, const fs::pa
   if (options.validation.fraction != 0 && !data.validation)
     hold_out_validation(data, hashed_images(data.train), options.validation.fraction);
   for (ImageSet* set : sets_of(data)) {
-    if (!options.size || *options.size == Size2d(set->images.size(2), set->images.size(3))) continue;
+    if (!options.size || *options.size == Size2d(set->shape()[2], set->shape()[3])) continue;
     set->images = resize_images(set->images, *options.size, folder);
     data.has_exact_pixels = false;
   }

@@ -2,19 +2,28 @@
 
 #include <algorithm>
 
+#include "images/batch_decoder.h"
+
 #include "mantissa/core/error.h"
+#include "mantissa/ops/creation.h"
+#include "mantissa/ops/elementwise.h"
 
 namespace mantissa::data {
 namespace {
 
 void check_set(const ImageSet& set) {
-  const auto& [images, labels] = set;
-  if (images.dtype() != DType::u8 || images.rank() != 4 || labels.dtype() != DType::i64 ||
-      labels.shape() != Shape{images.size(0)}) {
+  const DType pixels = set.files ? DType::u8 : set.images.dtype();
+  const Shape shape = set.shape();
+  if (pixels != DType::u8 || shape.size() != 4 || set.labels.dtype() != DType::i64 ||
+      set.labels.shape() != Shape{shape[0]}) {
     throw Error(
         "ImageLoader: needs u8 images [count, channels, height, width] and i64 labels [count], but got ",
-        images.dtype(), " ", images.shape(), " and ", labels.dtype(), " ", labels.shape());
+        pixels, " ", shape, " and ", set.labels.dtype(), " ", set.labels.shape());
   }
+}
+
+bool needs_decoder(const ImageSet& set, const ImageLoaderOptions& options) {
+  return set.files || options.random_resized_crop;
 }
 
 void check_options(const ImageLoaderOptions& options, const Shape& images) {
@@ -49,13 +58,18 @@ Tensor pixel_values(const ImageLoaderOptions& options, int64_t channels) {
 
 ImageLoader::ImageLoader(const ImageSet& set, ImageLoaderOptions options)
     : Loader(set.size(), {options.batch_size, options.shuffle, options.seed, options.split_among_ranks,
-                          options.device, options.drop_last}),
+                          needs_decoder(set, options) ? Device::cpu : options.device, options.drop_last}),
       options_(std::move(options)) {
   check_set(set);
-  check_options(options_, set.images.shape());
-  const Device device = options_.device;
-  source_ = {set.images.detach_to(device), set.labels.detach_to(device),
-             pixel_values(options_, set.images.size(1)).detach_to(device)};
+  check_options(options_, set.shape());
+  source_.pixel_values = pixel_values(options_, set.shape()[1]).detach_to(options_.device);
+  if (needs_decoder(set, options_)) {
+    decoder_ = std::make_shared<BatchDecoder>(set, options_);
+    source_.labels = ops::contiguous(set.labels.detach_to(Device::cpu));
+  } else {
+    source_.images = set.images.detach_to(options_.device);
+    source_.labels = set.labels.detach_to(options_.device);
+  }
 }
 
 Batch ImageLoader::batch(int64_t epoch, int64_t index, const ops::Placement& view) {
@@ -70,7 +84,23 @@ Batch ImageLoader::batch(int64_t epoch, int64_t index, const ops::Placement& vie
       .flip = options_.flip,
       .reflects_edges = options_.reflect_edges,
       .common = {view.down, view.right, view.mirrored != (alternates && epoch % 2 == 1)}};
-  return ops::assemble_batch(source_, samples_of(epoch, index), augmentation);
+  return decoder_ ? decoded_batch(epoch, index, augmentation)
+                  : ops::assemble_batch(source_, samples_of(epoch, index), augmentation);
+}
+
+Batch ImageLoader::decoded_batch(int64_t epoch, int64_t index, const ops::Augmentation& augmentation) {
+  const Tensor samples = samples_of(epoch, index);
+  Tensor images = decoder_->images(epoch, index, batches_per_epoch(),
+                                   [&](int64_t other) { return samples_of(epoch, other); });
+  // The kernel draws a placement for an image's place in its source, which here is only this batch.
+  const bool is_random = augmentation.flip || augmentation.most_shift > 0;
+  if (is_random) images = placed_images(images, samples, augmentation);
+  std::vector<int64_t> labels = samples.to_vector<int64_t>();
+  for (int64_t& sample : labels) sample = source_.labels.data<int64_t>()[sample];
+  const Device device = options_.device;
+  return ops::assemble_batch(
+      {images.detach_to(device), Tensor::from(labels).detach_to(device), source_.pixel_values},
+      arange(samples.numel(), {DType::i64, device}), is_random ? ops::Augmentation() : augmentation);
 }
 
 }  // namespace mantissa::data

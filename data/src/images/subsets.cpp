@@ -4,27 +4,41 @@
 #include <cstring>
 #include <unordered_set>
 
+#include "images/image_files.h"
+
 #include "mantissa/core/view.h"
 #include "mantissa/data/checksum.h"
 
 namespace mantissa::data {
 namespace {
 
-std::string_view pixels_of(const ImageSet& set, int64_t index) {
-  const int64_t bytes = set.images.numel() / set.size();
-  return {reinterpret_cast<const char*>(set.images.bytes()) + index * bytes, static_cast<size_t>(bytes)};
+int64_t count_images_among(const ImageSet& set, const ImageSet& others) {
+  std::unordered_multiset<uint64_t> unseen;
+  for (int64_t i = 0; i < set.size(); ++i) unseen.insert(pixel_hash_of(set, i));
+  for (int64_t i = 0; i < others.size(); ++i) unseen.erase(pixel_hash_of(others, i));
+  return set.size() - std::ssize(unseen);
 }
 
-int64_t count_images_among(const ImageSet& set, const ImageSet& others) {
-  std::unordered_multiset<std::string_view> unseen;
-  for (int64_t i = 0; i < set.size(); ++i) unseen.insert(pixels_of(set, i));
-  for (int64_t i = 0; i < others.size(); ++i) unseen.erase(pixels_of(others, i));
-  return set.size() - std::ssize(unseen);
+/// The images whose mark is `wanted`, of a set that has files.
+ImageSet files_marked(const ImageSet& set, const std::vector<bool>& marks, bool wanted) {
+  ImageFiles part{set.files->tree, set.files->channels, set.files->size};
+  std::vector<int64_t> labels;
+  for (int64_t i = 0; i < set.size(); ++i) {
+    if (marks[i] != wanted) continue;
+    part.files.push_back(set.files->files[i]);
+    labels.push_back(set.labels.data<int64_t>()[i]);
+  }
+  return {.labels = Tensor::from(labels), .files = std::make_shared<const ImageFiles>(std::move(part))};
 }
 
 }  // namespace
 
 ImageSet extract_samples(ImageSet& set, const std::vector<bool>& is_chosen) {
+  if (set.files) {
+    ImageSet taken = files_marked(set, is_chosen, true);
+    if (taken.size() > 0) set = files_marked(set, is_chosen, false);
+    return taken;
+  }
   Shape shape = set.images.shape();
   shape[0] = std::ranges::count(is_chosen, true);
   ImageSet taken{Tensor::empty(shape, {DType::u8}), Tensor::empty({shape[0]}, {DType::i64})};
@@ -47,7 +61,7 @@ void hold_out_validation(ImageData& data, std::vector<HashedSample> samples, dou
 std::vector<HashedSample> hashed_images(const ImageSet& set) {
   std::vector<HashedSample> samples;
   for (int64_t i = 0; i < set.size(); ++i)
-    samples.push_back({Checksum().add(pixels_of(set, i)).value(), set.labels.data<int64_t>()[i]});
+    samples.push_back({Checksum().add(pixels_of(set.images, i)).value(), set.labels.data<int64_t>()[i]});
   return samples;
 }
 

@@ -17,7 +17,7 @@ namespace {
 /// images cost next to no memory, and on a CPU a large batch gains nothing.
 int64_t test_batch_size(const data::ImageSet& set, const data::ImageLoaderOptions& loading) {
   constexpr int64_t values_of_a_few = 100'000, most_on_a_cpu = 200;
-  const int64_t few = values_of_a_few * set.size() / std::max<int64_t>(set.images.numel(), 1);
+  const int64_t few = values_of_a_few * set.size() / std::max<int64_t>(element_count(set.shape()), 1);
   const int64_t size = std::max({loading.batch_size / launched_ranks().count, few, int64_t{1}});
   return loading.device == Device::cpu ? std::min(size, most_on_a_cpu) : size;
 }

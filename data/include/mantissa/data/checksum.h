@@ -15,6 +15,8 @@ class Checksum {
   Checksum& add(const Tensor& tensor);
   /// Each with a line end.
   Checksum& add(const std::vector<std::string>& lines);
+  /// As adding `bytes` bytes whose own checksum is `value`.
+  Checksum& add_summed(uint32_t value, int64_t bytes);
 
   uint32_t value() const { return static_cast<uint32_t>(sum_); }
   /// Eight hexadecimal digits.

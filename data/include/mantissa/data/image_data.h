@@ -1,11 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "mantissa/core/tensor.h"
+#include "mantissa/data/checksum.h"
 #include "mantissa/data/split.h"
 #include "mantissa/ops/window.h"
 
@@ -14,11 +16,19 @@
 
 namespace mantissa::data {
 
+struct ImageFiles;
+
 struct ImageSet {
-  Tensor images;  ///< u8, [count, channels, height, width].
+  Tensor images;  ///< u8, [count, channels, height, width]. Undefined if the set has `files` instead.
   Tensor labels;  ///< i64, [count].
+  /// For a set that an ImageLoader decodes as it is needed.
+  std::shared_ptr<const ImageFiles> files = {};
 
   int64_t size() const { return labels.numel(); }
+  /// That of all the images, whether or not they are in memory.
+  Shape shape() const;
+  /// Of the pixels and the labels, in either case too.
+  Checksum checksum() const;
 };
 
 struct ImageData {
@@ -55,6 +65,9 @@ struct ImageDataOptions {
   bool skip_bad_images = false;
   Split split = Split::by_content;
   ValidationOptions validation = {};
+  /// Image files whose pixels would take more memory than this are checked, but not kept. An ImageLoader then
+  /// decodes them as it needs them, and gives the same batches.
+  std::optional<int64_t> max_decoded_bytes = {};
 };
 
 /// $MANTISSA_DATA, or else ~/.cache/mantissa.

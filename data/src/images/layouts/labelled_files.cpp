@@ -1,6 +1,6 @@
 #include "images/layouts/labelled_files.h"
 
-#include "images/decoding.h"
+#include "images/image_files.h"
 #include "images/subsets.h"
 
 #include "mantissa/core/messages.h"
@@ -59,10 +59,9 @@ void hold_out_test_images(ImageData& data, std::vector<HashedSample>& samples, S
 struct Decoder {
   /// It leaves out the files that cannot be read.
   ImageSet decode(const LabelledFiles& files, std::vector<HashedSample>& samples) {
-    ImageSet set{allocate_images({std::ssize(files.paths), channels, size.height, size.width}, source),
-                 Tensor::from(files.labels)};
+    ImageSet set{.labels = Tensor::from(files.labels)};
     std::vector<bool> is_bad;
-    for (const DecodedFile& file : decode_files(tree, files.paths, set.images, hashing)) {
+    for (const DecodedFile& file : fill(set, files.paths)) {
       file.fault.empty() ? samples.push_back({file.hash, files.labels[is_bad.size()]})
                          : faults.push_back(file.fault);
       is_bad.push_back(!file.fault.empty());
@@ -74,6 +73,24 @@ struct Decoder {
     return set;
   }
 
+  std::vector<DecodedFile> fill(ImageSet& set, std::span<const std::string> paths) const {
+    if (!kept_tree) {
+      set.images = allocate_images({std::ssize(paths), channels, size.height, size.width}, source);
+      return decode_files(tree, paths, set.images, hashing);
+    }
+    const auto files = std::make_shared<ImageFiles>(ImageFiles{kept_tree, channels, size});
+    set.files = files;
+    return files->scan(paths, hashing);
+  }
+
+  /// Has the sets keep their files, and not their pixels, if those would take more than `max_bytes`.
+  void limit_memory(const ImageListing& listing, std::optional<int64_t> max_bytes) {
+    const int64_t count = std::ssize(listing.train.paths) + std::ssize(listing.validation.paths) +
+                          std::ssize(listing.test.paths);
+    if (max_bytes && count * channels * size.area() > *max_bytes)
+      kept_tree = std::make_shared<const FileTree>(tree);
+  }
+
   const FileTree& tree;
   const fs::path& source;
   int64_t channels;
@@ -82,6 +99,7 @@ struct Decoder {
   std::vector<std::string>& faults;
   int64_t resized = 0, lost_bit_depth = 0;
   bool is_exact = channels == 3;
+  std::shared_ptr<const FileTree> kept_tree = {};
 };
 
 }  // namespace
@@ -96,6 +114,7 @@ ImageData read_listed_images(const FileTree& tree, ImageListing listing, const f
                   given ? *given : usual_size(tree, listing.train),
                   holds_out || options.validation.fraction != 0 ? Hashing::on : Hashing::off,
                   listing.faults};
+  decoder.limit_memory(listing, options.max_decoded_bytes);
   std::vector<HashedSample> samples, test_samples, validation_samples;
   ImageData data{.train = decoder.decode(listing.train, samples),
                  .test = decoder.decode(listing.test, test_samples),
