@@ -4,8 +4,9 @@ mantissa_layer(train
     optimizers/fused_updater.cpp optimizers/optimizer.cpp optimizers/optimizer_state.cpp optimizers/rule_updater.cpp
     optimizers/schedule.cpp
     ranks/meeting.cpp ranks/shared_step.cpp
-    run/classification.cpp run/interruption.cpp run/mixup.cpp run/translation.cpp
+    run/interruption.cpp
     step/freeze.cpp step/replay.cpp step/step.cpp step/trainer.cpp step/transaction.cpp
+    tasks/classification.cpp tasks/mixup.cpp tasks/translation.cpp
   ABOVE amp nn models data
   USES $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> fmt::fmt)
 
@@ -15,14 +16,14 @@ mantissa_file_unit(train files
   explain/comparison.cpp explain/profile.cpp explain/profile_text.cpp
   explain/report/curves.cpp explain/report/histograms.cpp explain/report/page.cpp explain/report/run_record.cpp
   inference/saved_run.cpp inference/translate.cpp optimizers/make_optimizer.cpp
-  run/checkpoint.cpp run/migration.cpp run/run.cpp run/run_files.cpp run/run_folder.cpp run/watched_steps.cpp
-  run/best_epoch.cpp run/evaluator.cpp run/written_files.cpp)
+  run/best_epoch.cpp run/checkpoint.cpp run/evaluator.cpp run/migration.cpp run/option_checks.cpp run/run.cpp
+  run/run_files.cpp run/watched_steps.cpp run/folder/run_folder.cpp run/folder/written_files.cpp)
 
 if(MANTISSA_TENSORBOARD)
-  mantissa_file_unit(train files run/event_file.cpp)
+  mantissa_file_unit(train files run/folder/event_file.cpp)
   target_link_libraries(mantissa_train PRIVATE $<BUILD_INTERFACE:third_party::protozero>)
 else()
-  mantissa_file_unit(train files run/no_event_file.cpp)
+  mantissa_file_unit(train files run/folder/no_event_file.cpp)
 endif()
 
 if(MANTISSA_HAS_MPI)

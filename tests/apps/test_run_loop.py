@@ -1,4 +1,4 @@
-"""Validation, the best weights, early stopping, accumulation, mixup, freezing, streaming and the event file."""
+"""Validation, early stopping, accumulation, mixup, freezing, streaming, crops and the event file."""
 
 import array
 import json

@@ -4,6 +4,7 @@
 
 #include "common/exit_status.h"
 #include "trainers/flags/config_options.h"
+#include "trainers/flags/data_flags.h"
 #include "trainers/starting_point.h"
 
 #include "mantissa/core/file.h"
@@ -13,7 +14,7 @@
 namespace mantissa::apps {
 namespace {
 
-constexpr int64_t most_epochs = 1'000'000, most_accumulated_batches = 1 << 16;
+constexpr int64_t most_accumulated_batches = 1 << 16;
 
 struct ProgramText {
   const char *name, *purpose, *model, *models, *data, *data_set;
@@ -46,12 +47,6 @@ constexpr std::array<ProgramText, 5> programs{{
      all_models, any_data, "the model's usual data set"},
 }};
 
-template <class Value>
-CLI::Option* add_value(CLI::App& app, const std::string& name, Value& value, const std::string& type,
-                       const std::string& help) {
-  return app.add_option(name, value, help)->type_name(type)->check(not_empty());
-}
-
 void add_data_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags) {
   app.option_defaults()->group("Data");
   add_value(app, "--data", flags.data, "PATH", text.data);
@@ -59,53 +54,6 @@ void add_data_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags) {
                concat("Fetch ", text.data_set, " into that folder if it is not there"));
   add_value(app, "--download-url", flags.download_url, "URL", "Fetch the same from elsewhere");
   app.add_flag("--no-shuffle", flags.no_shuffle, "Take samples in file order");
-}
-
-void add_image_flags(CLI::App& app, TrainFlags& flags) {
-  add_value(app, "--image-size", flags.image_size, "N|HxW", "Resize all images to this");
-  add_value(app, "--label-column", flags.label_column, "NAME",
-            "The column of a CSV file that has the labels");
-  app.add_flag("--skip-bad-images", flags.skip_bad_images, "Leave out the image files that cannot be read");
-  app.add_flag_function(
-         "--stream,!--no-stream", [&](int64_t count) { flags.stream = count > 0; },
-         "Decode image files as they are needed, or keep them in memory; by default as they fit")
-      ->take_last();
-  app.add_flag_function(
-         "--flip,!--no-flip", [&](int64_t count) { flags.flip = count > 0; },
-         "Mirror a random half of the training images, or none")
-      ->take_last();
-  add_value(app, "--crop", flags.crop, "N", "Pad training images by N pixels and crop at random")
-      ->transform(whole_number(0));
-  app.add_flag("--random-resized-crop", flags.random_resized_crop,
-               "Train on a random part of each image, resized");
-  add_value(app, "--min-crop-scale", flags.min_crop_scale, "X",
-            "That part's least share of the area; by default 0.08");
-  app.add_flag_function(
-         "--test-views,!--no-test-views", [&](int64_t count) { flags.test_time_augmentation = count > 0; },
-         "End by testing on six mirrored and shifted views of each image, or on one")
-      ->take_last();
-  add_value(app, "--mixup", flags.mixup, "X",
-            "Mix pairs of images and labels in proportions from Beta(X, X)");
-}
-
-void add_text_flags(CLI::App& app, TrainFlags& flags) {
-  add_value(app, "--source-lang", flags.source_language, "CODE",
-            "The ending of the files to translate from; by default de, or en into de");
-  add_value(app, "--target-lang", flags.target_language, "CODE",
-            "The ending of the files to translate to; by default en, or de from en");
-  add_value(app, "--train", flags.train_files, "FILE",
-            "Train on this source and target file instead, gzipped or not")
-      ->expected(2)
-      ->excludes("--data", "--download", "--source-lang", "--target-lang");
-  add_value(app, "--test", flags.test_files, "FILE",
-            "Test on this source and target file; without any, some pairs are held out")
-      ->expected(2);
-  add_value(app, "--val", flags.val_files, "FILE", "Validate on this source and target file")->expected(2);
-  add_value(app, "--vocab-size", flags.vocab_size, "N", "The most SentencePiece tokens; by default 8000")
-      ->transform(whole_number(8, 1 << 20));
-  app.option_defaults()->group("Model");
-  add_value(app, "--model-config", flags.model_config, "FILE", "Take the sizes from this config.json");
-  add_value(app, "--dropout", flags.dropout, "X", "By default 0.1");
 }
 
 void add_hyperparameter_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags) {
@@ -141,28 +89,6 @@ void add_hyperparameter_flags(CLI::App& app, const ProgramText& text, TrainFlags
       ->transform(whole_number(0));
   add_value(app, "--seed", flags.seed, "N", "For weights, shuffling, augmentation and dropout; by default 0")
       ->transform(whole_number(0));
-}
-
-void add_validation_flags(CLI::App& app, TrainFlags& flags) {
-  app.option_defaults()->group("Validation");
-  const auto is_fraction = [](const std::string& text) {
-    const double value = std::strtod(text.c_str(), nullptr);
-    return value >= 0 && value < 1 ? "" : "must be at least 0 and below 1, but got " + in_quotes(text);
-  };
-  add_value(app, "--val-fraction", flags.val_fraction, "X",
-            "Hold out this fraction of the training data to validate on")
-      ->check(is_fraction);
-  app.add_flag("--no-val", flags.no_val, "Ignore the data's validation set, and test after each epoch");
-  add_value(app, "--monitor", flags.monitor, "NAME",
-            "The metric that picks the best epoch; by default val_accuracy, or for text val_loss");
-  app.add_flag_function(
-         "--keep-best,!--no-keep-best", [&](int64_t count) { flags.keep_best = count > 0; },
-         "Test and save the best epoch's weights, as by default, or the last")
-      ->take_last();
-  add_value(app, "--patience", flags.patience, "N", "Stop after N epochs in a row without improvement")
-      ->transform(whole_number(1, most_epochs));
-  add_value(app, "--min-delta", flags.min_delta, "X",
-            "What an improvement must exceed for that; by default 0");
 }
 
 /// The keys of run.toml that this command ignores.

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <set>
 
-#include "run/written_files.h"
+#include "run/folder/written_files.h"
 
 #include "mantissa/core/file.h"
 #include "mantissa/core/messages.h"

@@ -118,11 +118,13 @@ TensorMap BestEpoch::state() const {
 }
 
 Settings BestEpoch::settings() const {
-  const char* mode = options_.mode == Mode::max ? " (max)" : " (min)";
-  return {
-      {"monitor", concat(options_.monitor.empty() ? "default" : options_.monitor, options_.mode ? mode : "")},
-      {"keep_best", options_.keep_best ? "yes" : "no"},
-      {"min_delta", concat(options_.min_delta)}};
+  std::string monitor = options_.monitor.empty() ? "default" : options_.monitor;
+  if (options_.mode) monitor += options_.mode == Mode::max ? " (max)" : " (min)";
+  Settings all = options_.settings;
+  all.insert({{"monitor", monitor},
+              {"keep_best", options_.keep_best ? "yes" : "no"},
+              {"min_delta", concat(options_.min_delta)}});
+  return all;
 }
 
 TensorMap BestEpoch::read_state(const std::filesystem::path& checkpoint) {

@@ -31,7 +31,7 @@ class BestEpoch {
 
   /// For the checkpoint, as "best.*". It is empty until there has been a validation.
   TensorMap state() const;
-  /// What a resumed run must repeat, if the checkpoint has such state.
+  /// The run's settings, and with them those that a resumed run must repeat if the checkpoint has such state.
   Settings settings() const;
   static TensorMap read_state(const std::filesystem::path& checkpoint);
   void load_state(const TensorMap& state);

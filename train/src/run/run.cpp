@@ -1,12 +1,12 @@
 #include "mantissa/train/run.h"
 
-#include <algorithm>
 #include <chrono>
 #include <cmath>
 
 #include "display/listeners.h"
 #include "explain/diagnoser.h"
 #include "run/evaluator.h"
+#include "run/option_checks.h"
 #include "run/watched_steps.h"
 
 #include "mantissa/ops/creation.h"
@@ -17,35 +17,6 @@ namespace mantissa::train {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-int64_t total_steps(const Task& task, const RunOptions& options) {
-  int64_t steps = 0;
-  if (options.epochs < 0 || __builtin_mul_overflow(options.epochs, task.batches_per_epoch(), &steps)) {
-    throw InputError("cannot train for ", options.epochs, " epochs");
-  }
-  if (options.max_steps.value_or(0) < 0 || options.checkpoint_every < 0 || options.stats_every < 0 ||
-      options.log_every < 1) {
-    throw InputError(
-        "the step limit and the intervals cannot be negative, and the log interval must be "
-        "positive");
-  }
-  return std::min(steps, options.max_steps.value_or(steps));
-}
-
-Settings with_settings_of(const BestEpoch& best, Settings settings) {
-  settings.merge(best.settings());
-  return settings;
-}
-
-void require_first_ranks_settings(const RunOptions& options, const BestEpoch& best, const Trainer& trainer) {
-  Settings settings = with_settings_of(best, options.settings);
-  settings["the patience"] = concat(options.patience.value_or(0));
-  settings["the policy"] = amp::to_json(trainer.policy());
-  for (const auto& [name, value] : settings) {
-    if (const std::string first = broadcast(value); first != value)
-      throw InputError(name, " is ", in_quotes(value), " here, but ", in_quotes(first), " on rank 0");
-  }
-}
 
 class RunLoop {
  public:
@@ -246,7 +217,7 @@ class RunLoop {
   void write_checkpoint() {
     TensorMap saved = position(), best = best_.state();
     // Until there is a best epoch, a resumed run may still choose how to find it.
-    const Settings settings = best.empty() ? options_.settings : with_settings_of(best_, options_.settings);
+    const Settings settings = best.empty() ? options_.settings : best_.settings();
     saved.merge(best);
     saved.merge(users_state(options_));
     // These are logged after the saved position, so a resumed run drops them if it takes more steps, and
@@ -267,7 +238,7 @@ class RunLoop {
     TensorMap saved = position();
     saved.merge(BestEpoch::read_state(folder_.checkpoint_path()));
     saved.merge(users_state(options_));
-    load_checkpoint(folder_.checkpoint_path(), trainer_, with_settings_of(best_, options_.settings), saved);
+    load_checkpoint(folder_.checkpoint_path(), trainer_, best_.settings(), saved);
     best_.load_state(saved);
     progress_.best_step = best_.step();
     progress_.best_epoch = epoch_of(best_.step());

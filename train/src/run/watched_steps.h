@@ -1,6 +1,6 @@
 #pragma once
 
-#include "run/run_folder.h"
+#include "run/folder/run_folder.h"
 
 namespace mantissa::train {
 

@@ -1,4 +1,4 @@
-#include "run/mixup.h"
+#include "tasks/mixup.h"
 
 #include <cmath>
 #include <random>

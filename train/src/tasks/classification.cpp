@@ -1,8 +1,8 @@
 #include "mantissa/train/classification.h"
 
-#include "run/micro_batches.h"
-#include "run/mixup.h"
-#include "run/test_metrics.h"
+#include "tasks/micro_batches.h"
+#include "tasks/mixup.h"
+#include "tasks/test_metrics.h"
 
 #include "mantissa/autograd/functions.h"
 #include "mantissa/autograd/tape.h"

@@ -1,4 +1,4 @@
-#include "run/event_file.h"
+#include "run/folder/event_file.h"
 
 namespace mantissa::train {
 

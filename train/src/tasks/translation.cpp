@@ -1,7 +1,7 @@
 #include "mantissa/train/translation.h"
 
-#include "run/micro_batches.h"
-#include "run/test_metrics.h"
+#include "tasks/micro_batches.h"
+#include "tasks/test_metrics.h"
 
 #include "mantissa/autograd/functions.h"
 #include "mantissa/autograd/tape.h"

@@ -1,4 +1,4 @@
-#include "run/run_folder.h"
+#include "run/folder/run_folder.h"
 
 #include "mantissa/core/file.h"
 #include "mantissa/core/messages.h"

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "run/event_file.h"
-#include "run/written_files.h"
+#include "run/folder/event_file.h"
+#include "run/folder/written_files.h"
 
 #include "mantissa/amp/plan.h"
 #include "mantissa/core/growing_file.h"

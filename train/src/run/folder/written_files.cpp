@@ -1,4 +1,4 @@
-#include "run/written_files.h"
+#include "run/folder/written_files.h"
 
 #include <algorithm>
 
