@@ -4,6 +4,7 @@
 
 #include "common/exit_status.h"
 #include "trainers/flags/config_options.h"
+#include "trainers/flags/data_flags.h"
 #include "trainers/starting_point.h"
 
 #include "mantissa/core/file.h"
@@ -13,7 +14,7 @@
 namespace mantissa::apps {
 namespace {
 
-constexpr int64_t most_epochs = 1'000'000;
+constexpr int64_t most_accumulated_batches = 1 << 16;
 
 struct ProgramText {
   const char *name, *purpose, *model, *models, *data, *data_set;
@@ -46,12 +47,6 @@ constexpr std::array<ProgramText, 5> programs{{
      all_models, any_data, "the model's usual data set"},
 }};
 
-template <class Value>
-CLI::Option* add_value(CLI::App& app, const std::string& name, Value& value, const std::string& type,
-                       const std::string& help) {
-  return app.add_option(name, value, help)->type_name(type)->check(not_empty());
-}
-
 void add_data_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags) {
   app.option_defaults()->group("Data");
   add_value(app, "--data", flags.data, "PATH", text.data);
@@ -59,42 +54,6 @@ void add_data_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags) {
                concat("Fetch ", text.data_set, " into that folder if it is not there"));
   add_value(app, "--download-url", flags.download_url, "URL", "Fetch the same from elsewhere");
   app.add_flag("--no-shuffle", flags.no_shuffle, "Take samples in file order");
-}
-
-void add_image_flags(CLI::App& app, TrainFlags& flags) {
-  add_value(app, "--image-size", flags.image_size, "N|HxW", "Resize all images to this");
-  add_value(app, "--label-column", flags.label_column, "NAME",
-            "The column of a CSV file that has the labels");
-  app.add_flag("--skip-bad-images", flags.skip_bad_images, "Leave out the image files that cannot be read");
-  app.add_flag_function(
-         "--flip,!--no-flip", [&](int64_t count) { flags.flip = count > 0; },
-         "Mirror a random half of the training images, or none")
-      ->take_last();
-  add_value(app, "--crop", flags.crop, "N", "Pad training images by N pixels and crop at random")
-      ->transform(whole_number(0));
-  app.add_flag_function(
-         "--test-views,!--no-test-views", [&](int64_t count) { flags.test_time_augmentation = count > 0; },
-         "End by testing on six mirrored and shifted views of each image, or on one")
-      ->take_last();
-}
-
-void add_text_flags(CLI::App& app, TrainFlags& flags) {
-  add_value(app, "--source-lang", flags.source_language, "CODE",
-            "The ending of the files to translate from; by default de, or en into de");
-  add_value(app, "--target-lang", flags.target_language, "CODE",
-            "The ending of the files to translate to; by default en, or de from en");
-  add_value(app, "--train", flags.train_files, "FILE",
-            "Train on this source and target file instead, gzipped or not")
-      ->expected(2)
-      ->excludes("--data", "--download", "--source-lang", "--target-lang");
-  add_value(app, "--test", flags.test_files, "FILE",
-            "Test on this source and target file; without any, some pairs are held out")
-      ->expected(2);
-  add_value(app, "--vocab-size", flags.vocab_size, "N", "The most SentencePiece tokens; by default 8000")
-      ->transform(whole_number(8, 1 << 20));
-  app.option_defaults()->group("Model");
-  add_value(app, "--model-config", flags.model_config, "FILE", "Take the sizes from this config.json");
-  add_value(app, "--dropout", flags.dropout, "X", "By default 0.1");
 }
 
 void add_hyperparameter_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags) {
@@ -105,10 +64,17 @@ void add_hyperparameter_flags(CLI::App& app, const ProgramText& text, TrainFlags
                 ? "Start from a Hugging Face folder, a run's folder or safetensors weights"
                 : "Start from a run's folder or safetensors weights");
   add_value(app, "--epochs", flags.epochs, "N", "0 only evaluates")->transform(whole_number(0, most_epochs));
-  add_value(app, "--max-steps", flags.max_steps, "N", "Stop once N batches have been seen in all")
+  add_value(app, "--max-steps", flags.max_steps, "N", "Stop once N steps have been taken in all")
       ->transform(whole_number(0));
-  add_value(app, "--batch-size", flags.batch_size, "N", "Samples in a step")
+  add_value(app, "--batch-size", flags.batch_size, "N", "Samples in a batch")
       ->transform(whole_number(1, max_elements));
+  add_value(app, "--grad-accum-steps", flags.grad_accum_steps, "N",
+            "Accumulate N batches' gradients for each step")
+      ->transform(whole_number(1, most_accumulated_batches));
+  add_value(app, "--freeze", flags.freeze, "LAYERS", "Keep these layers as they are, as in conv1,layer*")
+      ->delimiter(',')
+      ->take_all()
+      ->transform([](const std::string& item) { return CLI::detail::trim_copy(item); });
   add_value(app, "--optimizer", flags.optimizer, "NAME", "The update")
       ->check(CLI::IsMember({"sgd", "adamw", "muon"}));
   add_value(app, "--lr", flags.lr, "X", "Learning rate");
@@ -156,10 +122,11 @@ void inherit_flags(CLI::App& app, const TrainFlags& flags, const std::filesystem
 
 /// The commands that take any model have both the image flags and the text flags.
 void refuse_flags_of_other_models(const CLI::App& app, const TrainFlags& flags) {
-  const std::vector<const char*> image_flags{"--image-size", "--label-column", "--skip-bad-images",
-                                             "--flip",       "--crop",         "--test-views"};
-  const std::vector<const char*> text_flags{"--source-lang", "--target-lang",  "--train",  "--test",
-                                            "--vocab-size",  "--model-config", "--dropout"};
+  const std::vector<const char*> image_flags{
+      "--image-size", "--label-column", "--skip-bad-images",     "--flip",          "--crop", "--test-views",
+      "--mixup",      "--stream",       "--random-resized-crop", "--min-crop-scale"};
+  const std::vector<const char*> text_flags{"--source-lang", "--target-lang", "--train",        "--val",
+                                            "--test",        "--vocab-size",  "--model-config", "--dropout"};
   for (const char* flag : flags.default_trainer() == Program::bart ? image_flags : text_flags) {
     const CLI::Option* option = app.get_option_no_throw(flag);
     if (option != nullptr && option->count() > 0)
@@ -211,8 +178,9 @@ void add_compare_flags(CLI::App& app, TrainFlags& flags) {
 void add_tune_flags(CLI::App& app, TrainFlags& flags) {
   app.option_defaults()->group("Tuning");
   // Accepted, so that a trainer's flags work here too, but hidden, as tuning makes no update.
-  for (const char* flag : {"--epochs", "--max-steps", "--optimizer", "--lr", "--momentum", "--weight-decay",
-                           "--clip-norm", "--schedule", "--warmup"})
+  for (const char* flag :
+       {"--epochs", "--max-steps", "--optimizer", "--lr", "--momentum", "--weight-decay", "--clip-norm",
+        "--schedule", "--warmup", "--monitor", "--keep-best", "--patience", "--min-delta"})
     app.get_option(flag)->group("");
   add_value(app, "--budget", flags.budget, "X",
             concat("The most relative error of the gradients; by default ", flags.budget));
@@ -239,7 +207,8 @@ void add_output_flags(CLI::App& app, TrainFlags& flags) {
 
 std::vector<std::filesystem::path> TrainFlags::input_files() const {
   std::vector<std::filesystem::path> files(candidates.begin(), candidates.end());
-  for (const auto& list : {train_files, test_files}) files.insert(files.end(), list.begin(), list.end());
+  for (const auto& list : {train_files, val_files, test_files})
+    files.insert(files.end(), list.begin(), list.end());
   for (const auto& file : {config, data, model_config, precision.policy_file}) {
     if (file) files.emplace_back(*file);
   }
@@ -260,6 +229,7 @@ int run_trainer(Program program, int argc, char** argv, void (*train)(const Trai
     if (program != Program::bart) add_image_flags(app, flags);
     if (program == Program::bart || flags.takes_any_model()) add_text_flags(app, flags);
     add_hyperparameter_flags(app, text, flags);
+    add_validation_flags(app, flags);
     add_precision_flags(app, flags.precision);
     if (program == Program::compare) add_compare_flags(app, flags);
     if (program != Program::tune) add_diagnostic_flags(app, flags);

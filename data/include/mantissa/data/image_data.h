@@ -1,11 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "mantissa/core/tensor.h"
+#include "mantissa/data/checksum.h"
 #include "mantissa/data/split.h"
 #include "mantissa/ops/window.h"
 
@@ -14,11 +16,19 @@
 
 namespace mantissa::data {
 
+struct ImageFiles;
+
 struct ImageSet {
-  Tensor images;  ///< u8, [count, channels, height, width].
+  Tensor images;  ///< u8, [count, channels, height, width]. Undefined if the set has `files` instead.
   Tensor labels;  ///< i64, [count].
+  /// For a set that an ImageLoader decodes as it is needed.
+  std::shared_ptr<const ImageFiles> files = {};
 
   int64_t size() const { return labels.numel(); }
+  /// That of all the images, whether or not they are in memory.
+  Shape shape() const;
+  /// Of the pixels and the labels, in either case too.
+  Checksum checksum() const;
 };
 
 struct ImageData {
@@ -31,6 +41,7 @@ struct ImageData {
   bool is_held_out = false;              ///< Whether the test images were taken from the training ones.
   /// False if the pixels depend on the decoder or the resizer, and so may differ in another release.
   bool has_exact_pixels = true;
+  std::optional<ImageSet> validation = {};
 };
 
 struct ImageDataOptions {
@@ -53,6 +64,10 @@ struct ImageDataOptions {
   /// Leaves out, with a note, the image files that cannot be read. Otherwise one InputError names them all.
   bool skip_bad_images = false;
   Split split = Split::by_content;
+  ValidationOptions validation = {};
+  /// Image files whose pixels would take more memory than this are checked, but not kept. An ImageLoader then
+  /// decodes them as it needs them, and gives the same batches.
+  std::optional<int64_t> max_decoded_bytes = {};
 };
 
 /// $MANTISSA_DATA, or else ~/.cache/mantissa.
@@ -61,7 +76,7 @@ std::filesystem::path default_data_folder();
 /// `path` is a data set's folder, a folder above it, or an archive of either. The set is one of:
 /// - CIFAR-10 or CIFAR-100, in the binary edition;
 /// - the four IDX files of MNIST and its relatives, EMNIST included, gzipped or not;
-/// - a folder of image files for each class, perhaps under train/ and test/;
+/// - a folder of image files for each class, perhaps under train/, val/ and test/;
 /// - image files with a CSV file of their labels.
 /// Of image files without a test set, about a tenth are held out.
 ImageData load_images(const std::filesystem::path& path, const ImageDataOptions& options = {});
