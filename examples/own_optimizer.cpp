@@ -1,5 +1,5 @@
-// An optimiser of your own: Lion (Chen et al., 2023). Loss scaling, clipping, skipped steps and checkpoints
-// come from the library.
+// An optimiser of your own: Adamax (Kingma and Ba, 2015). Loss scaling, clipping, skipped steps and
+// checkpoints come from the library.
 
 #include <iostream>
 
@@ -7,18 +7,23 @@
 
 using namespace mantissa;
 
-struct Lion : train::UpdateRule {
-  std::string describe() const override { return "lion"; }
+struct Adamax : train::UpdateRule {
+  std::string describe() const override { return "adamax"; }
 
-  TensorMap initial_state(const Tensor& weight) const override { return {{"exp_avg", zeros_like(weight)}}; }
+  TensorMap initial_state(const Tensor& weight) const override {
+    return {
+        {"exp_avg", zeros_like(weight)}, {"exp_inf", zeros_like(weight)}, {"step", zeros({}, {DType::i64})}};
+  }
 
-  Tensor update(const Tensor& weight, const Tensor& gradient, TensorMap& state,
+  Tensor update(const Tensor& weight, const Tensor& loss_gradient, TensorMap& state,
                 const train::UpdateSettings& settings) const override {
-    Tensor& average = state["exp_avg"];
-    const Tensor direction = settings.momentum * average + (1 - settings.momentum) * gradient;
-    average = 0.99 * average + 0.01 * gradient;
-    const Tensor sign = where(direction > 0, 1, where(direction < 0, -1, 0));
-    return settings.lr * (sign + settings.weight_decay * weight);
+    const double beta1 = settings.momentum;
+    const Tensor gradient = loss_gradient + settings.weight_decay * weight;
+    Tensor &average = state["exp_avg"], &largest = state["exp_inf"], &step = state["step"];
+    average = beta1 * average + (1 - beta1) * gradient;
+    largest = maximum(0.999 * largest, abs(gradient) + 1e-8);
+    step = step + 1;
+    return settings.lr / (1 - pow(beta1, step)) * average / largest;
   }
 };
 
@@ -28,9 +33,9 @@ int main() try {
   net.append<nn::Linear>(2, 32);
   net.append<nn::GELU>();
   net.append<nn::Linear>(32, 1);
-  train::Optimizer lion(net.parameters(), std::make_shared<Lion>(),
-                        {.lr = 0.01, .momentum = 0.9, .schedule = train::Schedule::cosine(steps)});
-  train::Trainer trainer(net, lion, amp::Policy::fp16(), {.max_grad_norm = 1});
+  train::Optimizer adamax(net.parameters(), std::make_shared<Adamax>(),
+                          {.lr = 0.05, .momentum = 0.9, .schedule = train::Schedule::cosine(steps)});
+  train::Trainer trainer(net, adamax, amp::Policy::fp16(), {.max_grad_norm = 1});
 
   const auto loss = [&] {
     const Tensor points = randn({128, 2});

@@ -2,7 +2,7 @@ mantissa_layer(train
   SOURCES
     explain/diagnoser.cpp explain/tuning.cpp
     optimizers/fused_updater.cpp optimizers/optimizer.cpp optimizers/optimizer_state.cpp optimizers/rule_updater.cpp
-    optimizers/schedule.cpp
+    optimizers/adaptive_optimizers.cpp optimizers/moving_average.cpp optimizers/plateau.cpp optimizers/schedule.cpp
     ranks/meeting.cpp ranks/shared_step.cpp
     run/classification.cpp run/interruption.cpp run/translation.cpp
     step/replay.cpp step/step.cpp step/trainer.cpp step/transaction.cpp

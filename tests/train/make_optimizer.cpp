@@ -48,12 +48,47 @@ TEST_CASE("beside Muon, an SGD group's learning rate follows the batch size, and
   CHECK(frozen_in(1) == "");
 }
 
+TEST_CASE("a recipe can be trained with any other optimiser but Muon, which brings its own defaults") {
+  const OneWeight net(1);
+  const models::Hyperparameters& recipe = models::find_model("resnet9").hyperparameters;
+  const auto described = [&](const std::string& name) {
+    const auto optimizer = train::make_optimizer(train::with_optimizer(recipe, name), net, {1});
+    return concat(optimizer->base_rates()[0], " ", optimizer->describe());
+  };
+  const auto by_default = [](const train::Optimizer& optimizer) {
+    return concat(optimizer.lr(), " ", optimizer.describe());
+  };
+  CHECK(described("adam") == by_default(train::Adam(net.parameters())));
+  CHECK(described("rmsprop") == by_default(train::RmsProp(net.parameters())));
+  CHECK(described("lion") == by_default(train::Lion(net.parameters())));
+  CHECK(described("adafactor") == by_default(train::Adafactor(net.parameters())));
+  CHECK(described("adamw") == by_default(train::AdamW(net.parameters(), {.lr = recipe.lr})));
+  CHECK(train::with_optimizer(recipe, "sgd").weight_decay == recipe.weight_decay);
+  check_error<InputError>([&] { described("muon"); }, "Muon needs a recipe");
+  check_error<InputError>([&] { described("lamb"); }, "but is 'lamb'");
+}
+
+TEST_CASE("by name, a step schedule falls at each third of the run, and one-cycle peaks after the warm-up") {
+  const OneWeight net(1);
+  const auto factors = [&](const std::string& schedule, int64_t epochs, std::optional<int64_t> warmup = {}) {
+    return train::make_optimizer({.epochs = epochs, .batch_size = 1, .lr = 1, .schedule = schedule}, net,
+                                 {.batches_per_epoch = 1, .warmup = warmup})
+        ->schedules()[0]
+        .to_vector();
+  };
+  CHECK(factors("step", 6, 2) == Floats{0.5, 1, 0.1, 0.1, 0.01, 0.01, 0.001});
+  CHECK(factors("one-cycle", 20) == train::Schedule::one_cycle(20).factors());
+  CHECK(factors("one-cycle", 20, 10)[9] == 1);
+  for (const std::string& name : train::schedule_names()) CHECK(factors(name, 0).size() == 1);
+  check_error<InputError>([&] { factors("step", 6, 7); }, "does not fit");
+}
+
 TEST_CASE("an unknown optimiser or schedule is not replaced by another") {
   const OneWeight net(1);
   check_error<InputError>(
-      [&] { train::make_optimizer({.epochs = 1, .batch_size = 1, .optimizer = "adam", .lr = 1}, net, {1}); },
-      "must be sgd, adamw or muon, but is 'adam'");
+      [&] { train::make_optimizer({.epochs = 1, .batch_size = 1, .optimizer = "lamb", .lr = 1}, net, {1}); },
+      "must be sgd, adam, adamw, rmsprop, lion, adafactor or muon, but is 'lamb'");
   check_error<InputError>(
-      [&] { train::make_optimizer({.epochs = 1, .batch_size = 1, .lr = 1, .schedule = "step"}, net, {1}); },
-      "must be constant, linear or cosine, but is 'step'");
+      [&] { train::make_optimizer({.epochs = 1, .batch_size = 1, .lr = 1, .schedule = "cyclic"}, net, {1}); },
+      "must be constant, linear, cosine, step or one-cycle, but is 'cyclic'");
 }

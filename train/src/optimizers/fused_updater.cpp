@@ -7,7 +7,7 @@
 namespace mantissa::train {
 namespace {
 
-class FusedUpdater final : public Updater {
+class FusedUpdater : public Updater {
  public:
   FusedUpdater(const ops::FusedRule& rule, std::optional<ops::Orthogonalization> muon)
       : rule_(rule), muon_(muon) {}
@@ -41,9 +41,7 @@ class FusedUpdater final : public Updater {
     return [this, &group] { apply(group); };
   }
 
- private:
-  bool is_adamw() const { return rule_.kind == ops::FusedRule::Kind::adamw; }
-
+ protected:
   void apply(const GroupUpdate& group) const {
     ops::FusedRule rule = rule_;
     rule.rate = group.lr;
@@ -68,8 +66,39 @@ class FusedUpdater final : public Updater {
     ops::update_parameters(rule, targets, group.signals);
   }
 
+ private:
+  bool is_adamw() const { return rule_.kind == ops::FusedRule::Kind::adamw; }
+
   ops::FusedRule rule_;
   std::optional<ops::Orthogonalization> muon_;
+};
+
+class FusedAdamUpdater final : public FusedUpdater {
+ public:
+  FusedAdamUpdater(double beta2, double eps)
+      : FusedUpdater({.kind = ops::FusedRule::Kind::adamw, .beta2 = beta2, .epsilon = eps}, {}) {}
+
+  std::string describe(double momentum, double weight_decay) const override {
+    return "adam" + FusedUpdater::describe(momentum, weight_decay).substr(std::string_view("adamw").size());
+  }
+
+  std::function<void()> prepare(const GroupUpdate& group) const override {
+    if (group.weight_decay == 0) return FusedUpdater::prepare(group);
+    // The decay joins the true, clipped gradient, which leaves the kernel nothing to unscale or clip.
+    GroupUpdate decayed = group;
+    ops::StepSignals& signals = decayed.signals;
+    const Tensor factor = ops::map(ops::Formula::gradient_factor, DType::f32, signals.loss_scale,
+                                   signals.gradient_norm, ops::number(signals.max_norm));
+    for (PendingUpdate& pending : decayed.parameters) {
+      pending.gradient = ops::map(ops::Formula::mul, DType::f32, pending.gradient, factor);
+      ops::map_into(ops::Formula::add, pending.gradient, pending.gradient,
+                    ops::map(ops::Formula::mul, DType::f32, pending.weight, ops::number(group.weight_decay)));
+    }
+    decayed.weight_decay = 0;
+    signals.loss_scale = ops::real_scalar(1, factor.device());
+    signals.max_norm = ops::math::infinity;
+    return [this, decayed] { apply(decayed); };
+  }
 };
 
 }  // namespace
@@ -77,6 +106,10 @@ class FusedUpdater final : public Updater {
 std::shared_ptr<const Updater> fused_updater(const ops::FusedRule& rule,
                                              std::optional<ops::Orthogonalization> muon) {
   return std::make_shared<FusedUpdater>(rule, muon);
+}
+
+std::shared_ptr<const Updater> fused_adam_updater(double beta2, double eps) {
+  return std::make_shared<FusedAdamUpdater>(beta2, eps);
 }
 
 }  // namespace mantissa::train

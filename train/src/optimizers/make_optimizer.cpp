@@ -1,11 +1,28 @@
 #include "mantissa/train/make_optimizer.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "mantissa/core/error.h"
+#include "mantissa/train/adaptive_optimizers.h"
 
 namespace mantissa::train {
 namespace {
+
+[[noreturn]] void refuse_name(std::string_view kind, const std::string& name,
+                              std::vector<std::string> known) {
+  const std::string last = known.back();
+  known.pop_back();
+  throw InputError("the ", kind, " must be ", join(known), " or ", last, ", but is ", in_quotes(name));
+}
+
+/// After the warm-up, the learning rate falls to a tenth at each third of the run, as ResNet's did.
+Schedule steps_at_thirds(int64_t steps, int64_t warmup) {
+  std::vector<float> factors = Schedule::step(steps, std::max<int64_t>((steps + 2) / 3, 1)).factors();
+  const Schedule rise = Schedule::constant(warmup);
+  for (int64_t step = 0; step < warmup; ++step) factors[step] *= rise.factors()[step];
+  return Schedule(std::move(factors));
+}
 
 /// `epochs` is less than the run's for a group whose schedule ends early.
 Schedule schedule_over(int64_t epochs, const models::Hyperparameters& hyperparameters,
@@ -16,8 +33,14 @@ Schedule schedule_over(int64_t epochs, const models::Hyperparameters& hyperparam
   if (hyperparameters.schedule == "linear") return Schedule::linear(steps, warmup);
   if (hyperparameters.schedule == "cosine") return Schedule::cosine(steps, warmup);
   if (hyperparameters.schedule == "constant") return Schedule::constant(warmup);
-  throw InputError("the schedule must be constant, linear or cosine, but is ",
-                   in_quotes(hyperparameters.schedule));
+  if (warmup < 0 || warmup > steps)
+    throw InputError("a warm-up of ", warmup, " updates does not fit a schedule of ", steps);
+  if (hyperparameters.schedule == "step") return steps_at_thirds(steps, warmup);
+  if (hyperparameters.schedule == "one-cycle") {
+    const double share = static_cast<double>(warmup) / static_cast<double>(std::max<int64_t>(steps, 1));
+    return Schedule::one_cycle(steps, {.pct_start = share});
+  }
+  refuse_name("schedule", hyperparameters.schedule, schedule_names());
 }
 
 /// The parameters of each SGD group, and then all the others that are not frozen.
@@ -65,11 +88,41 @@ std::unique_ptr<Optimizer> make_muon(const models::Hyperparameters& hyperparamet
 
 }  // namespace
 
+std::vector<std::string> optimizer_names() {
+  return {"sgd", "adam", "adamw", "rmsprop", "lion", "adafactor", "muon"};
+}
+
+std::vector<std::string> schedule_names() { return {"constant", "linear", "cosine", "step", "one-cycle"}; }
+
+models::Hyperparameters with_optimizer(models::Hyperparameters hyperparameters, const std::string& name) {
+  if (name == hyperparameters.optimizer) return hyperparameters;
+  if (name == "muon")
+    throw InputError("Muon needs a recipe with rates for the biases and the head, as airbench has");
+  const std::map<std::string, OptimizerOptions> defaults{
+      {"sgd", {hyperparameters.lr, 0.9}},
+      {"adam", {AdamOptions().lr, AdamOptions().beta1}},
+      {"adamw", {hyperparameters.lr, AdamWOptions().beta1, AdamWOptions().weight_decay}},
+      {"rmsprop", {RmsPropOptions().lr}},
+      {"lion", {LionOptions().lr, LionOptions().beta1}},
+      {"adafactor", {AdafactorOptions().lr}}};
+  const auto own = defaults.find(name);
+  if (own == defaults.end()) refuse_name("optimiser", name, optimizer_names());
+  hyperparameters.optimizer = name;
+  hyperparameters.lr = own->second.lr;
+  hyperparameters.momentum = own->second.momentum;
+  hyperparameters.weight_decay = own->second.weight_decay;
+  hyperparameters.sgd_groups.clear();
+  return hyperparameters;
+}
+
 int64_t warmup_steps(const models::Hyperparameters& hyperparameters, const RunLength& length) {
   if (length.warmup) return *length.warmup;
+  const int64_t steps = hyperparameters.epochs * length.batches_per_epoch;
+  if (hyperparameters.schedule == "one-cycle")
+    return std::llround(OneCycleOptions().pct_start * static_cast<double>(steps));
   if (hyperparameters.schedule == "constant") return hyperparameters.warmup;
   // The default suits the model's usual data. A shorter run must leave the learning rate time to decay.
-  return std::min(hyperparameters.warmup, hyperparameters.epochs * length.batches_per_epoch / 4);
+  return std::min(hyperparameters.warmup, steps / 4);
 }
 
 std::unique_ptr<Optimizer> make_optimizer(const models::Hyperparameters& hyperparameters,
@@ -78,12 +131,17 @@ std::unique_ptr<Optimizer> make_optimizer(const models::Hyperparameters& hyperpa
   const Schedule schedule = schedule_over(hyperparameters.epochs, hyperparameters, length);
   const std::vector<ParameterGroup> groups{
       {model.parameters(), hyperparameters.lr, hyperparameters.momentum, hyperparameters.weight_decay}};
-  if (hyperparameters.optimizer == "adamw")
-    return std::make_unique<AdamW>(groups,
-                                   AdamWOptions{.beta2 = hyperparameters.beta2, .schedule = schedule});
-  if (hyperparameters.optimizer == "sgd")
-    return std::make_unique<Sgd>(groups, SgdOptions{.schedule = schedule});
-  throw InputError("the optimiser must be sgd, adamw or muon, but is ", in_quotes(hyperparameters.optimizer));
+  const std::string& name = hyperparameters.optimizer;
+  const double beta2 = hyperparameters.beta2;
+  if (name == "sgd") return std::make_unique<Sgd>(groups, SgdOptions{.schedule = schedule});
+  if (name == "adam")
+    return std::make_unique<Adam>(groups, AdamOptions{.beta2 = beta2, .schedule = schedule});
+  if (name == "adamw")
+    return std::make_unique<AdamW>(groups, AdamWOptions{.beta2 = beta2, .schedule = schedule});
+  if (name == "rmsprop") return std::make_unique<RmsProp>(groups, RmsPropOptions{.schedule = schedule});
+  if (name == "lion") return std::make_unique<Lion>(groups, LionOptions{.schedule = schedule});
+  if (name == "adafactor") return std::make_unique<Adafactor>(groups, AdafactorOptions{.schedule = schedule});
+  refuse_name("optimiser", name, optimizer_names());
 }
 
 void freeze_finished_groups(const models::Hyperparameters& hyperparameters, const nn::ModuleBase& model,

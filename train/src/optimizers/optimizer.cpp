@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "optimizers/setting_checks.h"
 #include "optimizers/updater.h"
 
 #include "mantissa/core/error.h"
@@ -15,20 +16,9 @@ namespace {
 
 using Kind = ops::FusedRule::Kind;
 
-void check_not_negative(std::string_view what, double value) {
-  if (!(value >= 0 && value <= ops::math::largest_finite)) {
-    throw InputError("the ", what, " must be finite and not negative, but is ", value);
-  }
-}
-
-void check_below_one(std::string_view what, double value) {
-  if (!(value >= 0 && value < 1)) throw InputError(what, " must be at least 0 and below 1, but is ", value);
-}
-
 std::shared_ptr<const Updater> adamw_updater(const AdamWOptions& options) {
   check_below_one("beta2", options.beta2);
-  if (!(options.eps >= ops::math::smallest_normal))
-    throw InputError("AdamW's eps must be positive, or a zero gradient would give NaN, but is ", options.eps);
+  check_epsilon("AdamW's eps", options.eps);
   return fused_updater({.kind = Kind::adamw, .beta2 = options.beta2, .epsilon = options.eps});
 }
 

@@ -41,6 +41,8 @@ class Updater {
 /// The learning rate, the momentum and the decay in `rule` give way to each group's.
 std::shared_ptr<const Updater> fused_updater(const ops::FusedRule& rule,
                                              std::optional<ops::Orthogonalization> muon = {});
+/// AdamW's kernel, with the decay added to the gradient instead.
+std::shared_ptr<const Updater> fused_adam_updater(double beta2, double eps);
 std::shared_ptr<const Updater> updater_for(std::shared_ptr<const UpdateRule> rule);
 
 }  // namespace mantissa::train

@@ -20,14 +20,14 @@ struct SgdGroup {
 struct Hyperparameters {
   int64_t epochs;
   int64_t batch_size;
-  std::string optimizer = "sgd";  ///< Or "adamw", or "muon" with `sgd_groups`.
+  std::string optimizer = "sgd";  ///< One of train::optimizer_names(). "muon" needs `sgd_groups`.
   double lr;
-  double momentum = 0;  ///< For AdamW, beta1.
-  double beta2 = 0.999;
+  double momentum = 0;      ///< For Adam, AdamW and Lion, beta1.
+  double beta2 = 0.999;     ///< For Adam and AdamW.
   double weight_decay = 0;  ///< With Muon, the fraction that the SGD groups' weights lose in each step.
   std::vector<SgdGroup> sgd_groups;
   std::optional<double> clip_norm;
-  std::string schedule = "constant";  ///< Or "linear" or "cosine".
+  std::string schedule = "constant";  ///< One of train::schedule_names().
   int64_t warmup = 0;                 ///< In steps.
   double label_smoothing = 0;
 

@@ -15,8 +15,17 @@ struct RunLength {
   std::optional<int64_t> warmup = {};  ///< In steps. It overrides that of the hyperparameters.
 };
 
-/// `length.warmup` if that is set. Otherwise the hyperparameters' warm-up, limited to a quarter of the run
-/// if the learning rate decays afterwards.
+/// What Hyperparameters::optimizer and Hyperparameters::schedule may be.
+std::vector<std::string> optimizer_names();
+std::vector<std::string> schedule_names();
+
+/// The hyperparameters for training with another optimiser, which brings its own momentum and weight decay.
+/// SGD and AdamW keep the learning rate, and Adam, RMSprop, Lion and Adafactor bring their default one. Only
+/// a recipe can ask for Muon, so that is an InputError.
+models::Hyperparameters with_optimizer(models::Hyperparameters hyperparameters, const std::string& name);
+
+/// `length.warmup` if that is set. Otherwise 30% of the run for one-cycle, and for other schedules the
+/// hyperparameters' warm-up, limited to a quarter of the run if the learning rate decays afterwards.
 int64_t warmup_steps(const models::Hyperparameters& hyperparameters, const RunLength& length);
 
 /// The optimiser and learning-rate schedule that the programs train `model` with. Move the model to its

@@ -15,7 +15,7 @@ class Updater;
 struct ParameterGroup {
   std::vector<Parameter> parameters;
   std::optional<double> lr;
-  std::optional<double> momentum;  ///< AdamW's beta1.
+  std::optional<double> momentum;  ///< The beta1 of Adam, AdamW and Lion.
   std::optional<double> weight_decay;
 };
 
@@ -74,6 +74,8 @@ class Optimizer {
   Device device() const { return device_; }
   /// How many steps have counted.
   int64_t updates() const { return updates_.item<int64_t>(); }
+  /// The same as one i64 on the device, which follows the steps. Do not write to it.
+  const Tensor& update_counter() const { return updates_; }
 
   /// The optimiser's own tensors, to save or to load into, under the names that `model` gives its parameters.
   /// The Nth parameter that the model lacks is "(outside).N", and its value and its own model's buffers are
