@@ -2,6 +2,7 @@ mantissa_layer(nn
   SOURCES
     attention.cpp init.cpp layers.cpp module.cpp module_call.cpp plain_members.cpp norms.cpp safetensors.cpp
     safetensors_header.cpp state.cpp weight_files.cpp weight_loading.cpp
+    printing.cpp skip_init.cpp
   ABOVE autograd
   USES $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB)
 

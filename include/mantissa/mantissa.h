@@ -36,6 +36,7 @@
 #include "mantissa/nn/norms.h"
 #include "mantissa/nn/onnx.h"
 #include "mantissa/nn/safetensors.h"
+#include "mantissa/nn/skip_init.h"
 #include "mantissa/nn/state.h"
 #include "mantissa/ops/runtime.h"
 #include "mantissa/train/adaptive_optimizers.h"

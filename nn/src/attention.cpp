@@ -15,6 +15,10 @@ Attention::Attention(int64_t width, int64_t heads, double dropout)
     throw InputError("Attention: cannot split the width ", width, " among ", heads, " heads");
 }
 
+std::string Attention::extra_repr() const {
+  return LayerSettings(q_proj.weight.size(1), ", heads=", heads_).add("dropout", dropout_, 0);
+}
+
 Tensor Attention::split_heads(const Tensor& x) const {
   if (x.rank() != 3) throw Error("Attention: needs [batch, length, width], but got ", x.shape());
   return transpose(reshape(x, {x.size(0), x.size(1), heads_, x.size(2) / heads_}), 1, 2);

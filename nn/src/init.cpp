@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "skipped_init.h"
+
 #include "mantissa/ops/creation.h"
 #include "mantissa/ops/elementwise.h"
 
@@ -18,10 +20,12 @@ Tensor scale_and_shift(const Tensor& values, double scale, double shift) {
 }  // namespace
 
 Tensor uniform(const Shape& shape, double low, double high) {
+  if (SkippedInit* skipped = SkippedInit::current()) return skipped->in_place_of_draw(shape);
   return scale_and_shift(rand(shape, {}, RandomStream::initialisation), high - low, low);
 }
 
 Tensor normal(const Shape& shape, double mean, double deviation) {
+  if (SkippedInit* skipped = SkippedInit::current()) return skipped->in_place_of_draw(shape);
   return scale_and_shift(randn(shape, {}, RandomStream::initialisation), deviation, mean);
 }
 

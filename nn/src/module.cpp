@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "skipped_init.h"
+
 #include "mantissa/core/error.h"
 #include "mantissa/nn/state.h"
 #include "mantissa/ops/elementwise.h"
@@ -40,6 +42,12 @@ std::vector<NamedParameter> ModuleBase::named_parameters() const {
     }
   });
   return named;
+}
+
+int64_t ModuleBase::num_parameters() const {
+  int64_t count = 0;
+  for (const Parameter& parameter : parameters()) count += parameter.numel();
+  return count;
 }
 
 TensorMap ModuleBase::named_buffers() const {
@@ -150,6 +158,7 @@ void ModuleBase::claim_name(const std::string& name) {
   if (std::ranges::count(names_, name) > 0)
     throw Error("the name ", in_quotes(name), " is used twice in one module");
   names_.push_back(name);
+  if (SkippedInit* skipped = SkippedInit::current()) skipped->note_module(*this);
 }
 
 ModuleBase& ModuleBase::adopt(const std::string& name, std::unique_ptr<ModuleBase> child) {

@@ -1,5 +1,6 @@
 #include "mantissa/nn/norms.h"
 
+#include "mantissa/nn/layer_settings.h"
 #include "mantissa/ops/creation.h"
 #include "mantissa/ops/elementwise.h"
 
@@ -10,6 +11,13 @@ LayerNorm::LayerNorm(const Shape& shape, const Options& options)
       bias(add_parameter("bias", options.affine ? zeros(shape) : Tensor())),
       shape_(shape),
       options_{options.eps, options.activation} {}
+
+std::string LayerNorm::extra_repr() const {
+  return LayerSettings(shape_.size() == 1 ? concat(shape_[0]) : concat(shape_))
+      .add("eps", options_.eps, Options().eps)
+      .add("affine", weight.defined(), true)
+      .add(options_.activation);
+}
 
 BatchNorm::BatchNorm(int64_t channels, const Options& options)
     : weight(add_parameter("weight", options.affine ? ones({channels}) : Tensor())),
@@ -29,6 +37,14 @@ Tensor BatchNorm::forward(const Tensor& x) {
     ops::map_into(ops::Formula::add, num_batches_tracked, num_batches_tracked,
                   ops::integer_scalar(1, Device::cpu));
   return output;
+}
+
+std::string BatchNorm::extra_repr() const {
+  return LayerSettings(running_mean.numel())
+      .add("eps", options_.eps, Options().eps)
+      .add("momentum", options_.momentum, Options().momentum)
+      .add("affine", options_.affine, true)
+      .add(options_.activation);
 }
 
 }  // namespace mantissa::nn

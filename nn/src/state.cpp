@@ -3,6 +3,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "skipped_init.h"
+
 #include "mantissa/core/error.h"
 #include "mantissa/nn/layers.h"
 #include "mantissa/nn/safetensors.h"
@@ -58,7 +60,10 @@ void load_state(const TensorMap& destinations, const TensorMap& values,
   }
   if (!problems.empty()) throw InputError(join_some(problems, 100, "; "));
   if (last_check) last_check();
-  for (const auto& [identity, load] : loads) ops::copy(load.value, load.destination);
+  for (const auto& [identity, load] : loads) {
+    ops::copy(load.value, load.destination);
+    if (SkippedInit* skipped = SkippedInit::current()) skipped->note_loaded(load.destination);
+  }
 }
 
 void save_weights(const ModuleBase& model, const std::filesystem::path& path) {

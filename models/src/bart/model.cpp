@@ -6,6 +6,7 @@
 #include "mantissa/core/messages.h"
 #include "mantissa/core/view.h"
 #include "mantissa/nn/init.h"
+#include "mantissa/nn/skip_init.h"
 #include "mantissa/nn/state.h"
 #include "mantissa/ops/elementwise.h"
 
@@ -146,7 +147,9 @@ void Bart::load_weights(const std::filesystem::path& path) {
 std::unique_ptr<Bart> load_bart(const std::filesystem::path& folder) {
   BartConfig config = load_bart_config(folder / "config.json");
   config.generation = read_generation_config(files_in(folder));
-  return std::make_unique<Bart>(config, folder);
+  std::unique_ptr<Bart> bart;
+  nn::skip_init([&] { bart = std::make_unique<Bart>(config, folder); });
+  return bart;
 }
 
 }  // namespace mantissa::models

@@ -25,6 +25,7 @@ class Attention : public Module<Attention> {
   Attention(int64_t width, int64_t heads, double dropout = 0);
 
   Tensor forward(const Tensor& x, const AttentionInputs& inputs = {});
+  std::string extra_repr() const override;
 
   Linear& q_proj;
   Linear& k_proj;

@@ -2,7 +2,8 @@
 
 #include "mantissa/core/tensor.h"
 
-/// Initial values for parameters, in f32. They follow manual_seed(), from a stream of their own.
+/// Initial values for parameters, in f32. They follow manual_seed(), from a stream of their own. Inside
+/// skip_init() they are NaN.
 namespace mantissa::nn::init {
 
 Tensor uniform(const Shape& shape, double low, double high);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "mantissa/autograd/functions.h"
+#include "mantissa/nn/layer_settings.h"
 #include "mantissa/nn/module.h"
 
 // Parameter names, shapes and initial distributions are PyTorch's. Without a bias, `bias` is undefined.
@@ -18,6 +19,7 @@ class Linear : public Module<Linear> {
   Linear(int64_t in_features, int64_t out_features, const Options& options = {});
 
   Tensor forward(const Tensor& x) const { return linear(x, weight, bias, activation_); }
+  std::string extra_repr() const override;
 
   Parameter& weight;
   Parameter& bias;
@@ -41,9 +43,14 @@ class Conv2d : public Module<Conv2d> {
   Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel, const Options& options = {});
 
   Tensor forward(const Tensor& images) const { return conv2d(images, weight, bias, options_); }
+  std::string extra_repr() const override;
 
   Parameter& weight;
   Parameter& bias;
+
+ protected:
+  /// For a layer with an initialisation of its own. `filters` is [out, in / groups, height, width].
+  Conv2d(const Tensor& filters, const Options& options);
 
  private:
   Conv2dOptions options_;
@@ -59,6 +66,7 @@ class Embedding : public Module<Embedding> {
       : weight(add_parameter("weight", tied)), options_(options) {}
 
   Tensor forward(const Tensor& indices) const { return embedding(indices, weight, options_); }
+  std::string extra_repr() const override;
 
   Parameter& weight;
 
@@ -70,6 +78,7 @@ class Dropout : public Module<Dropout> {
  public:
   explicit Dropout(double probability = 0.5) : probability_(probability) {}
   Tensor forward(const Tensor& x) const { return dropout(x, probability_, is_training()); }
+  std::string extra_repr() const override;
 
  private:
   double probability_;
@@ -82,10 +91,11 @@ struct ElementWise : Module<ElementWise<Function>> {
   Tensor forward(const Tensor& x) const { return Function(x); }
 };
 
-using ReLU = ElementWise<relu>;
-using GELU = ElementWise<gelu>;
-using Tanh = ElementWise<tanh>;
-using Sigmoid = ElementWise<sigmoid>;
+// Classes and not aliases, so that they print under these names.
+struct ReLU : ElementWise<relu> {};
+struct GELU : ElementWise<gelu> {};
+struct Tanh : ElementWise<tanh> {};
+struct Sigmoid : ElementWise<sigmoid> {};
 
 template <Tensor (&Function)(const Tensor&, Size2d, const Pool2dOptions&)>
 class Pool2d : public Module<Pool2d<Function>> {
@@ -93,14 +103,23 @@ class Pool2d : public Module<Pool2d<Function>> {
   using Options = Pool2dOptions;
   explicit Pool2d(Size2d kernel, const Options& options = {}) : kernel_(kernel), options_(options) {}
   Tensor forward(const Tensor& images) const { return Function(images, kernel_, options_); }
+  std::string extra_repr() const override {
+    return LayerSettings("kernel_size=", kernel_)
+        .add("stride", options_.stride.value_or(kernel_), kernel_)
+        .add("padding", options_.padding, 0);
+  }
 
  private:
   Size2d kernel_;
   Options options_;
 };
 
-using MaxPool2d = Pool2d<max_pool2d>;
-using AvgPool2d = Pool2d<avg_pool2d>;
+struct MaxPool2d : Pool2d<max_pool2d> {
+  using Pool2d::Pool2d;
+};
+struct AvgPool2d : Pool2d<avg_pool2d> {
+  using Pool2d::Pool2d;
+};
 
 /// Merges all axes but the first.
 struct Flatten : Module<Flatten> {

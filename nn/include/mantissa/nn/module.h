@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <iosfwd>
 #include <list>
 #include <memory>
 #include <optional>
@@ -30,6 +31,8 @@ class ModuleBase {
   std::vector<Parameter> parameters() const;
   /// The same with paths such as "fc1.weight". A tied parameter appears under each of its names.
   std::vector<NamedParameter> named_parameters() const;
+  /// The elements of all of parameters(), so that a tied one counts once.
+  int64_t num_parameters() const;
   TensorMap named_buffers() const;
   /// Handles to the parameters and buffers themselves, not copies.
   TensorMap state_dict() const;
@@ -58,6 +61,11 @@ class ModuleBase {
   void set_dtype(DType dtype);
   /// The same, with the dtype that `dtype_for` gives for each module of the tree.
   void set_dtype(const std::function<DType(const Scope&)>& dtype_for);
+
+  /// A layer's settings, such as "784, 256, bias=false", which printing shows in brackets after its class.
+  virtual std::string extra_repr() const { return {}; }
+  /// Prints the tree of layers with their settings and parameter counts, without a final line end.
+  friend std::ostream& operator<<(std::ostream& stream, const ModuleBase& model);
 
   const Scope& scope() const { return scope_; }
   operator const Scope&() const { return scope_; }
@@ -110,6 +118,7 @@ class ModuleBase {
 
  private:
   friend class EvalMode;
+  friend class ModelPrinter;
 
   struct Slot {
     std::string name;

@@ -20,6 +20,7 @@ class LayerNorm : public Module<LayerNorm> {
   explicit LayerNorm(const Shape& shape, const Options& options = {});
 
   Tensor forward(const Tensor& x) const { return layer_norm(x, shape_, weight, bias, options_); }
+  std::string extra_repr() const override;
 
   Parameter& weight;
   Parameter& bias;
@@ -44,6 +45,7 @@ class BatchNorm : public Module<BatchNorm> {
   explicit BatchNorm(int64_t channels, const Options& options = {});
 
   Tensor forward(const Tensor& x);
+  std::string extra_repr() const override;
 
   Parameter& weight;
   Parameter& bias;
