@@ -19,7 +19,14 @@ class Dataset {
   virtual Sample get(int64_t index, int64_t epoch) const = 0;
 };
 
-/// Stacks a Dataset's samples. It asks for them on the calling thread, and the data set must outlive it.
+class Prefetcher;
+
+/// Stacks a Dataset's samples. The data set must outlive it.
+///
+/// By default it asks for them on the calling thread. With `num_workers`, other threads make the epoch's next
+/// batches meanwhile, and an error comes from the batch that it belongs to. Then get() must give CPU tensors,
+/// and with more than one worker it must be thread-safe. It runs outside any tape or autocast, and with
+/// random streams of its own, which depend only on the loader's seed, the epoch and the sample.
 class DataLoader final : public Loader {
  public:
   explicit DataLoader(const Dataset& dataset, const LoaderOptions& options = {});
@@ -30,6 +37,7 @@ class DataLoader final : public Loader {
  private:
   const Dataset& dataset_;
   Device device_;
+  std::shared_ptr<Prefetcher> prefetcher_;  ///< Null without workers.
 };
 
 }  // namespace mantissa::data

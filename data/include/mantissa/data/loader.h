@@ -17,6 +17,10 @@ struct LoaderOptions {
   std::optional<bool> split_among_ranks;
   Device device = Device::cpu;
   bool drop_last = false;  ///< Leaves out an epoch's last batch if it is smaller.
+  /// For a DataLoader: how many threads make batches ahead of their use. With 0, the caller's thread makes
+  /// each.
+  int64_t num_workers = 0;
+  int64_t prefetch_factor = 2;  ///< How many batches are kept ahead for each of those threads.
 };
 
 /// Throws an InputError if `drop_last` would leave none.
