@@ -2,7 +2,7 @@ mantissa_layer(data
   SOURCES
     checksum.cpp dataset.cpp held_out.cpp loader.cpp unicode.cpp
     images/decoding.cpp images/image_data.cpp images/image_loader.cpp images/picture.cpp
-    prefetcher.cpp
+    prefetcher.cpp images/image_transform.cpp
     images/layouts/cifar.cpp images/layouts/class_folders.cpp images/layouts/class_layout.cpp
     images/layouts/csv_file.cpp images/layouts/idx.cpp images/layouts/image_index.cpp images/layouts/label_table.cpp
     images/layouts/labelled_files.cpp images/layouts/table_images.cpp

@@ -1,7 +1,7 @@
 mantissa_layer(models
   SOURCES
     airbench/model.cpp airbench/whitening.cpp bart/config.cpp bart/model.cpp catalog.cpp generation.cpp
-    generation_config.cpp lenet.cpp mnist_cnn.cpp resnet9.cpp
+    generation_config.cpp lenet.cpp mnist_cnn.cpp resnet.cpp resnet9.cpp
   ABOVE nn
   USES $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 # A model only calls ops, so optimising it further only slows the build.

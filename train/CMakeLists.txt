@@ -14,6 +14,7 @@ mantissa_file_unit(train files
   display/progress_display.cpp display/terminal.cpp
   explain/comparison.cpp explain/profile.cpp explain/profile_text.cpp
   explain/report/curves.cpp explain/report/histograms.cpp explain/report/page.cpp explain/report/run_record.cpp
+  inference/timm_config.cpp
   inference/saved_run.cpp inference/translate.cpp optimizers/make_optimizer.cpp
   run/checkpoint.cpp run/migration.cpp run/run.cpp run/run_files.cpp run/run_folder.cpp run/watched_steps.cpp
   run/written_files.cpp)

@@ -45,16 +45,25 @@ std::string format_channel_values(const std::vector<float>& values) {
   return numbers.size() == 1 ? numbers[0] : concat("[", join(numbers), "]");
 }
 
+std::string describe_resizing(const data::CenterCrop& crop, Size2d size) {
+  return concat("timm's transform to ", size, " with crop_pct ", crop.crop_pct, ", crop_mode ",
+                data::crop_mode_names[crop.crop_mode], " and interpolation ",
+                data::resampling_names[crop.interpolation]);
+}
+
 std::map<std::string, std::string> metadata_of(const train::ClassifierConfig& config) {
   const auto for_each_channel = [&](std::vector<float> values) {
     values.resize(config.channels, values.at(0));
     return config.channels == 1 ? concat("[", values[0], "]") : format_channel_values(values);
   };
-  return {{"normalization", concat("(pixel / 255 - ", format_channel_values(config.pixel_mean), ") / ",
-                                   format_channel_values(config.pixel_deviation))},
-          {"pixel_mean", for_each_channel(config.pixel_mean)},
-          {"pixel_deviation", for_each_channel(config.pixel_deviation)},
-          {"classes", nlohmann::json(config.classes).dump()}};
+  std::map<std::string, std::string> metadata{
+      {"normalization", concat("(pixel / 255 - ", format_channel_values(config.pixel_mean), ") / ",
+                               format_channel_values(config.pixel_deviation))},
+      {"pixel_mean", for_each_channel(config.pixel_mean)},
+      {"pixel_deviation", for_each_channel(config.pixel_deviation)},
+      {"classes", nlohmann::json(config.classes).dump()}};
+  if (config.crop) metadata["resizing"] = describe_resizing(*config.crop, config.size);
+  return metadata;
 }
 
 /// An ONNX file's second field names the program that wrote it.
@@ -87,6 +96,7 @@ void export_run(const ExportFlags& flags) {
   for (const nn::OnnxInput& input : inputs) names.push_back(input.name);
   print_line(concat("wrote ", file, ", from ", join(names), " to logits, in ",
                     casts ? "fp16 under " + to_json(casts->policy()) : "fp32"));
+  if (run.config.crop) print_line("resize each image by " + metadata.at("resizing"));
   if (run.classifier)
     print_line(concat("give it ", metadata.at("normalization"),
                       run.config.channels == 3 ? ", in the order red, green, blue" : ""));

@@ -51,7 +51,9 @@ CLI::App* add_quantize_command(CLI::App& app, QuantizeFlags& flags) {
 CLI::App* add_predict_command(CLI::App& app, PredictFlags& flags) {
   CLI::App* command =
       app.add_subcommand("predict", "Classify image files, or translate sentences, with a trained run");
-  command->add_option("run", flags.run, "The run's folder")->type_name("DIR")->required();
+  command->add_option("run", flags.run, "The run's folder, or a published model's")
+      ->type_name("DIR")
+      ->required();
   command
       ->add_option("inputs", flags.inputs,
                    "Image files or sentences; - takes one from each line of standard input")
@@ -65,7 +67,9 @@ CLI::App* add_predict_command(CLI::App& app, PredictFlags& flags) {
 
 CLI::App* add_export_command(CLI::App& app, ExportFlags& flags) {
   CLI::App* command = app.add_subcommand("export", "Write a trained run's model for other runtimes");
-  command->add_option("run", flags.run, "The run's folder")->type_name("DIR")->required();
+  command->add_option("run", flags.run, "The run's folder, or a published model's")
+      ->type_name("DIR")
+      ->required();
   command->add_option("--onnx", flags.onnx, "The file to write, in opset 17")
       ->type_name("FILE")
       ->check(not_empty())

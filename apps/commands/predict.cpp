@@ -10,7 +10,6 @@
 #include "common/terminal.h"
 
 #include "mantissa/autograd/functions.h"
-#include "mantissa/data/image_file.h"
 #include "mantissa/data/image_loader.h"
 #include "mantissa/train/saved_run.h"
 #include "mantissa/train/translate.h"
@@ -37,7 +36,7 @@ void print_classes(const train::SavedRun& run, const std::vector<std::string>& f
                    bool as_json) {
   const train::ClassifierConfig& config = run.config;
   // All are read first, so that a bad one leaves no half-printed answer.
-  const Tensor images = data::read_images({files.begin(), files.end()}, config.channels, config.size);
+  const Tensor images = config.read_images({files.begin(), files.end()});
   // So that large images take no more memory than training on them did.
   constexpr int64_t pixels_in_a_batch = int64_t{128} * 32 * 32;
   data::ImageLoader loader({images, zeros({std::ssize(files)}, {DType::i64})},

@@ -4,6 +4,7 @@
 #include "mantissa/models/airbench.h"
 #include "mantissa/models/lenet.h"
 #include "mantissa/models/mnist_cnn.h"
+#include "mantissa/models/resnet.h"
 #include "mantissa/models/resnet9.h"
 
 namespace mantissa::models {
@@ -12,6 +13,29 @@ namespace {
 template <class Model>
 std::unique_ptr<Classifier> make(const ImageProblem& problem) {
   return std::make_unique<Model>(problem);
+}
+
+/// With AdamW, one recipe serves both to train from scratch and to fine-tune published weights.
+template <int64_t Depth>
+CatalogEntry resnet(std::string_view name) {
+  return {.name = name,
+          .hyperparameters = {.epochs = 10,
+                              .batch_size = 64,
+                              .optimizer = "adamw",
+                              .lr = 0.001,
+                              .momentum = 0.9,
+                              .weight_decay = 0.05,
+                              .schedule = "cosine",
+                              .warmup = 200,
+                              .pixel_mean = {0.485F, 0.456F, 0.406F},
+                              .pixel_deviation = {0.229F, 0.224F, 0.225F},
+                              .flip = true,
+                              .crop_padding = 4},
+          .default_problem = ResNet::imagenet,
+          .gains_from_cpu_bf16 = true,
+          .make = [](const ImageProblem& problem) -> std::unique_ptr<Classifier> {
+            return std::make_unique<ResNet>(Depth, problem);
+          }};
 }
 
 }  // namespace
@@ -68,6 +92,9 @@ std::span<const CatalogEntry> catalog() {
                                        .init_images = 5000},
                    .gains_from_cpu_bf16 = true,
                    .make = make<Airbench>},
+      resnet<18>("resnet18"),
+      resnet<34>("resnet34"),
+      resnet<50>("resnet50"),
   };
   return entries;
 }

@@ -135,11 +135,14 @@ bool is_large(const models::CatalogEntry& entry) {
   return entry.name == "resnet9" || entry.name == "airbench";
 }
 
+/// These have too many weights for the stand-in, which computes each kernel on the host.
+bool is_for_imagenet(const models::CatalogEntry& entry) { return entry.default_problem.size == Size2d(224); }
+
 }  // namespace
 
 TEST_CASE("each small model trains as it does on the CPU") {
   for (const models::CatalogEntry& entry : models::catalog()) {
-    if (!is_large(entry)) check_trains_as_on_cpu(entry, /*image_size=*/18);
+    if (!is_large(entry) && !is_for_imagenet(entry)) check_trains_as_on_cpu(entry, /*image_size=*/18);
   }
 }
 

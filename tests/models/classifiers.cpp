@@ -6,8 +6,11 @@ using namespace mantissa::test;
 TEST_CASE(
     "every image model adapts to the channels, size and classes, and refuses images that are too small") {
   for (const models::CatalogEntry& entry : models::catalog()) {
-    const auto model = entry.make({.channels = 2, .size = {16, 19}, .classes = 7});
-    CHECK((*model)(randn({2, 2, 16, 19})).shape() == Shape{2, 7});
+    // The shape does not depend on the weights, which the ResNets would take seconds to draw.
+    nn::skip_init([&] {
+      const auto model = entry.make({.channels = 2, .size = {16, 19}, .classes = 7});
+      CHECK((*model)(randn({2, 2, 16, 19})).shape() == Shape{2, 7});
+    });
     check_error<InputError>([&] { entry.make({.size = 3}); },
                             concat(entry.name, " needs images of at least"));
   }

@@ -2,12 +2,13 @@
 
 #include <cmath>
 
+#include "inference/timm_config.h"
 #include "run/run_files.h"
 
 #include "mantissa/core/file.h"
 #include "mantissa/data/image_file.h"
 #include "mantissa/models/catalog.h"
-#include "mantissa/nn/state.h"
+#include "mantissa/nn/skip_init.h"
 #include "mantissa/ops/reduce.h"
 
 namespace mantissa::train {
@@ -26,6 +27,7 @@ auto read_json(const fs::path& path, const std::string& text, Read read) {
 }
 
 std::optional<ClassifierConfig> classifier_config(const Json& json) {
+  if (is_timm_config(json)) return timm_config(json);
   if (json.value("model_type", "bart") == "bart") return {};
   models::find_model(json.at("model_type").get<std::string>());
   ClassifierConfig config{json.at("model_type"), json.at("channels"),   {json.at("height"), json.at("width")},
@@ -34,6 +36,7 @@ std::optional<ClassifierConfig> classifier_config(const Json& json) {
     if (size < 1 || size > data::max_image_side)
       throw Error("channels, height and width must be from 1 to ", data::max_image_side);
   }
+  if (json.contains("crop_pct")) config.crop = read_center_crop(json, config);
   return config;
 }
 
@@ -43,9 +46,14 @@ std::unique_ptr<models::Classifier> ClassifierConfig::make_model() const {
   return models::find_model(model).make({channels, size, std::ssize(classes)});
 }
 
+Tensor ClassifierConfig::read_images(const std::vector<fs::path>& paths) const {
+  return crop ? data::read_images(paths, channels, size, *crop) : data::read_images(paths, channels, size);
+}
+
 std::optional<std::string> known_model_type(const std::string& text) try {
-  const std::string name =
-      read_json({}, text, [](const Json& json) { return json.at("model_type").get<std::string>(); });
+  const std::string name = read_json({}, text, [](const Json& json) {
+    return json.at(is_timm_config(json) ? "architecture" : "model_type").get<std::string>();
+  });
   return name == "bart" ? name : std::string(models::find_model(name).name);
 } catch (const InputError&) {
   return {};
@@ -56,13 +64,18 @@ std::optional<ClassifierConfig> parse_classifier_config(const fs::path& path, co
 }
 
 std::string to_json(const ClassifierConfig& config) {
-  const Json json{{"model_type", config.model},
-                  {"channels", config.channels},
-                  {"height", config.size.height},
-                  {"width", config.size.width},
-                  {"classes", config.classes},
-                  {"pixel_mean", config.pixel_mean},
-                  {"pixel_deviation", config.pixel_deviation}};
+  Json json{{"model_type", config.model},
+            {"channels", config.channels},
+            {"height", config.size.height},
+            {"width", config.size.width},
+            {"classes", config.classes},
+            {"pixel_mean", config.pixel_mean},
+            {"pixel_deviation", config.pixel_deviation}};
+  if (config.crop) {
+    json["crop_pct"] = config.crop->crop_pct;
+    json["crop_mode"] = data::crop_mode_names[config.crop->crop_mode];
+    json["interpolation"] = data::resampling_names[config.crop->interpolation];
+  }
   return to_text(json, 2);
 }
 
@@ -94,8 +107,10 @@ SavedRun::SavedRun(const fs::path& path)
   if (const auto found = parse_classifier_config(folder / config_file,
                                                  read_text_file(folder / config_file, most_json_bytes))) {
     config = *found;
-    classifier = config.make_model();
-    nn::load_weights(*classifier, folder);
+    nn::skip_init([&] {
+      classifier = config.make_model();
+      nn::load_weights(*classifier, folder);
+    });
   } else {
     bart = models::load_bart(folder);
   }

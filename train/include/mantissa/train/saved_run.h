@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "mantissa/amp/policy.h"
+#include "mantissa/data/image_transform.h"
 #include "mantissa/models/bart.h"
 #include "mantissa/models/classifier.h"
 #include "mantissa/train/checkpoint.h"
@@ -21,22 +22,29 @@ struct ClassifierConfig {
   Size2d size;
   std::vector<std::string> classes;                ///< Their names, by label.
   std::vector<float> pixel_mean, pixel_deviation;  ///< As in data::ImageLoaderOptions.
+  /// How an image file is brought to `size`. Without it, the whole image is resized by area averaging. The
+  /// file keeps no fill, which is the mean colour for a border and otherwise black.
+  std::optional<data::CenterCrop> crop;
 
+  /// Decodes image files at the model's size, as u8 [count, channels, height, width].
+  Tensor read_images(const std::vector<std::filesystem::path>& paths) const;
   /// With freshly initialised weights.
   std::unique_ptr<models::Classifier> make_model() const;
 };
 
 std::string to_json(const ClassifierConfig& config);
-/// Gives nothing for a BART's config.json. Any fault in `text` is an InputError that names `path`.
+/// It also reads timm's config.json, and gives nothing for a BART's. Any fault in `text` is an InputError
+/// that names `path`.
 std::optional<ClassifierConfig> parse_classifier_config(const std::filesystem::path& path,
                                                         const std::string& text);
-/// The model_type in the text of a config.json, if that is "bart" or a name from the catalogue.
+/// The model_type in the text of a config.json, or the architecture in timm's, if that is "bart" or a name
+/// from the catalogue.
 std::optional<std::string> known_model_type(const std::string& text);
 
 /// A trained model, on the CPU and in eval(): either `bart`, or `classifier` with its `config`.
 struct SavedRun {
-  /// `path` is a finished run's folder or its model.safetensors, or a Hugging Face folder with a BART. A
-  /// missing or damaged file, or a weight that is not finite, is an InputError.
+  /// `path` is a finished run's folder or its model.safetensors, or a Hugging Face folder with a BART or one
+  /// of timm's ResNets. A missing or damaged file, or a weight that is not finite, is an InputError.
   explicit SavedRun(const std::filesystem::path& path);
 
   nn::ModuleBase& model() const { return bart ? static_cast<nn::ModuleBase&>(*bart) : *classifier; }
