@@ -2,7 +2,7 @@ mantissa_layer(train
   SOURCES
     explain/diagnoser.cpp explain/tuning.cpp
     optimizers/fused_updater.cpp optimizers/optimizer.cpp optimizers/optimizer_state.cpp optimizers/rule_updater.cpp
-    optimizers/schedule.cpp
+    optimizers/adaptive_optimizers.cpp optimizers/moving_average.cpp optimizers/plateau.cpp optimizers/schedule.cpp
     ranks/meeting.cpp ranks/shared_step.cpp
     run/interruption.cpp
     step/freeze.cpp step/replay.cpp step/step.cpp step/trainer.cpp step/transaction.cpp
@@ -15,6 +15,7 @@ mantissa_file_unit(train files
   display/progress_display.cpp display/terminal.cpp
   explain/comparison.cpp explain/profile.cpp explain/profile_text.cpp
   explain/report/curves.cpp explain/report/histograms.cpp explain/report/page.cpp explain/report/run_record.cpp
+  inference/timm_config.cpp
   inference/saved_run.cpp inference/translate.cpp optimizers/make_optimizer.cpp
   run/best_epoch.cpp run/checkpoint.cpp run/evaluator.cpp run/migration.cpp run/option_checks.cpp run/run.cpp
   run/run_files.cpp run/watched_steps.cpp run/folder/run_folder.cpp run/folder/written_files.cpp)
