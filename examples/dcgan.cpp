@@ -46,8 +46,8 @@ int main(int argc, char** argv) try {
 
   Generator generator(data.train.images.size(1));
   Discriminator judge(data.train.images.size(1));
-  const train::AdamWOptions options{.lr = 0.0005, .beta1 = 0.5, .weight_decay = 0};
-  train::AdamW generator_adam(generator.parameters(), options), judge_adam(judge.parameters(), options);
+  const train::AdamOptions options{.lr = 0.0005, .beta1 = 0.5};
+  train::Adam generator_adam(generator.parameters(), options), judge_adam(judge.parameters(), options);
   train::Trainer generator_trainer(generator, generator_adam, policy),
       judge_trainer(judge, judge_adam, policy);
 

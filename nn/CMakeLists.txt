@@ -1,6 +1,6 @@
 mantissa_layer(nn
   SOURCES
-    attention.cpp convolutions.cpp init.cpp layers.cpp module.cpp module_call.cpp more_norms.cpp norms.cpp
+    attention.cpp convolutions.cpp init.cpp layers.cpp module.cpp module_call.cpp norms.cpp
     plain_members.cpp printing.cpp recurrent.cpp safetensors.cpp safetensors_header.cpp skip_init.cpp state.cpp
     weight_files.cpp weight_loading.cpp
   ABOVE autograd

@@ -37,7 +37,6 @@
 #include "mantissa/nn/convolutions.h"
 #include "mantissa/nn/init.h"
 #include "mantissa/nn/layers.h"
-#include "mantissa/nn/more_norms.h"
 #include "mantissa/nn/norms.h"
 #include "mantissa/nn/onnx.h"
 #include "mantissa/nn/recurrent.h"

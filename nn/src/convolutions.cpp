@@ -2,13 +2,13 @@
 
 #include "mantissa/core/error.h"
 #include "mantissa/nn/init.h"
+#include "mantissa/nn/layer_settings.h"
 #include "mantissa/ops/elementwise.h"
 
 namespace mantissa::nn {
 namespace {
 
-/// `shape` is that of one group, whose second axis this divides. That axis lies innermost, as the kernels
-/// read it.
+/// The groups divide the second axis of `shape`, which lies innermost, as the kernels read it.
 Tensor grouped_filters(std::string_view layer, Shape shape, int64_t groups) {
   if (groups < 1 || shape[0] % groups != 0 || shape[1] % groups != 0)
     throw Error(layer, ": cannot split ", shape[1], " and ", shape[0], " channels into ", groups, " groups");
@@ -22,6 +22,15 @@ Tensor channel_bias(bool wanted, int64_t channels, const Tensor& filters) {
                 : Tensor();
 }
 
+template <class Options>
+LayerSettings& add_window(LayerSettings&& settings, const Options& options, const Tensor& bias) {
+  return settings.add("stride", options.stride, 1)
+      .add("padding", options.padding, 0)
+      .add("dilation", options.dilation, 1)
+      .add("groups", options.groups, 1)
+      .add("bias", bias.defined(), true);
+}
+
 }  // namespace
 
 Conv1d::Conv1d(int64_t in_channels, int64_t out_channels, int64_t kernel, const Options& options)
@@ -30,6 +39,13 @@ Conv1d::Conv1d(int64_t in_channels, int64_t out_channels, int64_t kernel, const 
       bias(add_parameter("bias", channel_bias(options.bias, out_channels, weight))),
       options_{options.stride, options.padding, options.dilation, options.groups, options.activation} {}
 
+std::string Conv1d::extra_repr() const {
+  return add_window(LayerSettings(weight.size(1) * options_.groups, ", ", weight.size(0),
+                                  ", kernel_size=", weight.size(2)),
+                    options_, bias)
+      .add(options_.activation);
+}
+
 ConvTranspose2d::ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel,
                                  const Options& options)
     : weight(add_parameter("weight", grouped_filters("ConvTranspose2d",
@@ -37,5 +53,13 @@ ConvTranspose2d::ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size
                                                      options.groups))),
       bias(add_parameter("bias", channel_bias(options.bias, out_channels, weight))),
       options_{options.stride, options.padding, options.output_padding, options.groups, options.dilation} {}
+
+std::string ConvTranspose2d::extra_repr() const {
+  const Size2d kernel(weight.size(2), weight.size(3));
+  return add_window(
+             LayerSettings(weight.size(0), ", ", weight.size(1) * options_.groups, ", kernel_size=", kernel),
+             options_, bias)
+      .add("output_padding", options_.output_padding, 0);
+}
 
 }  // namespace mantissa::nn

@@ -5,6 +5,13 @@
 #include "mantissa/ops/elementwise.h"
 
 namespace mantissa::nn {
+namespace {
+
+std::string describe_features(const Shape& shape) {
+  return shape.size() == 1 ? concat(shape[0]) : concat(shape);
+}
+
+}  // namespace
 
 LayerNorm::LayerNorm(const Shape& shape, const Options& options)
     : weight(add_parameter("weight", options.affine ? ones(shape) : Tensor())),
@@ -13,10 +20,37 @@ LayerNorm::LayerNorm(const Shape& shape, const Options& options)
       options_{options.eps, options.activation} {}
 
 std::string LayerNorm::extra_repr() const {
-  return LayerSettings(shape_.size() == 1 ? concat(shape_[0]) : concat(shape_))
+  return LayerSettings(describe_features(shape_))
       .add("eps", options_.eps, Options().eps)
       .add("affine", weight.defined(), true)
       .add(options_.activation);
+}
+
+RMSNorm::RMSNorm(const Shape& shape, const Options& options)
+    : weight(add_parameter("weight", options.affine ? ones(shape) : Tensor())),
+      shape_(shape),
+      eps_(options.eps) {}
+
+std::string RMSNorm::extra_repr() const {
+  return LayerSettings(describe_features(shape_))
+      .add("eps", eps_, Options().eps)
+      .add("affine", weight.defined(), true);
+}
+
+GroupNorm::GroupNorm(int64_t groups, int64_t channels, const Options& options)
+    : weight(add_parameter("weight", options.affine ? ones({channels}) : Tensor())),
+      bias(add_parameter("bias", options.affine ? zeros({channels}) : Tensor())),
+      groups_(groups),
+      channels_(channels),
+      eps_(options.eps) {
+  if (groups < 1 || channels % groups != 0)
+    throw Error("GroupNorm: cannot split ", channels, " channels into ", groups, " groups");
+}
+
+std::string GroupNorm::extra_repr() const {
+  return LayerSettings(groups_, ", ", channels_)
+      .add("eps", eps_, Options().eps)
+      .add("affine", weight.defined(), true);
 }
 
 BatchNorm::BatchNorm(int64_t channels, const Options& options)

@@ -2,6 +2,7 @@
 
 #include "mantissa/autograd/functions.h"
 #include "mantissa/nn/init.h"
+#include "mantissa/nn/layer_settings.h"
 
 namespace mantissa::nn {
 namespace {
@@ -72,6 +73,16 @@ Output Recurrent<Output>::forward(const Tensor& x, const RecurrentInputs& inputs
   Output result{options_.batch_first ? transpose(sequence, 0, 1) : sequence, stack(hidden)};
   if constexpr (is_lstm<Output>) result.cell = stack(cells);
   return result;
+}
+
+template <class Output>
+std::string Recurrent<Output>::extra_repr() const {
+  return LayerSettings(directions_[0].weight_ih.size(1), ", ", directions_[0].weight_hh.size(1))
+      .add("num_layers", options_.num_layers, 1)
+      .add("bias", options_.bias, true)
+      .add("batch_first", options_.batch_first, false)
+      .add("dropout", options_.dropout, 0)
+      .add("bidirectional", options_.bidirectional, false);
 }
 
 template class Recurrent<LstmOutput>;

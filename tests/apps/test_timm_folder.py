@@ -43,6 +43,44 @@ def pass_through_weights():
 
 
 class TimmFolder(ProgramTest):
+    def test_training_from_it_keeps_its_preprocessing_in_memory_and_streamed(self):
+        self.write("timm/model.safetensors", join_safetensors({"format": "pt"}, pass_through_weights()))
+        self.write("timm/config.json", json.dumps(CONFIG))
+        # Only the crop tells these apart correctly, as their frames are of the other class.
+        for name, middle, frame in (("dark", 0, 255), ("bright", 153, 0)):
+            for part in ("train", "test"):
+                levels = [
+                    middle if 12 <= x < 36 and 4 <= y < 28 else frame for y in range(32) for x in range(48)
+                ]
+                self.write(f"frames/{part}/{name}/0.png", png(levels, 48))
+        expected = (math.log(2) + math.log(1 + math.exp(-(0.6 - 0.2) / 0.4))) / 2
+        for way in ("--stream", "--no-stream"):
+            self.train(
+                "--init",
+                "timm",
+                "--data",
+                "frames",
+                "--epochs",
+                0,
+                "--precision",
+                "fp32",
+                way,
+                "--out",
+                way[2:],
+            )
+            self.assertAlmostEqual(self.summary(way[2:])["test_loss"], expected, places=4)
+        answers = [
+            self.mantissa("predict", run, "--json", "frames/test/bright/0.png").stdout
+            for run in ("timm", "stream")
+        ]
+        self.assertEqual(*answers)
+
+        # Formats that hold many images in a file are brought to its size too.
+        for way in ("--stream", "--no-stream"):
+            self.train("--init", "timm", "--batch-size", 8, "--max-steps", 2, way, "--out", f"cifar{way}")
+        self.assertEqual(json.loads(self.read("cifar--stream/config.json"))["height"], 8)
+        self.assertEqual(*(self.read(f"cifar{way}/model.safetensors") for way in ("--stream", "--no-stream")))
+
     def test_predict_and_export_follow_its_config(self):
         self.write("timm/model.safetensors", join_safetensors({"format": "pt"}, pass_through_weights()))
         self.write("timm/config.json", json.dumps(CONFIG))

@@ -1,3 +1,5 @@
+#include <sstream>
+
 #include "support/models.h"
 #include "support/onnx_file.h"
 
@@ -26,6 +28,9 @@ TEST_CASE("a stacked LSTM in both directions has PyTorch's names and shapes") {
   nn::LSTM layer(3, 5, deep);
   CHECK(layer.state_dict().size() == 16);
   CHECK(layer.state_dict().at("weight_ih_l1_reverse").shape() == Shape{20, 10});
+  std::ostringstream printed;
+  printed << layer;
+  CHECK(printed.str().starts_with("LSTM(3, 5, num_layers=2, batch_first=true, bidirectional=true)"));
   const auto [output, hidden, cell] = layer(randn({2, 7, 3}));
   CHECK(output.shape() == Shape{2, 7, 10});
   CHECK(cell.shape() == Shape{4, 2, 5});

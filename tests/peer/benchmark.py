@@ -9,7 +9,16 @@ from pathlib import Path
 
 from common import BIN, TESTS, TUNED_MALLOC, measured, output_of, print_header, print_row
 
-WORKLOADS = ["lenet-b4", "lenet-b128", "mnist-cnn-b100", "resnet9-b128", "bart-b32", "unet-b8", "lstm-b32"]
+WORKLOADS = [
+    "lenet-b4",
+    "lenet-b128",
+    "mnist-cnn-b100",
+    "resnet9-b128",
+    "bart-b32",
+    "resnet18-b8",
+    "unet-b8",
+    "lstm-b32",
+]
 MODES = ["eager", "eager+channels-last", "compile", "compile+channels-last"]
 ALLOCATORS = {"": {}, ", malloc tuned": TUNED_MALLOC}
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2"}

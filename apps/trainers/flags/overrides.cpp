@@ -1,6 +1,6 @@
 #include "trainers/flags/overrides.h"
 
-#include "mantissa/train/optimizer.h"
+#include "mantissa/train/make_optimizer.h"
 
 namespace mantissa::apps {
 
@@ -11,11 +11,7 @@ models::Hyperparameters with_overrides(models::Hyperparameters hyperparameters, 
           "--optimizer muon needs a recipe with rates for the biases and the head, as airbench has");
     if (hyperparameters.optimizer == "muon" && !flags.lr)
       throw InputError("this model's rate is one for Muon, so --optimizer ", *flags.optimizer, " needs --lr");
-    hyperparameters.optimizer = *flags.optimizer;
-    hyperparameters.sgd_groups.clear();
-    hyperparameters.momentum = 0.9;
-    hyperparameters.weight_decay =
-        hyperparameters.optimizer == "adamw" ? train::AdamWOptions().weight_decay : 0;
+    hyperparameters = train::with_optimizer(hyperparameters, *flags.optimizer);
   }
   if (flags.schedule) hyperparameters.schedule = *flags.schedule;
   if (flags.clip_norm) hyperparameters.clip_norm = flags.clip_norm;

@@ -9,6 +9,7 @@
 
 #include "mantissa/core/file.h"
 #include "mantissa/core/ranks.h"
+#include "mantissa/train/make_optimizer.h"
 #include "mantissa/train/run.h"
 
 namespace mantissa::apps {
@@ -20,8 +21,9 @@ struct ProgramText {
   const char *name, *purpose, *model, *models, *data, *data_set;
 };
 
-constexpr const char* image_models = "lenet, mnist-cnn, resnet9 or airbench";
-constexpr const char* all_models = "lenet, mnist-cnn, resnet9, airbench or bart";
+constexpr const char* image_models = "lenet, mnist-cnn, resnet9, airbench, resnet18, resnet34 or resnet50";
+constexpr const char* all_models =
+    "lenet, mnist-cnn, resnet9, airbench, resnet18, resnet34, resnet50 or bart";
 constexpr const char* any_data =
     "The data set's folder, its parent or its archive; by default the model's usual one";
 constexpr std::array<ProgramText, 5> programs{{
@@ -76,15 +78,16 @@ void add_hyperparameter_flags(CLI::App& app, const ProgramText& text, TrainFlags
       ->take_all()
       ->transform([](const std::string& item) { return CLI::detail::trim_copy(item); });
   add_value(app, "--optimizer", flags.optimizer, "NAME", "The update")
-      ->check(CLI::IsMember({"sgd", "adamw", "muon"}));
+      ->check(CLI::IsMember(train::optimizer_names()));
   add_value(app, "--lr", flags.lr, "X", "Learning rate");
-  add_value(app, "--momentum", flags.momentum, "X", "SGD's or Muon's momentum, or AdamW's beta1");
-  add_value(app, "--weight-decay", flags.weight_decay, "X", "Added to SGD's gradient, or decoupled in AdamW");
+  add_value(app, "--momentum", flags.momentum, "X", "The momentum, or the beta1 of Adam, AdamW and Lion");
+  add_value(app, "--weight-decay", flags.weight_decay, "X",
+            "Added to the gradient by SGD, Adam and RMSprop; otherwise decoupled");
   add_value(app, "--clip-norm", flags.clip_norm, "X", "Limit the norm of the gradients");
   add_value(app, "--label-smoothing", flags.label_smoothing, "X",
             "The share of each target that is spread over all classes");
-  add_value(app, "--schedule", flags.schedule, "NAME", "How the learning rate falls to 0")
-      ->check(CLI::IsMember({"constant", "linear", "cosine"}));
+  add_value(app, "--schedule", flags.schedule, "NAME", "How the learning rate changes")
+      ->check(CLI::IsMember(train::schedule_names()));
   add_value(app, "--warmup", flags.warmup, "N", "Updates over which the learning rate first rises")
       ->transform(whole_number(0));
   add_value(app, "--seed", flags.seed, "N", "For weights, shuffling, augmentation and dropout; by default 0")

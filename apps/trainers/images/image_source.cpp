@@ -96,6 +96,7 @@ ImageSource load_image_source(const TrainFlags& flags, const StartingPoint& star
     options.file_size = earlier->size;
     options.file_channels = earlier->channels;
     options.class_names = earlier->classes;
+    options.crop = earlier->crop;
   }
   const std::filesystem::path folder = data_folder(flags, is_mnist ? "mnist" : "");
   download_if_asked(flags, folder);

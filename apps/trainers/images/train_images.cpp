@@ -6,11 +6,10 @@
 
 #include "common/terminal.h"
 #include "trainers/images/image_source.h"
+#include "trainers/images/pretrained.h"
 #include "trainers/training.h"
 
 #include "mantissa/models/catalog.h"
-#include "mantissa/nn/state.h"
-#include "mantissa/ops/elementwise.h"
 #include "mantissa/train/classification.h"
 #include "mantissa/train/freeze.h"
 #include "mantissa/train/make_optimizer.h"
@@ -38,15 +37,19 @@ std::vector<float> for_channels(const std::vector<float>& values, int64_t channe
   return {std::accumulate(values.begin(), values.end(), 0.0F) / static_cast<float>(values.size())};
 }
 
+/// Weights that are not fresh keep the preprocessing that they came with.
 train::ClassifierConfig config_for(const TrainFlags& flags, const models::Hyperparameters& hyperparameters,
-                                   const data::ImageData& data) {
+                                   const data::ImageData& data,
+                                   const std::optional<train::ClassifierConfig>& initial) {
   const Shape shape = data.train.shape();
-  train::ClassifierConfig config{flags.model,
-                                 shape[1],
-                                 {shape[2], shape[3]},
-                                 data.class_names,
-                                 for_channels(hyperparameters.pixel_mean, shape[1]),
-                                 for_channels(hyperparameters.pixel_deviation, shape[1])};
+  train::ClassifierConfig config{
+      flags.model,
+      shape[1],
+      {shape[2], shape[3]},
+      data.class_names,
+      for_channels(initial ? initial->pixel_mean : hyperparameters.pixel_mean, shape[1]),
+      for_channels(initial ? initial->pixel_deviation : hyperparameters.pixel_deviation, shape[1]),
+      initial ? initial->crop : std::nullopt};
   while (std::ssize(config.classes) < data.classes) config.classes.push_back(concat(config.classes.size()));
   return config;
 }
@@ -72,30 +75,6 @@ void init_from_data(models::Classifier& model, const data::ImageSet& set, int64_
   model.init_from_data(data::ImageLoader(set, loading).batch(0, 0).inputs);
 }
 
-/// If the weights are for other classes, the last layer keeps its fresh initialisation, and its name is
-/// returned.
-std::optional<std::string> load_pretrained(models::Classifier& model, const std::filesystem::path& weights,
-                                           bool has_other_classes) {
-  const std::string last = model.named_parameters().back().name;
-  const std::string layer = last.substr(0, last.rfind('.'));
-  TensorMap fresh = model.state_dict();
-  std::erase_if(fresh, [&](const auto& entry) { return !entry.first.starts_with(layer + "."); });
-  for (auto& [name, tensor] : fresh) tensor = ops::clone(tensor);
-
-  const nn::LoadReport left = nn::load_weights(model, weights, {.strict = false});
-  const auto is_in_last_layer = [&](const std::string& name) { return fresh.contains(name); };
-  // A strict load throws an error that lists every mismatch.
-  if (!left.missing.empty() || !left.unexpected.empty() ||
-      !std::ranges::all_of(left.mismatched, is_in_last_layer))
-    nn::load_weights(model, weights);
-  const bool is_new = has_other_classes || !left.mismatched.empty();
-  for (const auto& [name, tensor] : model.state_dict()) {
-    if (is_new && is_in_last_layer(name)) ops::copy(fresh.at(name), tensor);
-  }
-  train::require_finite_weights(model, weights);
-  return is_new ? std::optional(layer) : std::nullopt;
-}
-
 void print_accuracy(const std::filesystem::path& /*folder*/, const train::Metrics& metrics) {
   const auto one_view = metrics.find("test_accuracy_one_view");
   print_line(fmt::format("test accuracy {:.2f}%{}", 100 * metrics.at("test_accuracy"),
@@ -113,7 +92,7 @@ void with_image_job(const TrainFlags& flags, const JobUse& use) {
   const std::optional<train::ClassifierConfig> initial = initial_config(training.start());
   ImageSource source = load_image_source(flags, training.start(), initial);
   data::ImageData& data = source.data;
-  const train::ClassifierConfig config = config_for(flags, hyperparameters, data);
+  const train::ClassifierConfig config = config_for(flags, hyperparameters, data, initial);
   const auto model = config.make_model();
   const data::ImageLoaderOptions loading{.batch_size = hyperparameters.batch_size,
                                          .shuffle = !flags.no_shuffle,

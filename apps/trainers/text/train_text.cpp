@@ -8,6 +8,7 @@
 #include "trainers/text/text_source.h"
 #include "trainers/training.h"
 
+#include "mantissa/nn/skip_init.h"
 #include "mantissa/train/saved_run.h"
 #include "mantissa/train/translate.h"
 #include "mantissa/train/translation.h"
@@ -76,9 +77,12 @@ Translator make_translator(const TrainFlags& flags, const StartingPoint& start,
   }
   // A published model's embedding table may have more rows than its tokeniser has tokens.
   config.vocab_size = earlier ? earlier->vocab_size : translator.tokenizer->size();
-  translator.model = start.weights() ? std::make_unique<models::Bart>(config, *start.weights())
-                                     : std::make_unique<models::Bart>(config);
-  if (start.weights()) train::require_finite_weights(*translator.model, *start.weights());
+  if (const auto& weights = start.weights()) {
+    nn::skip_init([&] { translator.model = std::make_unique<models::Bart>(config, *weights); });
+    train::require_finite_weights(*translator.model, *weights);
+  } else {
+    translator.model = std::make_unique<models::Bart>(config);
+  }
   train::check_can_translate(*translator.model, *translator.tokenizer);
   return translator;
 }

@@ -41,17 +41,17 @@ void BatchDecoder::begin(int64_t epoch, int64_t index, const Tensor& samples) {
 }
 
 void BatchDecoder::decode(int64_t epoch, const std::vector<int64_t>& samples, Tensor& images) const {
-  const ImageWriter writer(images);
-  const std::filesystem::path in_memory = "an image in memory";
+  const ImageWriter writer(images, set_.files ? set_.files->crop : std::nullopt);
+  const int64_t least_side =
+      crop_ && !writer.crops() ? least_side_to_crop(*crop_, writer.size) : writer.least_side_to_decode();
   for_each_picture(std::ssize(samples), [&](int64_t row) {
     const int64_t sample = samples[row];
-    const std::filesystem::path path = set_.files ? fs::path(set_.files->files[sample].path) : in_memory;
+    const fs::path path = set_.files ? set_.files->files[sample].path : "an image in memory";
     const std::string contents = set_.files ? set_.files->read(sample) : as_pnm_file(set_.images, sample);
-    Picture picture(path, contents,
-                    crop_ ? least_side_to_crop(*crop_, writer.size) : least_side_to_decode(writer.size));
+    Picture picture(path, contents, least_side);
     composite_on_background(picture);
-    if (crop_) picture.resized_crop(crop_region(*crop_, picture.size(), seed_, epoch, sample), writer.size);
-    writer.write(row, picture);
+    if (!crop_) return writer.write(row, picture);
+    writer.write(row, picture, crop_region(*crop_, picture.size(), seed_, epoch, sample));
   });
 }
 

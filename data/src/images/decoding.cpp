@@ -8,6 +8,7 @@
 #include "mantissa/core/view.h"
 #include "mantissa/data/checksum.h"
 #include "mantissa/data/image_file.h"
+#include "mantissa/data/limits.h"
 
 namespace mantissa::data {
 namespace {
@@ -52,12 +53,12 @@ uint32_t hash_of(const Levels& levels) {
 
 DecodedFile decode_file(const fs::path& path, std::string_view contents, const ImageWriter& writer,
                         int64_t index, Hashing hashing) {
-  const int64_t side = least_side_to_decode(writer.size);
+  const int64_t side = writer.least_side_to_decode();
   Picture picture(path, contents, side);
   DecodedFile file{.checksum = Checksum().add(contents).value(),
                    .was_resized = picture.was_shrunk() || picture.size() != writer.size,
                    .lost_bit_depth = picture.depth() > 8};
-  file.is_exact = picture.is_plain_png() && !file.was_resized && !file.lost_bit_depth;
+  file.is_exact = picture.is_plain_png() && !writer.crops() && !file.was_resized && !file.lost_bit_depth;
   composite_on_background(picture);
   if (hashing == Hashing::on) {
     const bool may_differ = side > hashed_side && picture.is_jpeg();
@@ -83,23 +84,49 @@ void composite_on_background(Picture& picture) {
   picture.replace_with_opaque(std::move(levels));
 }
 
-int64_t least_side_to_decode(Size2d size) { return std::max({size.height, size.width, hashed_side}); }
-
-ImageWriter::ImageWriter(Tensor& images)
+ImageWriter::ImageWriter(Tensor& images, std::optional<CenterCrop> crop)
     : size(images.size(2), images.size(3)),
       channels_(images.size(1)),
-      pixels_(images.mutable_data<uint8_t>()) {
+      pixels_(images.mutable_data<uint8_t>()),
+      crop_(std::move(crop)) {
   if (channels_ != 1 && channels_ != 3)
     throw InputError("an image file gives 1 channel or 3, but ", channels_, " are needed");
+  if (!crop_) return;
+  if (channels_ == 1 && crop_->fill.size() > 1)
+    crop_->fill = {static_cast<uint8_t>(std::accumulate(crop_->fill.begin(), crop_->fill.end(), size_t{0}) /
+                                        crop_->fill.size())};
+  crop_->check(channels_);
+}
+
+/// A published model's crop is defined on all of a picture's pixels.
+int64_t ImageWriter::least_side_to_decode() const {
+  return crop_ ? max_image_side : std::max({size.height, size.width, hashed_side});
 }
 
 void ImageWriter::write(int64_t index, Picture& picture) const {
+  if (crop_) return store(index, resize_and_crop(planes_of(picture), size, *crop_));
   if (picture.size() != size) picture.resize(size);
+  store(index, planes_of(picture));
+}
+
+void ImageWriter::write(int64_t index, const Picture& picture, const Region& part) const {
+  const Tensor rows = view::slice(planes_of(picture), 1, part.top, part.top + part.size.height);
+  store(index, resize_image(view::slice(rows, 2, part.left, part.left + part.size.width), size,
+                            crop_ ? crop_->interpolation : Resampling::bilinear));
+}
+
+Tensor ImageWriter::planes_of(const Picture& picture) const {
   const Levels levels = picture.pixels(channels_ == 1 ? "I" : "RGB");
-  uint8_t* next = pixels_ + index * std::ssize(levels);
+  Tensor planes = Tensor::empty({channels_, picture.size().height, picture.size().width}, {DType::u8});
+  auto* next = planes.mutable_data<uint8_t>();
   for (int64_t channel = 0; channel < channels_; ++channel) {
     for (int64_t i = channel; i < std::ssize(levels); i += channels_) *next++ = in_8_bits(levels[i]);
   }
+  return planes;
+}
+
+void ImageWriter::store(int64_t index, const Tensor& image) const {
+  std::copy_n(image.data<uint8_t>(), image.numel(), pixels_ + index * image.numel());
 }
 
 std::string as_pnm_file(const Tensor& images, int64_t index) {
@@ -126,8 +153,7 @@ Tensor allocate_images(const Shape& shape, const fs::path& source) {
 }
 
 std::vector<DecodedFile> decode_files(const FileTree& tree, std::span<const std::string> paths,
-                                      Tensor& images, Hashing hashing) {
-  const ImageWriter writer(images);
+                                      const ImageWriter& writer, Hashing hashing) {
   std::vector<DecodedFile> files(paths.size());
   for_each_picture(std::ssize(paths), [&](int64_t i) {
     try {
@@ -161,9 +187,10 @@ std::optional<Size2d> median_size(const FileTree& tree, std::span<const std::str
   return sizes[sizes.size() / 2];
 }
 
-Tensor resize_images(const Tensor& images, Size2d size, const fs::path& source) {
+Tensor resize_images(const Tensor& images, Size2d size, const std::optional<CenterCrop>& crop,
+                     const fs::path& source) {
   Tensor resized = allocate_images({images.size(0), images.size(1), size.height, size.width}, source);
-  const ImageWriter writer(resized);
+  const ImageWriter writer(resized, crop);
   for_each_picture(images.size(0), [&](int64_t index) {
     const std::string file = as_pnm_file(images, index);
     Picture picture(source, file, max_image_side);
@@ -173,11 +200,16 @@ Tensor resize_images(const Tensor& images, Size2d size, const fs::path& source) 
 }
 
 Tensor read_images(const std::vector<fs::path>& paths, int64_t channels, Size2d size) {
+  return read_images(paths, channels, size, std::nullopt);
+}
+
+Tensor read_images(const std::vector<fs::path>& paths, int64_t channels, Size2d size,
+                   const std::optional<CenterCrop>& crop) {
   Tensor images = allocate_images({std::ssize(paths), channels, size.height, size.width}, "these files");
   std::vector<std::string> faults;
   int64_t lost_bit_depth = 0;
   for (const DecodedFile& file :
-       decode_files({}, std::vector<std::string>(paths.begin(), paths.end()), images, Hashing::off)) {
+       decode_files({}, std::vector<std::string>(paths.begin(), paths.end()), {images, crop}, Hashing::off)) {
     if (!file.fault.empty()) faults.push_back(file.fault);
     lost_bit_depth += file.lost_bit_depth ? 1 : 0;
   }

@@ -6,30 +6,45 @@
 #include "sources/file_tree.h"
 
 #include "mantissa/core/tensor.h"
-#include "mantissa/ops/window.h"
+#include "mantissa/data/image_transform.h"
 
 namespace mantissa::data {
 
 /// Uninitialised u8 images. More than the machine's memory is an InputError that names `source`.
 Tensor allocate_images(const Shape& shape, const fs::path& source);
 
+struct Region {
+  int64_t top, left;
+  Size2d size;
+};
+
 /// Writes decoded images into a tensor.
 class ImageWriter {
  public:
-  explicit ImageWriter(Tensor& images);
+  /// Without a `crop`, pictures are resized whole.
+  ImageWriter(Tensor& images, std::optional<CenterCrop> crop);
 
   /// Resizes the picture if need be.
   void write(int64_t index, Picture& picture) const;
+  /// Resizes a part of it instead.
+  void write(int64_t index, const Picture& picture, const Region& part) const;
+
+  bool crops() const { return crop_.has_value(); }
+  /// How far a decoder may shrink a picture's sides.
+  int64_t least_side_to_decode() const;
 
   Size2d size;
 
  private:
+  /// As u8 [channels, height, width].
+  Tensor planes_of(const Picture& picture) const;
+  void store(int64_t index, const Tensor& image) const;
+
   int64_t channels_;
   uint8_t* pixels_;
+  std::optional<CenterCrop> crop_;
 };
 
-/// How far a decoder may shrink the sides of a picture that is wanted at `size`.
-int64_t least_side_to_decode(Size2d size);
 void composite_on_background(Picture& picture);
 /// One of contiguous u8 `images`, as a file from which to make a Picture.
 std::string as_pnm_file(const Tensor& images, int64_t index);
@@ -47,9 +62,9 @@ struct DecodedFile {
 
 enum class Hashing : bool { off, on };
 
-/// Fills `images`, u8 [count, channels, height, width], as read_image() does.
+/// Fills the writer's images, as read_image() does.
 std::vector<DecodedFile> decode_files(const FileTree& tree, std::span<const std::string> paths,
-                                      Tensor& images, Hashing hashing);
+                                      const ImageWriter& writer, Hashing hashing);
 /// The note on images that were rounded to 8 bits.
 std::string describe_lost_bit_depth(int64_t count);
 
@@ -57,6 +72,7 @@ std::string describe_lost_bit_depth(int64_t count);
 std::optional<Size2d> median_size(const FileTree& tree, std::span<const std::string> paths);
 
 /// `images` is u8 [count, 1 or 3, height, width].
-Tensor resize_images(const Tensor& images, Size2d size, const fs::path& source);
+Tensor resize_images(const Tensor& images, Size2d size, const std::optional<CenterCrop>& crop,
+                     const fs::path& source);
 
 }  // namespace mantissa::data

@@ -3,8 +3,10 @@
 #include <array>
 #include <cstdlib>
 #include <set>
+#include <utility>
 
 #include "images/class_index.h"
+#include "images/image_files.h"
 #include "images/layouts/readers.h"
 #include "images/subsets.h"
 #include "sources/file_checks.h"
@@ -101,6 +103,26 @@ void adopt_classes(ImageData& data, const std::vector<std::string>& names) {
   data.class_names = names;
 }
 
+/// For the formats whose files hold many images. The others' are resized as they are decoded.
+void resize_arrays(ImageData& data, const ImageDataOptions& options) {
+  const std::optional<Size2d> size = options.size || !options.crop ? options.size : options.file_size;
+  if (!size) return;
+  int64_t bytes = 0;
+  for (const ImageSet* set : sets_of(data)) bytes += set->size() * set->shape()[1] * size->area();
+  for (ImageSet* set : sets_of(data)) {
+    if (!options.crop && *size == Size2d(set->shape()[2], set->shape()[3])) continue;
+    data.has_exact_pixels = false;
+    if (options.max_decoded_bytes && bytes > *options.max_decoded_bytes) {
+      const auto files = std::make_shared<ImageFiles>(
+          ImageFiles{nullptr, set->shape()[1], *size, options.crop, std::exchange(set->images, {})});
+      files->scan_originals();
+      set->files = files;
+    } else {
+      set->images = resize_images(set->images, *size, options.crop, data.folder);
+    }
+  }
+}
+
 ImageData read_data_set(const FileTree& tree, const Layout& layout, const fs::path& folder,
                         const ImageDataOptions& options) {
   if (layout.read == nullptr) {
@@ -115,11 +137,7 @@ ImageData read_data_set(const FileTree& tree, const Layout& layout, const fs::pa
   // Before resizing, so that the size does not change which images are held out.
   if (options.validation.fraction != 0 && !data.validation)
     hold_out_validation(data, hashed_images(data.train), options.validation.fraction);
-  for (ImageSet* set : sets_of(data)) {
-    if (!options.size || *options.size == Size2d(set->shape()[2], set->shape()[3])) continue;
-    set->images = resize_images(set->images, *options.size, folder);
-    data.has_exact_pixels = false;
-  }
+  if (layout.format.starts_with("CIFAR") || layout.format == "IDX") resize_arrays(data, options);
   adopt_classes(data, options.class_names);
   note_shared_images(data);
   return data;

@@ -2,13 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <numeric>
 
-#include "images/decoding.h"
-#include "images/picture.h"
-
-#include "mantissa/data/image_file.h"
+#include "mantissa/core/error.h"
 #include "mantissa/data/limits.h"
 
 namespace mantissa::data {
@@ -135,26 +131,6 @@ Tensor resize_and_crop(const Tensor& image, Size2d size, const CenterCrop& crop)
 Tensor resize_image(const Tensor& image, Size2d size, Resampling interpolation) {
   return resize_and_crop(image, size,
                          {.crop_pct = 1, .crop_mode = CropMode::squash, .interpolation = interpolation});
-}
-
-Tensor read_images(const std::vector<fs::path>& paths, int64_t channels, Size2d size,
-                   const CenterCrop& crop) {
-  crop.check(channels);
-  Tensor images = allocate_images({std::ssize(paths), channels, size.height, size.width}, "these files");
-  auto* pixels = images.mutable_data<uint8_t>();
-  std::vector<std::string> faults(paths.size());
-  for_each_picture(std::ssize(paths), [&](int64_t i) {
-    try {
-      const Size2d own = Picture::size_in_file(paths[i], FileTree().read(paths[i], max_image_file_bytes));
-      const Tensor image = resize_and_crop(read_image(paths[i], channels, own), size, crop);
-      std::memcpy(pixels + i * image.numel(), image.bytes(), image.numel());
-    } catch (const InputError& error) {
-      faults[i] = error.what();
-    }
-  });
-  std::erase(faults, "");
-  if (!faults.empty()) throw InputError(join(faults, "; "));
-  return images;
 }
 
 }  // namespace mantissa::data

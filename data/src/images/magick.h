@@ -19,7 +19,6 @@ inline constexpr unsigned leave_signals_alone = 1;
 inline constexpr int thread_limit = 6, width_limit = 7, height_limit = 8;
 inline constexpr int as_16_bits = 1;
 inline constexpr int rgb_colours = 1;
-inline constexpr int triangle_filter = 3;
 inline constexpr int least_error = 400;  ///< A lower severity is a warning.
 
 struct Wand;
@@ -54,8 +53,6 @@ unsigned MagickSetImageMatte(Wand*, unsigned has_alpha);
 unsigned MagickSetImageColorspace(Wand*, int colours);
 unsigned MagickAutoOrientImage(Wand*, int orientation);
 unsigned MagickScaleImage(Wand*, unsigned long width, unsigned long height);
-unsigned MagickCropImage(Wand*, unsigned long width, unsigned long height, long x, long y);
-unsigned MagickResizeImage(Wand*, unsigned long width, unsigned long height, int filter, double blur);
 // NOLINTEND(readability-identifier-naming)
 
 }  // namespace mantissa::data::magick

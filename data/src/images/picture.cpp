@@ -193,11 +193,4 @@ void Picture::resize(Size2d size) {
   check(MANTISSA_MAGICK(MagickScaleImage)(wand_.get(), size.width, size.height));
 }
 
-void Picture::resized_crop(const Region& part, Size2d size) {
-  check(
-      MANTISSA_MAGICK(MagickCropImage)(wand_.get(), part.size.width, part.size.height, part.left, part.top));
-  check(
-      MANTISSA_MAGICK(MagickResizeImage)(wand_.get(), size.width, size.height, triangle_filter, /*blur=*/1));
-}
-
 }  // namespace mantissa::data

@@ -16,11 +16,6 @@ namespace mantissa::data {
 /// faults, it throws the first.
 void for_each_picture(int64_t count, const std::function<void(int64_t)>& work);
 
-struct Region {
-  int64_t top, left;
-  Size2d size;
-};
-
 /// An image file decoded by GraphicsMagick, upright and in RGB. A fault in the file is an InputError that
 /// names it.
 class Picture {
@@ -44,8 +39,6 @@ class Picture {
   void replace_with_opaque(std::vector<uint16_t> rgb);
   /// Resizes it by area averaging.
   void resize(Size2d size);
-  /// Keeps a part, and resizes that bilinearly, with antialiasing.
-  void resized_crop(const Region& part, Size2d size);
 
  private:
   Picture(const std::filesystem::path& path, std::string_view contents);

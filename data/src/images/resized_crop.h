@@ -1,6 +1,6 @@
 #pragma once
 
-#include "images/picture.h"
+#include "images/decoding.h"
 
 #include "mantissa/data/image_loader.h"
 

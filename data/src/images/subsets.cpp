@@ -21,7 +21,8 @@ int64_t count_images_among(const ImageSet& set, const ImageSet& others) {
 
 /// The images whose mark is `wanted`, of a set that has files.
 ImageSet files_marked(const ImageSet& set, const std::vector<bool>& marks, bool wanted) {
-  ImageFiles part{set.files->tree, set.files->channels, set.files->size};
+  ImageFiles part{set.files->tree, set.files->channels, set.files->size, set.files->crop,
+                  set.files->originals};
   std::vector<int64_t> labels;
   for (int64_t i = 0; i < set.size(); ++i) {
     if (marks[i] != wanted) continue;

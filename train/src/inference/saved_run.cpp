@@ -47,7 +47,7 @@ std::unique_ptr<models::Classifier> ClassifierConfig::make_model() const {
 }
 
 Tensor ClassifierConfig::read_images(const std::vector<fs::path>& paths) const {
-  return crop ? data::read_images(paths, channels, size, *crop) : data::read_images(paths, channels, size);
+  return data::read_images(paths, channels, size, crop);
 }
 
 std::optional<std::string> known_model_type(const std::string& text) try {

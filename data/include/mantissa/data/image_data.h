@@ -8,6 +8,7 @@
 
 #include "mantissa/core/tensor.h"
 #include "mantissa/data/checksum.h"
+#include "mantissa/data/image_transform.h"
 #include "mantissa/data/split.h"
 #include "mantissa/ops/window.h"
 
@@ -51,8 +52,8 @@ struct ImageDataOptions {
   bool only_preferred = false;
   /// Resizes the images of any format.
   std::optional<Size2d> size;
-  /// Without `size`, the size for image files only. By default the median size, shrunk to at most 128 pixels
-  /// a side.
+  /// Without `size`, the size for image files, and with a `crop` for any format. By default the median size,
+  /// shrunk to at most 128 pixels a side.
   std::optional<Size2d> file_size;
   /// For image files: 3, or 1 for grey.
   int64_t file_channels = 3;
@@ -65,9 +66,11 @@ struct ImageDataOptions {
   bool skip_bad_images = false;
   Split split = Split::by_content;
   ValidationOptions validation = {};
-  /// Image files whose pixels would take more memory than this are checked, but not kept. An ImageLoader then
-  /// decodes them as it needs them, and gives the same batches.
+  /// Image files, or resized images, whose pixels would take more memory than this are checked, but not kept.
+  /// An ImageLoader then decodes them as it needs them, and gives the same batches.
   std::optional<int64_t> max_decoded_bytes = {};
+  /// How images are brought to their size. Without it, the whole image is resized by area averaging.
+  std::optional<CenterCrop> crop = {};
 };
 
 /// $MANTISSA_DATA, or else ~/.cache/mantissa.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 
 #include "mantissa/core/names.h"
 #include "mantissa/core/tensor.h"
@@ -40,8 +41,9 @@ struct CenterCrop {
 Tensor resize_image(const Tensor& image, Size2d size, Resampling interpolation);
 Tensor resize_and_crop(const Tensor& image, Size2d size, const CenterCrop& crop);
 
-/// As the other read_images(), but each file is decoded at its own size and given to resize_and_crop().
+/// As the other read_images(), but with a `crop` each file is decoded at its own size and given to
+/// resize_and_crop().
 Tensor read_images(const std::vector<std::filesystem::path>& paths, int64_t channels, Size2d size,
-                   const CenterCrop& crop);
+                   const std::optional<CenterCrop>& crop);
 
 }  // namespace mantissa::data

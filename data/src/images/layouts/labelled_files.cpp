@@ -76,9 +76,9 @@ struct Decoder {
   std::vector<DecodedFile> fill(ImageSet& set, std::span<const std::string> paths) const {
     if (!kept_tree) {
       set.images = allocate_images({std::ssize(paths), channels, size.height, size.width}, source);
-      return decode_files(tree, paths, set.images, hashing);
+      return decode_files(tree, paths, {set.images, crop}, hashing);
     }
-    const auto files = std::make_shared<ImageFiles>(ImageFiles{kept_tree, channels, size});
+    const auto files = std::make_shared<ImageFiles>(ImageFiles{kept_tree, channels, size, crop});
     set.files = files;
     return files->scan(paths, hashing);
   }
@@ -95,6 +95,7 @@ struct Decoder {
   const fs::path& source;
   int64_t channels;
   Size2d size;
+  std::optional<CenterCrop> crop;
   Hashing hashing;
   std::vector<std::string>& faults;
   int64_t resized = 0, lost_bit_depth = 0;
@@ -112,6 +113,7 @@ ImageData read_listed_images(const FileTree& tree, ImageListing listing, const f
                   source,
                   options.file_channels,
                   given ? *given : usual_size(tree, listing.train),
+                  options.crop,
                   holds_out || options.validation.fraction != 0 ? Hashing::on : Hashing::off,
                   listing.faults};
   decoder.limit_memory(listing, options.max_decoded_bytes);

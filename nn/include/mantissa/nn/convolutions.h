@@ -22,6 +22,7 @@ class Conv1d : public Module<Conv1d> {
   Conv1d(int64_t in_channels, int64_t out_channels, int64_t kernel, const Options& options = {});
 
   Tensor forward(const Tensor& x) const { return conv1d(x, weight, bias, options_); }
+  std::string extra_repr() const override;
 
   Parameter& weight;
   Parameter& bias;
@@ -45,6 +46,7 @@ class ConvTranspose2d : public Module<ConvTranspose2d> {
   ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel, const Options& options = {});
 
   Tensor forward(const Tensor& images) const { return conv_transpose2d(images, weight, bias, options_); }
+  std::string extra_repr() const override;
 
   Parameter& weight;
   Parameter& bias;

@@ -30,6 +30,48 @@ class LayerNorm : public Module<LayerNorm> {
   LayerNormOptions options_;
 };
 
+struct RMSNormOptions {
+  double eps = default_rms_eps;
+  bool affine = true;
+};
+
+class RMSNorm : public Module<RMSNorm> {
+ public:
+  using Options = RMSNormOptions;
+  explicit RMSNorm(int64_t features, const Options& options = {}) : RMSNorm(Shape{features}, options) {}
+  explicit RMSNorm(const Shape& shape, const Options& options = {});
+
+  Tensor forward(const Tensor& x) const { return rms_norm(x, shape_, weight, eps_); }
+  std::string extra_repr() const override;
+
+  Parameter& weight;
+
+ private:
+  Shape shape_;
+  double eps_;
+};
+
+struct GroupNormOptions {
+  double eps = 1e-5;
+  bool affine = true;
+};
+
+class GroupNorm : public Module<GroupNorm> {
+ public:
+  using Options = GroupNormOptions;
+  GroupNorm(int64_t groups, int64_t channels, const Options& options = {});
+
+  Tensor forward(const Tensor& x) const { return group_norm(x, groups_, weight, bias, eps_); }
+  std::string extra_repr() const override;
+
+  Parameter& weight;
+  Parameter& bias;
+
+ private:
+  int64_t groups_, channels_;
+  double eps_;
+};
+
 struct BatchNormLayerOptions {
   double eps = 1e-5;
   double momentum = 0.1;

@@ -31,6 +31,7 @@ class Recurrent : public Module<Recurrent<Output>> {
   Recurrent(int64_t input_size, int64_t hidden_size, const Options& options = {});
 
   Output forward(const Tensor& x, const RecurrentInputs& inputs = {}) const;
+  std::string extra_repr() const override;
 
  private:
   struct Direction {
@@ -41,7 +42,11 @@ class Recurrent : public Module<Recurrent<Output>> {
   std::vector<Direction> directions_;  ///< In the order of the states.
 };
 
-using LSTM = Recurrent<LstmOutput>;
-using GRU = Recurrent<GruOutput>;
+struct LSTM : Recurrent<LstmOutput> {
+  using Recurrent::Recurrent;
+};
+struct GRU : Recurrent<GruOutput> {
+  using Recurrent::Recurrent;
+};
 
 }  // namespace mantissa::nn

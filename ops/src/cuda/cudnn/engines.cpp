@@ -29,12 +29,20 @@ bool is_forbidden(cudnnBackendNumericalNote_t note, DType operands) {
   }
 }
 
-bool keeps_promises(const Descriptor& configuration, DType operands) {
+std::vector<cudnnBackendNumericalNote_t> notes_of(const Descriptor& configuration) {
   const Descriptor engine =
       configuration.get_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
-  const auto notes = engine.get_all<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-                                                                 CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-  return std::ranges::none_of(notes, [&](auto note) { return is_forbidden(note, operands); });
+  return engine.get_all<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                     CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+}
+
+bool keeps_promises(const Descriptor& configuration, DType operands) {
+  return std::ranges::none_of(notes_of(configuration),
+                              [&](auto note) { return is_forbidden(note, operands); });
+}
+
+bool has_tensor_cores(const Descriptor& configuration) {
+  return std::ranges::count(notes_of(configuration), CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0;
 }
 
 /// Configurations of engines, the most promising first.
@@ -96,7 +104,12 @@ std::vector<Executable> working_engines(const Graph& graph, size_t wanted) {
   const std::optional<Descriptor> operations = graph.describe();
   if (!operations) return found;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    for (const Descriptor& configuration : proposals_for(*operations, mode)) {
+    std::vector<Descriptor> proposals = proposals_for(*operations, mode);
+    // For a strided 1x1 convolution the heuristics put an engine without tensor cores first. With groups, as
+    // in a depthwise one, such an engine may well be the best.
+    if (is_16_bit(graph.operand_dtype()) && graph.has_dense_convolution())
+      std::ranges::stable_partition(proposals, has_tensor_cores);
+    for (const Descriptor& configuration : proposals) {
       if (!keeps_promises(configuration, graph.operand_dtype())) continue;
       if (auto engine = try_engine(configuration, graph)) found.push_back(*std::move(engine));
       if (found.size() == wanted) return found;

@@ -94,6 +94,8 @@ Graph::Value Graph::matmul(Value a, Value b) {
 
 Graph::Value Graph::convolve(Pass pass, Value first, Value second, const Shape& shape, const Window& window) {
   window_ = window;
+  // The input's channels and the weight's are equal only without groups.
+  has_dense_convolution_ = at(first).shape[1] == (pass == Pass::output ? at(second).shape : shape)[1];
   return add({CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR, {first, second}, static_cast<int>(pass)},
              {shape, packed_strides(shape, channels_last())});
 }

@@ -46,6 +46,8 @@ class Graph {
 
   DType operand_dtype() const { return operand_dtype_; }
   bool has_convolution() const { return nodes_.front().kind == CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR; }
+  /// One without groups.
+  bool has_dense_convolution() const { return has_dense_convolution_; }
   const Arguments& arguments() const { return arguments_; }
   /// Equal for two graphs that differ only in their arguments.
   PlanKey key() const;
@@ -92,6 +94,7 @@ class Graph {
   std::vector<Slot> slots_;
   std::vector<Node> nodes_;
   Window window_;
+  bool has_dense_convolution_ = false;
   DType operand_dtype_ = DType::f32;
   Arguments arguments_;
   std::vector<Tensor> tensors_;  ///< So that no later allocation reuses their memory.
