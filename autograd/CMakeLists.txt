@@ -14,7 +14,7 @@ mantissa_unit(autograd functions
 mantissa_unit(autograd layers
   functions/images/convolution.cpp functions/images/pooling.cpp functions/images/resampling.cpp
   functions/products/attention.cpp functions/products/einsum.cpp functions/products/product.cpp
-  functions/products/products.cpp functions/products/recurrent.cpp
+  functions/products/products.cpp functions/products/recurrence.cpp functions/products/recurrent.cpp
   functions/reductions/cumsum.cpp functions/reductions/group_norm.cpp functions/reductions/losses.cpp
   functions/reductions/normalization.cpp functions/reductions/pointwise_losses.cpp
   functions/reductions/reductions.cpp functions/reductions/softmax.cpp)

@@ -59,6 +59,19 @@ TEST_CASE_TEMPLATE("padding changes no output and no gradient, even if it is NaN
   for (size_t i = 0; i < plain.size(); ++i) CHECK(all(abs(plain[i] - padded[i]) < 1e-5).item<bool>());
 }
 
+TEST_CASE_TEMPLATE("a long batch, whose steps are taken in spans, gives the sum of its halves' gradients",
+                   Layer, nn::LSTM, nn::GRU) {
+  Layer layer(3, 5, deep);
+  const Tensor x = randn({20, 51, 3}), lengths = randint(1, 52, {20});
+  const auto of_rows = [&](int64_t first, int64_t end) {
+    return one_pass(layer, slice(x, 0, first, end), {.lengths = slice(lengths, 0, first, end)});
+  };
+  const std::vector<Tensor> whole = of_rows(0, 20), one = of_rows(0, 10), other = of_rows(10, 20);
+  CHECK(largest_difference(whole[0], cat({one[0], other[0]})) < 1e-5);
+  for (size_t i = 2; i < whole.size(); ++i)
+    CHECK((norm(whole[i] - one[i] - other[i]) / norm(whole[i])).item() < 1e-5);
+}
+
 TEST_CASE("a sequence in two parts gives what it does whole") {
   nn::LSTM layer(3, 5, {.num_layers = 2});
   const Tensor x = randn({6, 2, 3});

@@ -77,7 +77,7 @@ def print_comparison(workload, precision, flags):
         f"{our_ms:.4g}",
         f"{their_ms:.4g}",
         f"{their_ms / our_ms:.2f}",
-        f"{gflop / our_ms * 1000 / peak:.0%} of {peak:.0f}",
+        f"{gflop / our_ms * 1000 / peak:.0%} of {peak:.0f}" if "lstm" not in workload else "not counted",
         f"{trial['megabytes']:.0f}",
         f"{min(result['megabytes'] for result in tried.values()):.0f}",
         "".join(best),
