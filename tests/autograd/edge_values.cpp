@@ -51,6 +51,14 @@ TEST_CASE("a class that is masked, and whose target is zero, adds nothing to a l
   for (const float slope : slopes_of(divergence, logits)) CHECK(std::abs(slope) < 1e-6);
 }
 
+TEST_CASE("a finite mask stays finite in 16 bits") {
+  for (const DType dtype : {DType::f16, DType::bf16}) {
+    const Tensor x = cast(tensor({1, 2}), dtype);
+    CHECK(softmax(masked_fill(x, x > 0, -3.4e38), 0).to_vector() == Floats{0.5, 0.5});
+    CHECK(masked_fill(x, x > 1, -INFINITY).to_vector() == Floats{1, -INFINITY});
+  }
+}
+
 TEST_CASE("linspace meets both ends, and results may be oblong or empty") {
   CHECK(linspace(0, 1, 5).to_vector() == Floats{0, 0.25, 0.5, 0.75, 1});
   CHECK(linspace(3, 9, 1).to_vector() == Floats{3});

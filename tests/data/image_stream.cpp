@@ -1,3 +1,4 @@
+#include <future>
 #include <set>
 
 #include "support/checks.h"
@@ -100,6 +101,21 @@ TEST_CASE("random resized crops keep to their ranges, use a file's own pixels, a
   data::ImageLoader again(set, loading);
   CHECK_FALSE(identical(again.batch(1, 0).inputs, images));
   CHECK(identical(again.batch(0, 0).inputs, images));
+}
+
+TEST_CASE("copies of a loader that crops may run on two threads" * doctest::test_suite("pictures") *
+          doctest::skip(device() != Device::cpu)) {
+  const data::ImageSet set{randint(0, 256, {40, 1, 6, 6}, {DType::u8}), zeros({40}, {DType::i64})};
+  const data::ImageLoader loader(set, {.batch_size = 2, .random_resized_crop = data::RandomResizedCrop()});
+  const auto epoch_of = [](data::ImageLoader copy, int64_t epoch) {
+    std::vector<Tensor> batches(copy.batches_per_epoch());
+    for (int64_t i = 0; i < std::ssize(batches); ++i) batches[i] = copy.batch(epoch, i).inputs;
+    return cat(batches);
+  };
+  auto other = std::async(std::launch::async, epoch_of, loader, 1);
+  const Tensor first = epoch_of(loader, 0), second = other.get();
+  CHECK(identical(first, epoch_of(loader, 0)));
+  CHECK(identical(second, epoch_of(loader, 1)));
 }
 
 TEST_CASE("where no random crop fits, the middle is taken, from an image in memory too" *

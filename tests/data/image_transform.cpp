@@ -82,7 +82,7 @@ TEST_CASE("files are decoded at their own sizes and then cropped, and every bad 
   const auto wide = folder.write("wide.pgm", "P5 4 2 255\nabcdefgh"),
              tall = folder.write("tall.pgm", "P5 2 4 255\nabcdefgh");
   const std::vector<uint8_t> levels =
-      data::read_images({wide, tall}, 1, 2, {.crop_pct = 1}).to_vector<uint8_t>();
+      data::read_images({wide, tall}, 1, 2, data::CenterCrop{.crop_pct = 1}).to_vector<uint8_t>();
   CHECK(std::string(levels.begin(), levels.end()) == "bcfgcdef");
   const auto empty = folder.write("empty.png", "");
   for (const char* name : {"empty.png", "absent.png"})

@@ -127,6 +127,11 @@ void with_image_job(const TrainFlags& flags, const JobUse& use) {
     train::freeze_finished_groups(hyperparameters, *model, epoch);
     train::freeze(*model, flags.freeze);
   };
+  // If the recipe and --freeze leave nothing to train in the last epoch, that is an error now and not then.
+  if (!flags.freeze.empty()) {
+    before_batch(std::max<int64_t>(hyperparameters.epochs - 1, 0));
+    before_batch(0);
+  }
   train::ClassificationTask task([&](const Tensor& batch) { return (*model)(batch); }, data, loading,
                                  {.label_smoothing = hyperparameters.label_smoothing,
                                   .test_time_augmentation = hyperparameters.test_time_augmentation,

@@ -15,6 +15,7 @@ BatchDecoder::BatchDecoder(const ImageSet& set, const ImageLoaderOptions& option
 
 Tensor BatchDecoder::images(int64_t epoch, int64_t index, int64_t batches, const Samples& samples_of) {
   constexpr int64_t batches_ahead = 2;
+  const std::lock_guard lock(mutex_);
   if (!begun_.empty() && begun_.front().epoch == epoch && begun_.front().index < index)
     stride_ = index - begun_.front().index;
   while (!begun_.empty() && (begun_.front().epoch != epoch || begun_.front().index != index))

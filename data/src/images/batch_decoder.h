@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <future>
+#include <mutex>
 
 #include "mantissa/data/image_loader.h"
 
@@ -30,6 +31,7 @@ class BatchDecoder {
   ImageSet set_;
   std::optional<RandomResizedCrop> crop_;
   uint64_t seed_;
+  std::mutex mutex_;  ///< Copies of a loader share their decoder.
   /// How far the index last moved on. Ranks take turns at the batches of an evaluation.
   int64_t stride_ = 0;
   /// The batch that was last asked for comes first. Dropping one waits for its threads, so this is the last

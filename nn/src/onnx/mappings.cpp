@@ -138,15 +138,48 @@ Mapping rounding(const std::string& type) {
   };
 }
 
-/// ONNX has no operator for these three.
+/// The cut is worked out in the file, as a dynamic axis may be shorter than the shift.
+Value roll(Node& node) {
+  Graph& graph = node.graph;
+  const Dims shifts = node.list("shifts"), axes = node.list("axes");
+  Value x = node.inputs[0];
+  for (int i = 0; i < axes.size(); ++i) {
+    const Value size = graph.node("Shape", {x}, DType::i64, {{"start", axes[i]}, {"end", axes[i] + 1}});
+    const Value cut =
+        graph.node("Mod", {graph.integers({-shifts[i]}), graph.node("Max", {size, graph.integers({1})})});
+    const auto part = [&](const Value& start, const Value& stop) {
+      return graph.node("Slice", {x, start, stop, graph.integers({axes[i]})});
+    };
+    x = graph.node("Concat", {part(cut, size), part(graph.integers({0}), cut)}, {{"axis", axes[i]}});
+  }
+  return x;
+}
+
+Value with_number(Graph& graph, const std::string& type, const Value& x, double number) {
+  return graph.node(type, {x, graph.number(number, x.dtype)});
+}
+
+/// ONNX has neither expm1 nor log1p, whose plain forms cancel near zero.
+Value by_size(Graph& graph, const Value& x, const Value& half_near_zero, const Value& plain) {
+  const Value is_small =
+      graph.node("Less", {graph.node("Abs", {x}), graph.number(0.5, x.dtype)}, DType::boolean);
+  return graph.node("Where", {is_small, with_number(graph, "Mul", half_near_zero, 2), plain}, x.dtype);
+}
+
 Value expm1(Node& node) {
-  return node.graph.node(
-      "Sub", {node.graph.node("Exp", promoted(node, DType::f32)), node.graph.number(1, DType::f32)});
+  Graph& graph = node.graph;
+  const Value x = promoted(node, DType::f32)[0], half = with_number(graph, "Mul", x, 0.5);
+  return by_size(graph, x, graph.node("Mul", {graph.node("Sinh", {half}), graph.node("Exp", {half})}),
+                 with_number(graph, "Sub", graph.node("Exp", {x}), 1));
 }
+
 Value log1p(Node& node) {
-  return node.graph.node(
-      "Log", {node.graph.node("Add", {promoted(node, DType::f32)[0], node.graph.number(1, DType::f32)})});
+  Graph& graph = node.graph;
+  const Value x = promoted(node, DType::f32)[0];
+  return by_size(graph, x, graph.node("Atanh", {graph.node("Div", {x, with_number(graph, "Add", x, 2)})}),
+                 graph.node("Log", {with_number(graph, "Add", x, 1)}));
 }
+
 Value rsqrt(Node& node) { return node.graph.node("Reciprocal", {node.graph.node("Sqrt", promoted(node))}); }
 
 /// On floats, Mod has the dividend's sign.
@@ -186,7 +219,7 @@ Mapping mapping_of(const OpDef& op) {
       {"where", where}, {"scatter_add", scatter_add}, {"sort", sort}, {"topk", topk}, {"cumsum", cumsum},
       {"expm1", expm1}, {"log1p", log1p}, {"rsqrt", rsqrt}, {"remainder", remainder}, {"softplus", softplus},
       {"floor", rounding("Floor")}, {"ceil", rounding("Ceil")}, {"round", rounding("Round")},
-      {"prod", reduction("ReduceProd")},
+      {"roll", roll}, {"prod", reduction("ReduceProd")},
       {"sum", reduction("ReduceSum")}, {"mean", reduction("ReduceMean")}, {"norm", reduction("ReduceL2")},
       {"amax", reduction("ReduceMax")}, {"amin", reduction("ReduceMin")},
       {"argmax", place_of_extreme("ArgMax")}, {"argmin", place_of_extreme("ArgMin")},

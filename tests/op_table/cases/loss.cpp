@@ -80,8 +80,10 @@ void add_soft_targets(Table& table, Reduction reduction) {
                          {{{3, 4, 2}}, {{3, 4, 2}, Values::positive}, {{4}, Values::constant}},
                          Result::floating_only,
                          [=](const Tensors& t) {
+                           // Integers of this shape would be refused as labels, before the logits were.
+                           const Tensor targets = is_floating(t[1].dtype()) ? t[1] : select(t[1], 1, 0);
                            return cross_entropy(
-                               t[0], t[1],
+                               t[0], targets,
                                {.weight = t[2], .reduction = reduction, .label_smoothing = smoothing});
                          },
                          reference});
@@ -155,6 +157,10 @@ void add_loss_refusals(Table& table) {
            "the label smoothing must be from 0 to 1, but is 1.5"},
           {[=] { cross_entropy(scores, targets, {.reduction = Reduction::batchmean}); },
            "cross_entropy: takes no batchmean"},
+          {[] {
+             cross_entropy(ones({2, 1}), zeros({2, 1}, {DType::i64}));
+           },
+           "need integer targets of shape [2]"},
           {[=] { cross_entropy(scores, scores, {.ignore_index = 0}); },
            "targets that are probabilities take no ignore_index"},
           {[=] { huber_loss(scores, scores, {.delta = 0}); }, "huber_loss: delta must be positive"},

@@ -132,12 +132,11 @@ std::unique_ptr<Optimizer> make_optimizer(const models::Hyperparameters& hyperpa
   const std::vector<ParameterGroup> groups{
       {model.parameters(), hyperparameters.lr, hyperparameters.momentum, hyperparameters.weight_decay}};
   const std::string& name = hyperparameters.optimizer;
-  const double beta2 = hyperparameters.beta2;
   if (name == "sgd") return std::make_unique<Sgd>(groups, SgdOptions{.schedule = schedule});
-  if (name == "adam")
-    return std::make_unique<Adam>(groups, AdamOptions{.beta2 = beta2, .schedule = schedule});
+  if (name == "adam") return std::make_unique<Adam>(groups, AdamOptions{.schedule = schedule});
   if (name == "adamw")
-    return std::make_unique<AdamW>(groups, AdamWOptions{.beta2 = beta2, .schedule = schedule});
+    return std::make_unique<AdamW>(groups,
+                                   AdamWOptions{.beta2 = hyperparameters.beta2, .schedule = schedule});
   if (name == "rmsprop") return std::make_unique<RmsProp>(groups, RmsPropOptions{.schedule = schedule});
   if (name == "lion") return std::make_unique<Lion>(groups, LionOptions{.schedule = schedule});
   if (name == "adafactor") return std::make_unique<Adafactor>(groups, AdafactorOptions{.schedule = schedule});

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "functions/families.h"
+#include "functions/composites.h"
 
 namespace mantissa {
 namespace {
@@ -66,11 +66,13 @@ Tensor triangle(const OpDef& def, const Tensor& x, int64_t diagonal) {
 }
 
 /// A result that would be `x` itself, or a view of it, gets storage of its own.
-Tensor copy_of(const OpDef& def, const Tensor& x, const std::function<Tensor(Tensor)>& rearranged) {
-  return composite(def, {x}, [rearranged](Inputs in) {
+Tensor copy_of(const OpDef& def, const Tensor& x, const std::function<Tensor(Tensor)>& rearranged,
+               Attributes attributes = {}) {
+  const auto body = [rearranged](Inputs in) -> detail::Tensors {
     const Tensor result = rearranged(in[0]);
-    return result.shares_storage_with(in[0]) ? clone(result) : result;
-  });
+    return {result.shares_storage_with(in[0]) ? clone(result) : result};
+  };
+  return detail::dispatch_body(def, {x}, body, std::move(attributes))[0];
 }
 
 }  // namespace
@@ -101,15 +103,16 @@ Tensor flip(const Tensor& x, const Axes& axes) {
 Tensor roll(const Tensor& x, const Dims& shifts, const Axes& axes) {
   if (axes.empty() && shifts.size() == 1) return reshape(roll(flatten(x), shifts[0], 0), x.shape());
   if (shifts.size() != axes.size()) throw Error("roll: the shifts ", shifts, " do not match the axes ", axes);
-  return copy_of(roll_def, x, [=](Tensor y) {
-    for (int i = 0; i < axes.size(); ++i) {
-      const int64_t size = y.size(resolve_axis("roll", axes[i], y.rank()));
-      // The cut moves with the axis's size only if the shift exceeds that.
-      const int64_t cut = size == 0 ? 0 : -(shifts[i] % size);
-      y = cat({slice(y, axes[i], cut, size), slice(y, axes[i], 0, cut)}, axes[i]);
+  Axes along = axes;
+  for (int64_t& axis : along) axis = resolve_axis("roll", axis, x.rank());
+  const auto rolled = [=](Tensor y) {
+    for (int i = 0; i < along.size(); ++i) {
+      const int64_t size = y.size(along[i]), cut = size == 0 ? 0 : -(shifts[i] % size);
+      y = cat({slice(y, along[i], cut, size), slice(y, along[i], 0, cut)}, along[i]);
     }
     return y;
-  });
+  };
+  return copy_of(roll_def, x, rolled, {{"shifts", shifts}, {"axes", along}});
 }
 
 Tensor repeat(const Tensor& x, const Dims& counts) {

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "functions/composites.h"
 
 namespace mantissa {
@@ -33,6 +36,13 @@ Tensor selected_slices(const Tensor& x, int axis, const Tensor& index) {
   return gather(x, axis, broadcast_to(reshape(index, along), shape));
 }
 
+/// A mask of -1e9 must not become infinite in 16 bits, where a row that it covers would then give NaN.
+double kept_finite(double value, DType dtype) {
+  if (!std::isfinite(value) || !is_16_bit(dtype)) return value;
+  const double largest = dtype == DType::f16 ? 65504 : 0x1.fep127;
+  return std::clamp(value, -largest, largest);
+}
+
 }  // namespace
 
 detail::OpList detail::selection_ops() {
@@ -56,8 +66,9 @@ Tensor masked_fill(const Tensor& x, const Tensor& mask, double value) {
   if (mask.dtype() != DType::boolean)
     throw Error("masked_fill: the mask must be bool, but is ", mask.dtype());
   detail::check_broadcasts_to("masked_fill", "mask", mask, x.shape());
-  return composite(masked_fill_def, {x, mask},
-                   [value](Inputs in) { return where(in[1], full({}, value, in[0].options()), in[0]); });
+  return composite(masked_fill_def, {x, mask}, [value](Inputs in) {
+    return where(in[1], full({}, kept_finite(value, in[0].dtype()), in[0].options()), in[0]);
+  });
 }
 
 Tensor one_hot(const Tensor& index, int64_t classes) {

@@ -143,7 +143,7 @@ detail::OpList detail::loss_ops() { return {&cross_entropy_def, &nll_def}; }
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets, const CrossEntropyOptions& options) {
   auto op = std::make_unique<ClassificationLoss>(cross_entropy_def, options.ignore_index, options.reduction,
                                                  options.label_smoothing);
-  if (logits.defined() && targets.shape() == logits.shape())
+  if (logits.defined() && is_floating(targets.dtype()) && targets.shape() == logits.shape())
     return dispatch(std::move(op), {logits, Tensor(), options.weight, targets});
   return dispatch(std::move(op), {logits, targets, options.weight});
 }

@@ -23,7 +23,7 @@ struct Hyperparameters {
   std::string optimizer = "sgd";  ///< One of train::optimizer_names(). "muon" needs `sgd_groups`.
   double lr;
   double momentum = 0;      ///< For Adam, AdamW and Lion, beta1.
-  double beta2 = 0.999;     ///< For Adam and AdamW.
+  double beta2 = 0.999;     ///< For AdamW.
   double weight_decay = 0;  ///< With Muon, the fraction that the SGD groups' weights lose in each step.
   std::vector<SgdGroup> sgd_groups;
   std::optional<double> clip_norm;

@@ -23,7 +23,8 @@ Tensor scatter(const Tensor& x, int64_t axis, const Tensor& index, double value)
 /// Whole slices along `axis`. Here `index` is a vector.
 Tensor index_select(const Tensor& x, int64_t axis, const Tensor& index);
 
-/// `value` where the boolean `mask`, which broadcasts to `x`, is true.
+/// `value` where the boolean `mask`, which broadcasts to `x`, is true. A finite value that 16 bits cannot
+/// hold becomes their largest.
 Tensor masked_fill(const Tensor& x, const Tensor& mask, double value);
 
 /// i64, with a new last axis. Without `classes` it reads the largest index from the device, and counts up to

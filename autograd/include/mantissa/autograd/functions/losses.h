@@ -23,7 +23,7 @@ struct CrossEntropyOptions {
 
 /// `logits` are [batch, classes, ...] with integer `targets` [batch, ...], or [classes] with one target. If
 /// every target is ignored, the mean is 0 and so is its gradient. Any other target that is no class is an
-/// InputError. `targets` of the logits' own shape are probabilities, and the mean is then over the
+/// InputError. Floating `targets` of the logits' own shape are probabilities, and the mean is then over the
 /// rows.
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets, const CrossEntropyOptions& options = {});
 /// The same from log-probabilities.
