@@ -134,6 +134,11 @@ class Images(RunLoopTest):
         flags = ["--model", "airbench", "--precision", "fp32", "--no-test-views"]
         self.train(*flags, "--out", "start", "--epochs", 0)
         self.train(*flags, "--out", "run", "--epochs", 1, "--freeze", "whiten,layers")
+        # The recipe freezes the whitening's bias after three epochs.
+        self.assert_refused(
+            [*flags, "--out", "late", "--epochs", 4, "--freeze", "layers,head"], "no parameter"
+        )
+        self.assertFalse((self.folder / "late/checkpoint.safetensors").exists())
         start, end = self.weights("start"), self.weights("run")
         self.assertEqual([name for name in start if start[name] != end[name]], ["head.weight"])
 

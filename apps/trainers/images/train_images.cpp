@@ -129,8 +129,10 @@ void with_image_job(const TrainFlags& flags, const JobUse& use) {
   };
   // If the recipe and --freeze leave nothing to train in the last epoch, that is an error now and not then.
   if (!flags.freeze.empty()) {
+    std::vector<Parameter> trainable = model->parameters();
+    std::erase_if(trainable, [](const Parameter& parameter) { return !parameter.requires_grad(); });
     before_batch(std::max<int64_t>(hyperparameters.epochs - 1, 0));
-    before_batch(0);
+    for (Parameter& parameter : trainable) parameter.set_requires_grad(true);
   }
   train::ClassificationTask task([&](const Tensor& batch) { return (*model)(batch); }, data, loading,
                                  {.label_smoothing = hyperparameters.label_smoothing,
