@@ -2,6 +2,8 @@
 #include "cpu/onednn.h"
 #include "cpu/tiles.h"
 
+#include "mantissa/core/view.h"
+
 namespace mantissa::ops::cpu {
 namespace {
 
@@ -72,6 +74,11 @@ void finish(Tensor& sums, const Epilogue& epilogue, Tensor& result) {
 }  // namespace
 
 void matmul(const Tensor& a, const Tensor& b, const Epilogue& epilogue, Tensor& result) {
+  // With one column oneDNN would fill one lane of each vector, and the transposed product fills them all.
+  if (result.size(2) == 1 && result.size(1) > 1 && a.strides()[1] == 1 && !epilogue.bias.defined()) {
+    Tensor row = reshape(result, {result.size(0), 1, result.size(1)});
+    return matmul(view::transpose(b, 1, 2), view::transpose(a, 1, 2), epilogue, row);
+  }
   const bool native = has_native_products(a.dtype());
   // oneDNN's own ReLU would turn NaN into zero.
   const bool is_plain = epilogue.activation == Activation::none && !epilogue.scales();

@@ -95,7 +95,7 @@ class RecurrentForward : RecurrentPass {
   Tensor run() {
     const Inputs in = call_.inputs();
     const auto wide = [](const Tensor& bias) { return bias.defined() ? ops::cast(bias, DType::f32) : bias; };
-    const Tensor input_weight = for_many_products(in[weight_ih]), weight = for_many_products(in[weight_hh]),
+    const Tensor input_weight = by_columns(in[weight_ih]), weight = by_columns(in[weight_hh]),
                  bias = wide(in[bias_hh]);
     const LinearKernels one_step = kernels({batch}, weight);
     Product product(one_step, rounder.for_product(1));
@@ -117,6 +117,12 @@ class RecurrentForward : RecurrentPass {
   }
 
  private:
+  /// oneDNN would otherwise transpose a weight for each product.
+  static Tensor by_columns(const Tensor& weight) {
+    const Tensor operand = for_many_products(weight);
+    return weight.device() == Device::cpu ? ops::packed(operand, {1, 0}, operand.dtype()) : operand;
+  }
+
   bool is_recorded() const {
     bool needs_any = false;
     for (size_t input = 0; input < lengths; ++input) needs_any |= call_.needs_grad(input);
