@@ -108,7 +108,7 @@ std::vector<Executable> working_engines(const Graph& graph, size_t wanted) {
     // For a strided 1x1 convolution the heuristics put an engine without tensor cores first. With groups, as
     // in a depthwise one, such an engine may well be the best.
     if (is_16_bit(graph.operand_dtype()) && graph.has_dense_convolution())
-      std::ranges::stable_partition(proposals, has_tensor_cores);
+      std::stable_partition(proposals.begin(), proposals.end(), has_tensor_cores);
     for (const Descriptor& configuration : proposals) {
       if (!keeps_promises(configuration, graph.operand_dtype())) continue;
       if (auto engine = try_engine(configuration, graph)) found.push_back(*std::move(engine));
