@@ -192,6 +192,13 @@ detail::OpList detail::attention_ops() { return {&attention_def}; }
 
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttentionOptions& options) {
+  if (key.rank() == 4 && query.rank() == 4 && key.size(1) < query.size(1)) {
+    const auto spread = [&](const Tensor& x) {
+      const Shape shape{x.size(0), x.size(1), query.size(1) / x.size(1), x.size(2), x.size(3)};
+      return reshape(broadcast_to(unsqueeze(x, 2), shape), {x.size(0), -1, x.size(2), x.size(3)});
+    };
+    return attention(query, spread(key), spread(value), options);
+  }
   return dispatch(std::make_unique<Attention>(options), {query, key, value, options.mask});
 }
 

@@ -29,6 +29,19 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& targets, const CrossEnt
 /// The same from log-probabilities.
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& targets, const NllOptions& options = {});
 
+struct LinearCrossEntropyOptions {
+  Tensor bias;
+  int64_t ignore_index = -100;
+  Reduction reduction = Reduction::mean;
+  double label_smoothing = 0;
+};
+
+/// The cross-entropy of linear(x, weight, bias), for `x` [..., in] and integer `targets` [...]. It holds the
+/// logits of only a few rows at a time, unless a recipe rounds the product or its gradient is differentiated.
+/// Autocast treats it as a product, but the loss is always f32.
+Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& targets,
+                            const LinearCrossEntropyOptions& options = {});
+
 // In the rest, the shapes must be equal: broadcasting [N, 1] against [N] is never what was meant.
 
 Tensor mse_loss(const Tensor& predictions, const Tensor& targets, Reduction reduction = Reduction::mean);
