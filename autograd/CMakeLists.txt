@@ -8,13 +8,13 @@ mantissa_layer(autograd
 mantissa_unit(autograd functions
   functions/composites.cpp functions/gradient_rules.cpp functions/operand.cpp
   functions/elementwise/activations.cpp functions/elementwise/arithmetic.cpp functions/elementwise/comparison.cpp
-  functions/elementwise/dropout.cpp functions/elementwise/quantize.cpp functions/elementwise/rotary.cpp
-  functions/elementwise/unary.cpp
+  functions/elementwise/dropout.cpp functions/elementwise/quantize.cpp functions/elementwise/unary.cpp
   functions/indexing/embedding.cpp functions/indexing/indexing.cpp functions/indexing/rearranging.cpp
   functions/indexing/sampling.cpp functions/indexing/selection.cpp functions/indexing/shape.cpp)
 mantissa_unit(autograd layers
   functions/images/convolution.cpp functions/images/pooling.cpp functions/images/resampling.cpp
-  functions/products/attention.cpp functions/products/einsum.cpp functions/products/linear_loss.cpp
+  functions/attention/attention.cpp functions/attention/in_products.cpp functions/attention/rotary.cpp
+  functions/products/einsum.cpp functions/products/linear_loss.cpp
   functions/products/product.cpp functions/products/products.cpp functions/products/recurrence.cpp
   functions/products/recurrent.cpp
   functions/reductions/cumsum.cpp functions/reductions/group_norm.cpp functions/reductions/losses.cpp

@@ -15,7 +15,7 @@ foreach(layer ${layers})
 endforeach()
 
 if(TARGET train_cifar)
-  set(programs train_cifar train_mnist train_bart mantissa_cli)
+  set(programs train_cifar train_mnist train_bart train_gpt mantissa_cli)
   # A library from outside the system's folders must still be found.
   set_target_properties(${programs} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS ${programs})

@@ -1,8 +1,8 @@
 mantissa_layer(nn
   SOURCES
-    attention.cpp convolutions.cpp init.cpp layers.cpp module.cpp module_call.cpp norms.cpp
-    plain_members.cpp printing.cpp recurrent.cpp safetensors.cpp safetensors_header.cpp skip_init.cpp state.cpp
-    weight_files.cpp weight_loading.cpp
+    attention.cpp convolutions.cpp init.cpp layers.cpp linear.cpp lora.cpp module.cpp module_call.cpp
+    norms.cpp plain_members.cpp printing.cpp recurrent.cpp safetensors.cpp safetensors_header.cpp skip_init.cpp
+    state.cpp weight_files.cpp weight_loading.cpp
   ABOVE autograd
   USES $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB)
 

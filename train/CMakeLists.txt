@@ -6,7 +6,7 @@ mantissa_layer(train
     ranks/meeting.cpp ranks/shared_step.cpp
     run/interruption.cpp
     step/freeze.cpp step/replay.cpp step/step.cpp step/trainer.cpp step/transaction.cpp
-    tasks/classification.cpp tasks/mixup.cpp tasks/translation.cpp
+    tasks/classification.cpp tasks/language_modeling.cpp tasks/mixup.cpp tasks/translation.cpp
   ABOVE amp nn models data
   USES $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> fmt::fmt)
 

@@ -7,35 +7,21 @@
 namespace mantissa::amp {
 namespace {
 
+/// What a product multiplies in. That is its output's dtype, unless it ends in a loss.
+DType working_dtype(const OpEvent& event) {
+  return event.op.kind() == OpKind::loss && event.op.uses_rounder() && event.rounding == nullptr
+             ? event.inputs[0].dtype()
+             : event.output.dtype();
+}
+
 std::vector<int64_t> awkward_sizes(const OpEvent& event) {
   std::vector<int64_t> sizes;
-  if (!event.op.uses_rounder() || event.op.role(1) != Role::weight || event.output.dtype() == DType::f32)
+  if (!event.op.uses_rounder() || event.op.role(1) != Role::weight || working_dtype(event) == DType::f32)
     return sizes;
   for (const int axis : {1, 0}) {
     if (event.inputs[1].size(axis) % 8 != 0) sizes.push_back(event.inputs[1].size(axis));
   }
   return sizes;
-}
-
-double multiplications(const OpEvent& event) {
-  const auto outputs = static_cast<double>(event.output.numel());
-  if (!event.op.uses_rounder() || outputs == 0 || event.inputs.size() < 2 || event.inputs[0].rank() == 0)
-    return 0;
-  const Tensor& second = event.inputs[1];
-  const auto summed = static_cast<double>(event.inputs[0].size(-1));
-  const auto count = [&](size_t input) { return static_cast<double>(event.inputs[input].numel()); };
-  if (is_built_in(event.op)) {
-    if (event.op.name() == "einsum") return std::get<double>(event.call.attributes().at("multiplications"));
-    if (event.op.name() == "conv_transpose2d")
-      return count(0) * count(1) / static_cast<double>(second.size(0));
-    if (event.op.name() == "lstm" || event.op.name() == "gru")
-      return outputs / static_cast<double>(event.output.size(-1)) * (count(1) + count(2));
-  }
-  if (event.op.role(1) == Role::weight)
-    return outputs * static_cast<double>(element_count(second.shape().slice(1, second.rank())));
-  if (event.op.name() != "attention") return outputs * summed;
-  return outputs * static_cast<double>(second.size(-2)) *
-         (1 + summed / static_cast<double>(event.output.size(-1)));
 }
 
 struct PlanObserver final : Observer {
@@ -56,17 +42,18 @@ PlannedOp describe(const OpEvent& event) {
   op.output_dtype = event.output.dtype();
   op.output_shape = event.output.shape();
   op.kernel = event.kernel.name;
-  op.tf32 = event.kernel.tf32 && op.output_dtype == DType::f32;
+  op.tf32 = event.kernel.tf32 && working_dtype(event) == DType::f32;
   op.awkward_sizes = awkward_sizes(event);
   op.is_product = event.op.uses_rounder();
-  op.multiplications = multiplications(event);
+  if (op.is_product && event.output.numel() > 0)
+    op.multiplications = event.call.multiplications(event.inputs, event.output);
   if (event.rounding != nullptr) {
     op.rounding = *event.rounding;
     op.emulated = !is_8_bit(event.kernel.operands);
   } else if (op.tf32) {
     op.emulated = !has_native_tf32(event.output.device());
   } else {
-    op.emulated = !op.kernel.empty() && event.kernel.operands != op.output_dtype;
+    op.emulated = !op.kernel.empty() && event.kernel.operands != working_dtype(event);
   }
   return op;
 }

@@ -51,20 +51,30 @@ std::vector<train::Candidate> candidates_of(const TrainFlags& flags) {
   return candidates;
 }
 
+std::string metric_of(const TrainFlags& flags) {
+  std::vector<std::string> metrics{"test_accuracy", "test_loss"};
+  if (flags.default_trainer() == Program::bart) metrics[0] = "test_token_accuracy";
+  if (flags.default_trainer() == Program::gpt) metrics = {"test_loss", "test_perplexity"};
+  if (flags.metric && std::ranges::count(metrics, *flags.metric) == 0)
+    throw InputError("--metric takes ", join(metrics, " or "), ", but got ", in_quotes(*flags.metric));
+  return flags.metric.value_or(metrics[flags.only_measures() ? 1 : 0]);
+}
+
 /// The flags with which a trainer would make this run.
 TrainFlags flags_for_trial(const TrainFlags& flags, const train::Trial& trial) {
   TrainFlags own = flags;
   own.program_name = default_dataset(flags).trainer;
   own.seed = static_cast<int64_t>(trial.seed);
   own.out = trial.folder;
-  own.resume = trial.earlier_run == train::EarlierRun::resume;
-  own.overwrite = trial.earlier_run == train::EarlierRun::overwrite;
+  // A trial that only measures keeps no checkpoint.
+  own.resume = trial.earlier_run == train::EarlierRun::resume && !flags.only_measures();
+  own.overwrite = trial.earlier_run != train::EarlierRun::refuse && !own.resume;
   const PrecisionFlags& given = flags.precision;
   own.precision = {given.device, given.threads, given.no_graph, given.nondeterministic};
   own.precision.policy_file = amp::to_json(trial.candidate.policy);
   if (trial.candidate.name != "fp32") own.precision.loss_scale = given.loss_scale;
   std::vector<std::string> dropped{
-      "precisions", "seeds",        "json",           "opt-level",       "allow",  "deny",
+      "precisions", "metric", "seeds",        "json",           "opt-level",       "allow",  "deny",
       "exempt",     "output-fused", "forward-format", "gradient-format", "emulate"};
   if (!own.precision.loss_scale) dropped.emplace_back("loss-scale");
   std::erase_if(own.entries,
@@ -121,8 +131,8 @@ class TrialDisplay final : public train::RunListener {
 void compare(const TrainFlags& flags) {
   train::ComparisonOptions options{
       .candidates = candidates_of(flags),
-      .seeds = std::vector<uint64_t>(flags.seeds),
-      .metric = flags.default_trainer() == Program::bart ? "test_token_accuracy" : "test_accuracy",
+      .seeds = std::vector<uint64_t>(flags.seeds.value_or(flags.only_measures() && flags.init ? 1 : 3)),
+      .metric = metric_of(flags),
       .earlier_run = earlier_run(flags)};
   std::iota(options.seeds.begin(), options.seeds.end(), flags.seed);
   TrainFlags dry_run = flags;
@@ -157,7 +167,9 @@ void compare(const TrainFlags& flags) {
     } catch (const train::Interrupted& error) {
       throw train::Interrupted(label, ": ", error.what(), resume_advice(flags.program_name, options.folder));
     }
-    log(fmt::format("{}: {:.2f}% in {:.1f} s", label, 100 * summary.metrics.at(options.metric),
+    const double value = summary.metrics.at(options.metric);
+    log(fmt::format("{}: {} in {:.1f} s", label,
+                    options.metric.ends_with("accuracy") ? fmt::format("{:.2f}%", 100 * value) : fmt::format("{:.5g}", value),
                     summary.progress.seconds));
     return summary;
   };

@@ -33,6 +33,7 @@ std::vector<nn::OnnxInput> inputs_of(const train::SavedRun& run) {
   if (run.classifier)
     return {{"images", zeros({2, run.config.channels, run.config.size.height, run.config.size.width})}};
   const Tensor ids = zeros({2, 2}, {DType::i64});
+  if (run.language_model) return {{"input_ids", ids, {{0, "batch"}, {1, "length"}}}};
   return {{"input_ids", ids, {{0, "batch"}, {1, "source_length"}}},
           {"attention_mask", ones({2, 2}, {DType::i64}), {{0, "batch"}, {1, "source_length"}}},
           {"decoder_input_ids", ids, {{0, "batch"}, {1, "target_length"}}}};
@@ -81,6 +82,7 @@ void export_run(const ExportFlags& flags) {
   if (flags.mixed) casts.emplace(fp16_policy_like(run.policy()), run.model());
   const std::vector<nn::OnnxInput> inputs = inputs_of(run);
   const auto forward = [&](const Tensors& x) {
+    if (run.language_model) return Tensors{(*run.language_model)(x[0])};
     return Tensors{run.bart ? (*run.bart)(x[0], x[1], x[2]) : (*run.classifier)(x[0])};
   };
   Tensors examples;

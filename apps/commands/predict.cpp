@@ -1,25 +1,20 @@
 #include "commands/predict.h"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cmath>
-#include <iostream>
 
+#include "commands/json_line.h"
 #include "common/terminal.h"
 
 #include "mantissa/autograd/functions.h"
 #include "mantissa/data/image_loader.h"
+#include "mantissa/data/text_data.h"
 #include "mantissa/train/saved_run.h"
-#include "mantissa/train/translate.h"
 
 namespace mantissa::apps {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-void print_json(const Json& json) { print_line(json.dump(-1, ' ', false, Json::error_handler_t::replace)); }
 
 /// With the lines of standard input in place of "-".
 std::vector<std::string> with_standard_input(const std::vector<std::string>& arguments) {
@@ -69,37 +64,22 @@ void print_classes(const train::SavedRun& run, const std::vector<std::string>& f
   }
 }
 
-void print_translations(const train::SavedRun& run, const std::vector<std::string>& sentences, bool as_json) {
-  const std::unique_ptr<data::Tokenizer> tokenizer = data::load_tokenizer(run.folder);
-  if (!tokenizer)
-    throw InputError(run.folder, " has neither ", data::sentencepiece_file, " nor ", data::byte_pair_file,
-                     ", so text cannot be read");
-  const train::Translations translations = train::translate(*run.bart, *tokenizer, sentences);
-  if (translations.truncated_sources > 0)
-    std::cerr << "mantissa: cut " << translations.truncated_sources << " of the sentences to "
-              << run.bart->config().max_position_embeddings << " tokens\n";
-  if (const auto note = translations.describe_unfinished()) std::cerr << "mantissa: " << *note << '\n';
-  for (size_t i = 0; i < sentences.size(); ++i) {
-    Json json{{"input", sentences[i]}, {"translation", translations.sentences[i]}};
-    if (translations.is_unfinished[i]) json["cut"] = true;
-    as_json ? print_json(json) : print_line(printable(translations.sentences[i], /*keeps_tabs=*/true));
-  }
-}
-
 }  // namespace
 
 void predict(const PredictFlags& flags) {
   const Device device = choose_device(flags.precision);
   train::SavedRun run(flags.run);
   run.model().set_device(device);
-  const amp::ResolvedPolicy policy(
-      choose_policy(flags.precision, Device::cpu, /*model_gains_from_cpu_bf16=*/false), run.model());
+  if (run.classifier && flags.generation.changes_any())
+    throw InputError("the flags for generating text do not apply to an image model");
+  const amp::Policy chosen = choose_policy(flags.precision, Device::cpu, /*model_gains_from_cpu_bf16=*/false);
+  const amp::ResolvedPolicy policy(run.language_model ? with_head_rule(chosen, flags.round_head) : chosen, run.model());
   run.model().set_dtype([&](const Scope& layer) { return policy.weight_dtype(layer); });
   std::vector<std::string> inputs = with_standard_input(flags.inputs);
   if (run.classifier) std::erase_if(inputs, data::is_blank);
   if (inputs.empty()) return;
   const amp::Autocast autocast(policy);
-  run.bart ? print_translations(run, inputs, flags.json) : print_classes(run, inputs, device, flags.json);
+  run.classifier ? print_classes(run, inputs, device, flags.json) : print_generated(run, inputs, flags.generation, flags.json);
 }
 
 }  // namespace mantissa::apps

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "commands/generate.h"
 #include "common/precision.h"
 
 namespace mantissa::apps {
@@ -8,10 +9,11 @@ struct PredictFlags {
   std::string run;
   std::vector<std::string> inputs;
   PrecisionFlags precision;
-  bool json = false;
+  GenerationFlags generation;
+  bool json = false, round_head = false;
 };
 
-/// Prints a line for each input: an image file's class, or a sentence's translation.
+/// Prints for each input an image file's class, a sentence's translation or a prompt's continuation.
 void predict(const PredictFlags& flags);
 
 }  // namespace mantissa::apps

@@ -69,6 +69,10 @@ inline void add_precision_flags(CLI::App& app, PrecisionFlags& flags) {
       ->transform(whole_number(1, max_threads));
 }
 
+inline void add_round_head_flag(CLI::App& app, bool& round_head) {
+  app.add_flag("--round-head", round_head, "Apply the recipe to a language model's head too")->group("Precision and device");
+}
+
 /// Sets the defaults that all programs share. Call it before adding flags.
 inline void set_up(CLI::App& app) {
   // So that a script can pass its user's flags after its own.

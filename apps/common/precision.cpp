@@ -1,5 +1,9 @@
 #include "common/precision.h"
 
+#include <fnmatch.h>
+
+#include "mantissa/models/language_model.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -107,6 +111,12 @@ amp::Policy choose_policy(const PrecisionFlags& flags, Device device, bool model
   for (const std::string& op : flags.deny) policy = policy.deny(op);
   for (const std::string& layers : flags.exempt) policy = policy.exempt(layers);
   return policy;
+}
+
+amp::Policy with_head_rule(const amp::Policy& policy, bool is_rounded) {
+  const auto covers_head = [](const amp::LayerRule& rule) { return fnmatch(rule.pattern.c_str(), models::head_layer, 0) == 0; };
+  if (policy.recipe() == nullptr || std::ranges::any_of(policy.layer_rules(), covers_head)) return policy;
+  return is_rounded ? policy.lower(models::head_layer) : policy.exempt(models::head_layer);
 }
 
 train::TrainerOptions choose_trainer_options(const PrecisionFlags& flags) {

@@ -6,6 +6,7 @@ namespace mantissa::apps {
 
 using train::aligned_table;
 using train::print_line;
+using train::print_text;
 using train::printable;
 using train::ProgressBar;
 

@@ -11,20 +11,20 @@ namespace mantissa::apps {
 
 void print_banner(const TrainFlags& flags, const models::Hyperparameters& hyperparameters, const Job& job,
                   const train::Trainer& trainer, Device device) {
-  int64_t weights = 0, frozen = 0;
-  for (const Parameter& parameter : job.model.parameters()) {
-    weights += parameter.numel();
+  int64_t frozen = 0;
+  for (const Parameter& parameter : job.model.parameters())
     frozen += parameter.requires_grad() ? 0 : parameter.numel();
-  }
+  const std::string training =
+      fmt::format("; {} at {}, batch {}{}, epochs {}, seed {}", hyperparameters.optimizer, hyperparameters.lr,
+                  hyperparameters.batch_size, flags.grad_accum_steps > 1 ? concat(" x ", flags.grad_accum_steps) : "",
+                  hyperparameters.epochs, flags.seed);
   print_line(aligned_table({
       {"device", describe_device(flags.precision, device)},
       {"precision", describe_precision(trainer, device)},
       {"data", job.data_description},
-      {"model", fmt::format("{}, {} parameters{}; {} at {}, batch {}{}, epochs {}, seed {}", flags.model,
-                            weights, flags.freeze.empty() ? "" : concat(", ", frozen, " frozen"),
-                            hyperparameters.optimizer, hyperparameters.lr, hyperparameters.batch_size,
-                            flags.grad_accum_steps > 1 ? concat(" x ", flags.grad_accum_steps) : "",
-                            hyperparameters.epochs, flags.seed)},
+      {"model", concat(flags.model, ", ", job.model.num_parameters(), " parameters",
+                       flags.freeze.empty() && !flags.lora_rank ? "" : concat(", ", frozen, " frozen"),
+                       flags.only_measures() ? "" : training)},
   }));
   if (hyperparameters.batch_size < ranks().count)
     print_line(

@@ -39,6 +39,8 @@ fs::path data_folder(const TrainFlags& flags, const std::string& name) {
 DefaultDataset default_dataset(const TrainFlags& flags) {
   if (flags.default_trainer() == Program::bart)
     return {"train_bart", data::multi30k_url, data::download_multi30k};
+  if (flags.default_trainer() == Program::gpt)
+    return {"train_gpt", data::tiny_shakespeare_url, data::download_tiny_shakespeare};
   if (flags.default_trainer() == Program::mnist)
     return {"train_mnist", data::mnist_url, data::download_mnist};
   return {"train_cifar", data::cifar10_url, data::download_cifar10};

@@ -16,9 +16,10 @@ struct Job {
   std::string data_description;     ///< For the banner.
   std::string sample_name;          ///< The unit of the throughput, such as "images".
   train::Settings settings;         ///< The trainer's own settings, which a resumed run must repeat.
-  // These three are passed on to train::RunOptions.
+  // These four are passed on to train::RunOptions.
   train::Files files;
   std::function<train::Files()> results;
+  std::function<std::map<std::string, TensorMap>()> weights;
   std::vector<std::string> reserved_files;
   std::vector<std::filesystem::path> data_files;  ///< Inputs that a run could mistake for its own output.
   std::vector<std::string> notes;                 ///< Printed after the banner.

@@ -24,6 +24,7 @@ Training::Training(const TrainFlags& flags, const models::Hyperparameters& defau
       trainer_options_(choose_trainer_options(flags.precision)),
       hyperparameters_(with_overrides(defaults, flags)),
       start_(flags) {
+  if (flags.default_trainer() == Program::gpt) policy_ = with_head_rule(policy_, flags.round_head);
   if (hyperparameters_.clip_norm) trainer_options_.max_grad_norm = *hyperparameters_.clip_norm;
   trainer_options_.retry_overflow = flags.retry_overflow;
   manual_seed(flags.seed);
@@ -54,7 +55,7 @@ train::Settings Training::settings_of(const Job& job, const train::Trainer& trai
   if (!flags_.freeze.empty()) settings["freeze"] = join(flags_.freeze, ",");
   // A checkpoint compares only the settings that both runs have, and these are absent when they are off.
   for (const char* name :
-       {"grad_accum_steps", "mixup", "freeze", "random_resized_crop", validation_setting}) {
+       {"grad_accum_steps", "mixup", "freeze", "random_resized_crop", "lora", validation_setting}) {
     const std::string now = settings.contains(name) ? settings.at(name) : "", before = start_.setting(name);
     if (start_.is_resumed() && now.empty() != before.empty())
       throw InputError("cannot resume: ", name, " was ", before.empty() ? "off" : in_quotes(before),
@@ -94,6 +95,7 @@ void Training::with_trainer(const Job& job, const Use& use) const {
       .settings = settings_of(job, trainer, train::warmup_steps(hyperparameters_, length)),
       .files = job.files,
       .results = job.results,
+      .weights = job.weights,
       .reserved_files = job.reserved_files,
       .inputs = inputs(job),
       .monitor = flags_.monitor,
@@ -128,6 +130,7 @@ train::RunSummary Training::run_with_listener(const Job& job, train::RunListener
   train::RunSummary summary;
   with_trainer(job, [&](train::Trainer& trainer, train::RunOptions& options) {
     options.results = nullptr;
+    options.saves_weights = !flags_.only_measures();
     options.quiet = true;
     summary = train::run(trainer, job.task, options, &listener);
   });

@@ -11,7 +11,7 @@
 
 namespace mantissa::apps {
 
-/// What the three trainers share. Make it before reading any data, so that a bad flag is reported before a
+/// What the trainers share. Make it before reading any data, so that a bad flag is reported before a
 /// download.
 class Training {
  public:

@@ -28,8 +28,10 @@ Tensors run_body(Composite& op, Tensors inputs, DType dtype, const Rounder& roun
   Tensors outputs = op.body(inputs);
   if (outputs.empty() || !std::ranges::all_of(outputs, &Tensor::defined))
     throw Error(op.name(), ": the body must give at least one output, and no undefined one");
+  // A loss around a product takes the product's dtype only for that product.
+  const bool stays_wide = def.kind() == OpKind::loss && def.precision() == PrecisionClass::lower;
   for (Tensor& output : outputs) {
-    if (!is_exact && is_floating(output.dtype())) output = cast_if_needed(output, dtype);
+    if (!is_exact && !stays_wide && is_floating(output.dtype())) output = cast_if_needed(output, dtype);
   }
   return outputs;
 }
@@ -83,17 +85,6 @@ std::vector<detail::Source> sources_of(const Op& op, const Tensors& tensors, con
   return sources;
 }
 
-class FunctionComposite final : public Composite {
- public:
-  FunctionComposite(const OpDef& def, std::function<Tensor(Inputs)> function)
-      : Composite(def), function_(std::move(function)) {}
-
-  Tensors body(Inputs inputs) override { return {function_(inputs)}; }
-
- private:
-  std::function<Tensor(Inputs)> function_;
-};
-
 }  // namespace
 
 Tensors detail::inline_body(Composite& op, Inputs inputs, DType dtype) {
@@ -113,7 +104,7 @@ Tensor Composite::forward(Forward& call) {
     draws_.clear();
     recorder.emplace(draws_);
   }
-  is_fused_ = has_fused_kernel(call.inputs());
+  is_fused_ = has_fused_kernel(call);
   if (is_fused_) return fused_forward(call);
   Tensors outputs = record_body(call);
   for (size_t i = 1; i < outputs.size(); ++i) call.add_output(std::move(outputs[i]));
@@ -171,10 +162,6 @@ void Composite::differentiate_body_on_tape(Backward& call) {
   }();
   pass_gradients_on(call, state.tape, sources_of(*this, inputs, state.tape),
                     sources_of(*this, outputs, state.tape), state.options);
-}
-
-Tensor composite(const OpDef& def, const std::vector<Tensor>& inputs, std::function<Tensor(Inputs)> body) {
-  return dispatch(std::make_unique<FunctionComposite>(def, std::move(body)), inputs);
 }
 
 }  // namespace mantissa

@@ -192,6 +192,14 @@ detail::ForwardResult run_op(std::unique_ptr<Op> op, Inputs inputs) {
 
 }  // namespace
 
+double Op::multiplications(Inputs inputs, const Tensor& output) const {
+  if (inputs.size() < 2 || inputs[0].rank() == 0) return 0;
+  const int64_t terms = def_.role(1) == Role::weight
+                            ? element_count(inputs[1].shape().slice(1, inputs[1].rank()))
+                            : inputs[0].size(-1);
+  return static_cast<double>(output.numel()) * static_cast<double>(terms);
+}
+
 Tensor dispatch(std::unique_ptr<Op> op, Inputs inputs) { return run_op(std::move(op), inputs).output; }
 
 std::vector<Tensor> dispatch_all(std::unique_ptr<Op> op, const std::vector<Tensor>& inputs) {

@@ -12,12 +12,12 @@ const detail::OpList& built_in_ops() {
   static const OpList ops = [] {
     OpList joined;
     for (const auto family :
-         {product_ops, einsum_ops,      attention_ops,     convolution_ops,    recurrent_ops,
-          pooling_ops, resampling_ops,  normalization_ops, group_norm_ops,     embedding_ops,
-          dropout_ops, arithmetic_ops,  unary_ops,         activation_ops,     reduction_ops,
-          cumsum_ops,  softmax_ops,     loss_ops,          pointwise_loss_ops, comparison_ops,
-          shape_ops,   rearranging_ops, indexing_ops,      selection_ops,      sampling_ops,
-          quantize_ops})
+         {product_ops,  einsum_ops,      attention_ops,     convolution_ops,    recurrent_ops,
+          pooling_ops,  resampling_ops,  normalization_ops, group_norm_ops,     embedding_ops,
+          dropout_ops,  arithmetic_ops,  unary_ops,         activation_ops,     reduction_ops,
+          cumsum_ops,   softmax_ops,     loss_ops,          pointwise_loss_ops, comparison_ops,
+          shape_ops,    rearranging_ops, indexing_ops,      selection_ops,      sampling_ops,
+          quantize_ops, rotary_ops,      linear_loss_ops})
       std::ranges::copy(family(), std::back_inserter(joined));
     return joined;
   }();

@@ -26,17 +26,6 @@ Tensor initial_filters(int64_t in_channels, int64_t out_channels, Size2d kernel,
 
 }  // namespace
 
-Linear::Linear(int64_t in_features, int64_t out_features, const Options& options)
-    : weight(add_parameter("weight", initial_weight({out_features, in_features}))),
-      bias(add_parameter("bias", initial_bias(options.bias, weight))),
-      activation_(options.activation) {}
-
-std::string Linear::extra_repr() const {
-  return LayerSettings(weight.size(1), ", ", weight.size(0))
-      .add("bias", bias.defined(), true)
-      .add(activation_);
-}
-
 Conv2d::Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel, const Options& options)
     : Conv2d(initial_filters(in_channels, out_channels, kernel, options.groups), options) {}
 

@@ -67,8 +67,11 @@ void load_state(const TensorMap& destinations, const TensorMap& values,
 }
 
 void save_weights(const ModuleBase& model, const std::filesystem::path& path) {
+  save_weights(model, model.state_dict(), path);
+}
+
+void save_weights(const ModuleBase& model, TensorMap state, const std::filesystem::path& path) {
   model.require_listed_layers();
-  TensorMap state = model.state_dict();
   for (auto& [name, tensor] : state) {
     if (is_floating(tensor.dtype())) tensor = ops::cast(tensor, DType::f32);
   }

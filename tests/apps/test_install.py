@@ -10,7 +10,7 @@ class Installed(ProgramTest):
     def test_the_examples_build_against_a_moved_installation_and_train(self):
         self.run_tool("cmake", "--install", BUILD, "--prefix", "first")
         prefix = (self.folder / "first").rename(self.folder / "with space")
-        for program in ("train_cifar", "train_mnist", "train_bart", "mantissa"):
+        for program in ("train_cifar", "train_mnist", "train_bart", "train_gpt", "mantissa"):
             self.assertRegex(
                 self.run_program(prefix / "bin" / program, "--version").stdout, r"^\d+\.\d+\.\d+\n$"
             )

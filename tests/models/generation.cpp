@@ -14,10 +14,9 @@ using Ids = std::vector<int64_t>;
 models::Generated generated(models::GenerationConfig config, float scale = 1) {
   const Floats chances{0.01F, 0.55F, 0.43F, 0.01F, 0.01F, 0.4F,  0.3F,  0.29F,
                        0.01F, 0.06F, 0.03F, 0.9F,  0.25F, 0.25F, 0.25F, 0.25F};
-  config.decoder_start_token_id = 0;
-  config.eos_token_id = 3;
-  return models::search(config, Ids{4}, [&](const Ids& tokens, const Ids& /*parents*/) {
-    return embedding(labels(tokens), log(tensor(chances, {4, 4})) * scale);
+  config.eos_token_ids.push_back(3);
+  return models::search(config, {{{0}, 4}}, [&](const models::Sequences& sequences, const Ids& /*parents*/) {
+    return embedding(here(flatten(models::last_tokens(sequences, 1))), log(tensor(chances, {4, 4})) * scale);
   })[0];
 }
 

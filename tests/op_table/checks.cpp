@@ -37,7 +37,7 @@ TEST_CASE("integers give the reference's values, or are refused") {
   for (const Case& c : table().cases) {
     for (const DType dtype : integer_dtypes) {
       const Arrays inputs = draw_inputs(c, dtype);
-      if (c.result == Result::floating_only) {
+      if (c.result == Result::floating_only || c.result == Result::f32_only) {
         check_error([&] { c.run(laid_out(c, inputs, dtype, Layout::row_major)); },
                     concat(c.op, ": needs floating tensors, but got ", dtype));
       } else if (const Tensors given = laid_out(c, inputs, dtype, Layout::row_major);

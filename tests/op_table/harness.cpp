@@ -10,7 +10,8 @@ bool is_operand(const Input& input) { return input.values != Values::mask && inp
 DType expected_dtype(Result result, DType dtype) {
   if (result == Result::boolean) return DType::boolean;
   if (result == Result::index || (result == Result::summed && !is_floating(dtype))) return DType::i64;
-  return result == Result::f32 || (result == Result::floating && !is_floating(dtype)) ? DType::f32 : dtype;
+  if (result == Result::f32 || result == Result::f32_only) return DType::f32;
+  return result == Result::floating && !is_floating(dtype) ? DType::f32 : dtype;
 }
 
 }  // namespace
@@ -120,12 +121,12 @@ Arrays moved(Arrays inputs, const Arrays& direction, double distance) {
   return inputs;
 }
 
-void check_values(const Tensor& actual, const Array& expected, int inner_roundings) {
+void check_values(const Tensor& actual, const Array& expected, double inner_error) {
   REQUIRE(actual.shape() == expected.shape);
   const DType dtype = actual.dtype();
   const std::vector<double> values = actual.to_vector<double>();
   const double arithmetic =
-      (2e-6 + inner_roundings * unit_roundoff(dtype)) * largest_magnitude(expected.values) +
+      (2e-6 + inner_error) * largest_magnitude(expected.values) +
       (dtype == DType::f16 ? 0x1p-25 : 0);
   for (size_t i = 0; i < values.size(); ++i) {
     double truth = expected.values[i];
@@ -143,7 +144,7 @@ void check_forward(const Case& c, DType dtype, const Arrays& inputs, const Array
     INFO(describe(c), " in ", to_string(dtype), ", layout ", static_cast<int>(layout));
     const Tensor output = c.run(laid_out(c, inputs, dtype, layout));
     CHECK(output.dtype() == expected_dtype(c.result, dtype));
-    check_values(output, expected, c.inner_roundings);
+    check_values(output, expected, c.inner_roundings * unit_roundoff(dtype));
   }
 }
 

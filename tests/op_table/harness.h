@@ -38,7 +38,7 @@ double dot(const std::vector<double>& a, const std::vector<double>& b);
 
 /// A floating result may differ from the truth by fp32's arithmetic and one rounding, and an integer not at
 /// all.
-void check_values(const Tensor& actual, const Array& expected, int inner_roundings = 0);
+void check_values(const Tensor& actual, const Array& expected, double inner_error = 0);
 
 /// Both check every layout.
 void check_forward(const Case& c, DType dtype, const Arrays& inputs, const Array& expected);

@@ -37,6 +37,7 @@ enum class Result : uint8_t {
   boolean,
   index,
   f32,
+  f32_only,  ///< And integers are refused.
 };
 
 using Tensors = std::vector<Tensor>;

@@ -17,6 +17,7 @@ CLI::Option* add_value(CLI::App& app, const std::string& name, Value& value, con
 
 void add_image_flags(CLI::App& app, TrainFlags& flags);
 void add_text_flags(CLI::App& app, TrainFlags& flags);
+void add_language_flags(CLI::App& app, TrainFlags& flags);
 void add_validation_flags(CLI::App& app, TrainFlags& flags);
 
 }  // namespace mantissa::apps

@@ -5,7 +5,7 @@
 #include "common/exit_status.h"
 #include "trainers/flags/config_options.h"
 #include "trainers/flags/data_flags.h"
-#include "trainers/starting_point.h"
+#include "trainers/flags/named_model.h"
 
 #include "mantissa/core/file.h"
 #include "mantissa/core/ranks.h"
@@ -23,10 +23,10 @@ struct ProgramText {
 
 constexpr const char* image_models = "lenet, mnist-cnn, resnet9, airbench, resnet18, resnet34 or resnet50";
 constexpr const char* all_models =
-    "lenet, mnist-cnn, resnet9, airbench, resnet18, resnet34, resnet50 or bart";
+    "lenet, mnist-cnn, resnet9, airbench, resnet18, resnet34, resnet50, bart, gpt-char, gpt2 or llama";
 constexpr const char* any_data =
     "The data set's folder, its parent or its archive; by default the model's usual one";
-constexpr std::array<ProgramText, 5> programs{{
+constexpr std::array<ProgramText, 6> programs{{
     {"train_cifar", "Trains an image classifier on CIFAR-10, CIFAR-100, IDX files or folders of images.",
      "lenet", image_models,
      "The data set's folder, its parent or its archive; by default $MANTISSA_DATA or ~/.cache/mantissa",
@@ -41,6 +41,10 @@ constexpr std::array<ProgramText, 5> programs{{
      "$MANTISSA_DATA or "
      "~/.cache/mantissa",
      "Multi30k (1 MB)"},
+    {"train_gpt", "Trains or fine-tunes a language model on a text, or measures its perplexity.", "gpt-char",
+     "gpt-char, gpt2 or llama",
+     "A text file, gzipped or not; by default tinyshakespeare/input.txt in $MANTISSA_DATA or ~/.cache/mantissa",
+     "Tiny Shakespeare (1 MB)"},
     {"mantissa compare",
      "Trains in several precisions from the same seeds, and gives each one's difference from fp32.", "lenet",
      all_models, any_data, "the model's usual data set"},
@@ -62,7 +66,7 @@ void add_hyperparameter_flags(CLI::App& app, const ProgramText& text, TrainFlags
   app.option_defaults()->group("Training (the model's recipe gives the defaults)");
   add_value(app, "--model", flags.model, "NAME", concat(text.models, "; by default ", text.model));
   add_value(app, "--init", flags.init, "PATH",
-            flags.program == Program::bart
+            flags.program != Program::cifar && flags.program != Program::mnist
                 ? "Start from a Hugging Face folder, a run's folder or safetensors weights"
                 : "Start from a run's folder or safetensors weights");
   add_value(app, "--epochs", flags.epochs, "N", "0 only evaluates")->transform(whole_number(0, most_epochs));
@@ -130,6 +134,7 @@ void refuse_flags_of_other_models(const CLI::App& app, const TrainFlags& flags) 
       "--mixup",      "--stream",       "--random-resized-crop", "--min-crop-scale"};
   const std::vector<const char*> text_flags{"--source-lang", "--target-lang", "--train",        "--val",
                                             "--test",        "--vocab-size",  "--model-config", "--dropout"};
+  if (flags.default_trainer() == Program::gpt) return;
   for (const char* flag : flags.default_trainer() == Program::bart ? image_flags : text_flags) {
     const CLI::Option* option = app.get_option_no_throw(flag);
     if (option != nullptr && option->count() > 0)
@@ -145,10 +150,10 @@ void complete_flags(CLI::App& app, TrainFlags& flags) {
   if (flags.download_url && !flags.download) throw InputError("--download-url needs --download");
   if (flags.resume && !flags.out) throw InputError("--resume needs the run's folder, as --out");
   if (flags.resume) inherit_flags(app, flags, *flags.out);
-  if (flags.init && app.count("--model") == 0) {
-    const std::optional<std::string> model = StartingPoint(flags).model();
-    if (model && (flags.takes_any_model() || (model == "bart") == (flags.program == Program::bart)))
-      flags.model = *model;
+  if ((flags.init || flags.model_config) && app.count("--model") == 0) {
+    const auto family = [](Program trainer) { return trainer == Program::mnist ? Program::cifar : trainer; };
+    const std::optional<std::string> model = implied_model(flags);
+    if (model && (flags.takes_any_model() || family(trainer_of(*model)) == family(flags.program))) flags.model = *model;
   }
   refuse_flags_of_other_models(app, flags);
   flags.entries = entries_of(app);
@@ -173,8 +178,9 @@ void add_compare_flags(CLI::App& app, TrainFlags& flags) {
             "Precisions and policy files to compare with fp32")
       ->delimiter(',')
       ->take_all();
-  add_value(app, "--seeds", flags.seeds, "N", "How many seeds, from --seed on; by default 3")
+  add_value(app, "--seeds", flags.seeds, "N", "How many seeds, from --seed on; by default 3, or 1 for a perplexity alone")
       ->transform(whole_number(1, 1000));
+  add_value(app, "--metric", flags.metric, "NAME", "The test figure to compare, as in test_loss; by default the accuracy, if the model has one");
   app.add_flag("--json", flags.json, "Print one JSON object");
 }
 
@@ -212,7 +218,7 @@ std::vector<std::filesystem::path> TrainFlags::input_files() const {
   std::vector<std::filesystem::path> files(candidates.begin(), candidates.end());
   for (const auto& list : {train_files, val_files, test_files})
     files.insert(files.end(), list.begin(), list.end());
-  for (const auto& file : {config, data, model_config, precision.policy_file}) {
+  for (const auto& file : {config, data, test_text, val_text, model_config, precision.policy_file}) {
     if (file) files.emplace_back(*file);
   }
   return files;
@@ -229,8 +235,12 @@ int run_trainer(Program program, int argc, char** argv, void (*train)(const Trai
               "Take flags from this TOML file, such as a run's run.toml")
         ->configurable(false);
     add_data_flags(app, text, flags);
-    if (program != Program::bart) add_image_flags(app, flags);
-    if (program == Program::bart || flags.takes_any_model()) add_text_flags(app, flags);
+    if (program == Program::gpt || (flags.takes_any_model() && names_language_model(argc, argv))) {
+      add_language_flags(app, flags);
+    } else {
+      if (program != Program::bart) add_image_flags(app, flags);
+      if (program == Program::bart || flags.takes_any_model()) add_text_flags(app, flags);
+    }
     add_hyperparameter_flags(app, text, flags);
     add_validation_flags(app, flags);
     add_precision_flags(app, flags.precision);

@@ -13,7 +13,10 @@
 namespace mantissa::apps {
 
 /// The last two are commands of `mantissa`, and take any model.
-enum class Program : uint8_t { cifar, mnist, bart, compare, tune };
+enum class Program : uint8_t { cifar, mnist, bart, gpt, compare, tune };
+
+/// The program that trains a model by default.
+Program trainer_of(const std::string& model);
 
 /// What is unset follows the model's default hyperparameters.
 struct TrainFlags {
@@ -42,6 +45,12 @@ struct TrainFlags {
   std::optional<int64_t> vocab_size;
   std::optional<std::string> model_config;
   std::optional<double> dropout;
+
+  std::optional<std::string> tokenizer, test_text, val_text;
+  std::optional<int64_t> context, epoch_steps, test_tokens, lora_rank;
+  std::optional<double> lora_alpha;
+  std::vector<std::string> lora_layers;
+  bool merge_lora = false, round_head = false;
 
   std::string model;
   std::optional<std::string> init, optimizer, schedule;
@@ -72,7 +81,8 @@ struct TrainFlags {
   bool retry_overflow = false;
 
   std::vector<std::string> candidates;
-  int64_t seeds = 3;
+  std::optional<int64_t> seeds;
+  std::optional<std::string> metric;
   double budget = train::TuningOptions().budget;
   int64_t batches = train::TuningOptions().batches;
   bool json = false;
@@ -81,11 +91,9 @@ struct TrainFlags {
   std::vector<std::filesystem::path> input_files() const;
   bool takes_any_model() const { return program == Program::compare || program == Program::tune; }
   /// The trainer whose data set it takes by default.
-  Program default_trainer() const {
-    if (!takes_any_model()) return program;
-    if (model == "bart") return Program::bart;
-    return model == "mnist-cnn" ? Program::mnist : Program::cifar;
-  }
+  Program default_trainer() const { return takes_any_model() ? trainer_of(model) : program; }
+  /// Whether it gives a language model's perplexity, and trains nothing.
+  bool only_measures() const { return default_trainer() == Program::gpt && epochs == 0; }
 };
 
 /// A trainer's main(): reads the flags, and gives them to `train` unless they only ask for the help or the

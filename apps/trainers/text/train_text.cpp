@@ -40,7 +40,9 @@ std::optional<models::BartConfig> read_model_config(const TrainFlags& flags, con
   const models::BartConfig config = models::parse_bart_config(file.path, file.contents);
   models::GenerationConfig decoding =
       models::read_generation_config([&](const std::string&) { return file; });
-  decoding.decoder_start_token_id = decoding.eos_token_id = decoding.forced_eos_token_id = std::nullopt;
+  decoding.decoder_start_token_id = decoding.forced_eos_token_id = std::nullopt;
+  decoding.eos_token_ids.clear();
+  decoding = decoding.after_prompt(1);
   if (!decoding.unsupported_setting.empty() || to_json(decoding) != to_json(models::GenerationConfig()))
     print_line(concat("note: did not use the settings for generation in ", printable(file.path),
                       "; they belong in the run's ", models::generation_config_file));

@@ -10,6 +10,11 @@ class Body final : public Composite {
 
   Tensors body(Inputs inputs) override { return function_(inputs); }
   Attributes attributes() const override { return attributes_; }
+  double multiplications(Inputs inputs, const Tensor& output) const override {
+    const auto stated = attributes_.find("multiplications");
+    return stated != attributes_.end() ? std::get<double>(stated->second)
+                                       : Op::multiplications(inputs, output);
+  }
 
  private:
   std::function<Tensors(Inputs)> function_;
@@ -32,3 +37,9 @@ Tensors dispatch_body(const OpDef& def, const Tensors& inputs, std::function<Ten
 }
 
 }  // namespace mantissa::detail
+
+mantissa::Tensor mantissa::composite(const OpDef& def, const std::vector<Tensor>& inputs,
+                                     std::function<Tensor(Inputs)> body) {
+  return detail::dispatch_body(def, inputs,
+                               [body = std::move(body)](Inputs in) { return std::vector{body(in)}; })[0];
+}

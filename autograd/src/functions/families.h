@@ -27,6 +27,8 @@ OpList softmax_ops();
 OpList loss_ops();
 OpList quantize_ops();
 OpList attention_ops();
+OpList rotary_ops();
+OpList linear_loss_ops();
 OpList normalization_ops();
 OpList dropout_ops();
 OpList embedding_ops();
@@ -73,6 +75,13 @@ inline void check_probability(std::string_view op, double probability) {
     throw Error(op, ": the probability of dropout must be from 0 to 1, but is ", probability);
 }
 
+inline void check_class_loss(std::string_view op, Reduction reduction, double smoothing) {
+  if (reduction == Reduction::batchmean)
+    throw Error(op, ": takes no batchmean; its mean is over the targets");
+  if (!(smoothing >= 0 && smoothing <= 1))
+    throw Error(op, ": the label smoothing must be from 0 to 1, but is ", smoothing);
+}
+
 inline void check_integers(std::string_view op, std::string_view what, const Tensor& tensor) {
   if (is_floating(tensor.dtype()) || tensor.dtype() == DType::boolean)
     throw Error(op, ": needs ", what, ", but got ", tensor.dtype());
@@ -87,10 +96,10 @@ inline void check_broadcasts_to(std::string_view op, std::string_view what, cons
 }
 
 /// Throws unless `bias` is absent or has one value for each of the weight's outputs.
-inline void check_bias(std::string_view op, const Tensor& weight, const Tensor& bias) {
-  if (bias.defined() && bias.shape() != Shape{weight.size(0)}) {
-    throw Error(op, ": a weight of shape ", weight.shape(), " needs a bias of shape [", weight.size(0),
-                "], but got ", bias.shape());
+inline void check_bias(std::string_view op, const Tensor& weight, const Tensor& bias, int output_axis = 0) {
+  if (bias.defined() && bias.shape() != Shape{weight.size(output_axis)}) {
+    throw Error(op, ": a weight of shape ", weight.shape(), " needs a bias of shape [",
+                weight.size(output_axis), "], but got ", bias.shape());
   }
 }
 

@@ -54,6 +54,8 @@ void Tape::backward_scaled(const Tensor& output, const Tensor& grad, const Tenso
   recording_->backward(output, grad.detach_to(output.device()), scale);
 }
 
+bool is_grad_enabled() { return detail::Tapes().recording() != nullptr; }
+
 NoGrad::NoGrad() : guard_(context().dispatch.tapes, nullptr) {}
 
 }  // namespace mantissa

@@ -7,10 +7,6 @@
 namespace mantissa::models {
 namespace {
 
-constexpr int64_t most_width = 1 << 16;
-constexpr int64_t most_layers = 256;
-constexpr int64_t most_rows = 1 << 20;
-
 /// Calls `visit(key, field, least, most)` for each number.
 template <class Config, class Visit>
 void for_each_number(Config& config, Visit visit) {
@@ -33,48 +29,24 @@ void for_each_number(Config& config, Visit visit) {
   visit("decoder_start_token_id", config.decoder_start_token_id, 0, config.vocab_size - 1);
 }
 
-/// For a setting of which this model supports only one value.
-template <class T>
-void require(const Json& json, const char* key, const T& wanted) {
-  T given = wanted;
-  read(json, key, given);
-  if (given != wanted)
-    throw InputError(key, " must be ", Json(wanted).dump(), ", but is ", Json(given).dump());
-}
-
-/// Hugging Face adds keys with each release, but a misspelt key would silently leave a size at its default.
-void refuse_unknown_keys(const Json& json) {
+void check_keys(const Json& json) {
   std::vector<std::string> followed{"activation_function", "scale_embedding",   "tie_word_embeddings",
                                     "encoder_layerdrop",   "decoder_layerdrop", "model_type"};
   const BartConfig any;
   for_each_number(any, [&](const char* key, auto, int64_t, int64_t) { followed.emplace_back(key); });
-  constexpr std::string_view inert =
-      " add_bias_logits add_final_layer_norm architectures classif_dropout classifier_dropout dtype "
-      "extra_pos_embeddings"
-      " force_bos_token_to_be_generated gradient_checkpointing id2label is_decoder is_encoder_decoder "
-      "label2id normalize_before"
-      " normalize_embedding num_labels output_attentions output_hidden_states output_past prefix"
-      " static_position_embeddings task_specific_params torch_dtype transformers_version use_cache ";
   const bool has_sizes =
       json.contains("d_model") && json.contains("encoder_layers") && json.contains("decoder_layers");
-  for (const auto& entry : json.items()) {
-    const std::string& key = entry.key();
-    if (key.starts_with('_') || std::ranges::count(followed, key) > 0 || is_generation_key(key) ||
-        inert.find(concat(" ", key, " ")) != std::string_view::npos)
-      continue;
-    // Older releases wrote this beside encoder_layers.
-    if (key == "num_hidden_layers" && has_sizes) continue;
-    const std::vector<std::string> nearest = near_misses(key, followed);
-    if (json.contains("transformers_version") && has_sizes &&
-        edit_distance(key.substr(0, 200), nearest[0]) > 2)
-      continue;
-    throw InputError("it has the unknown key ", in_quotes(key), "; the nearest are: ", join(nearest));
-  }
+  // Older releases wrote num_hidden_layers beside encoder_layers.
+  const std::string inert = concat(
+      "add_bias_logits add_final_layer_norm classif_dropout classifier_dropout extra_pos_embeddings",
+      " force_bos_token_to_be_generated normalize_before normalize_embedding static_position_embeddings",
+      has_sizes ? " num_hidden_layers" : "");
+  refuse_unknown_keys(json, followed, inert, has_sizes && json.contains("transformers_version"));
 }
 
 BartConfig parse(const Json& json) {
   require<std::string>(json, "model_type", "bart");
-  refuse_unknown_keys(json);
+  check_keys(json);
   require(json, "tie_word_embeddings", true);
   BartConfig config{.vocab_size = 50265,
                     .d_model = 1024,

@@ -18,7 +18,8 @@ BartConfig checked(BartConfig config) {
   GenerationConfig& generation = config.generation;
   generation.decoder_start_token_id =
       generation.decoder_start_token_id.value_or(config.decoder_start_token_id);
-  generation.eos_token_id = generation.eos_token_id.value_or(config.eos_token_id);
+  if (generation.eos_token_ids.empty()) generation.eos_token_ids = {config.eos_token_id};
+  generation = generation.after_prompt(1);
   return config;
 }
 
@@ -84,7 +85,7 @@ Tensor Bart::forward(const Tensor& source, const Tensor& source_mask, const Tens
 }
 
 std::vector<Generated> Bart::decode(const Tensor& source, const Tensor& source_mask,
-                                    std::vector<int64_t> limits) {
+                                    const std::vector<int64_t>& limits) {
   config_.generation.check(config_.vocab_size);
   if (source.rank() != 2 || source.size(0) != std::ssize(limits))
     throw Error("bart: ", limits.size(), " limits need token ids [", limits.size(),
@@ -92,25 +93,24 @@ std::vector<Generated> Bart::decode(const Tensor& source, const Tensor& source_m
   const nn::EvalMode evaluating(*this);
   const NoGrad no_grad;
   const Call entered(*this);
-  for (int64_t& limit : limits) limit = std::min(limit, config_.max_position_embeddings);
-  const bool has_beams = config_.generation.num_beams > 1;
+  const GenerationConfig& generation = config_.generation;
+  std::vector<Prompt> prompts;
+  prompts.reserve(limits.size());
+  for (const int64_t limit : limits)
+    prompts.push_back(
+        {{generation.decoder_start_token_id.value()}, std::min(limit, config_.max_position_embeddings)});
   bart::Source encoded = body_.encode(source, source_mask);
   bart::Stack::Cache cache;
-  return search(
-      config_.generation, limits,
-      [&](const std::vector<int64_t>& tokens, const std::vector<int64_t>& parents) {
-        if (has_beams && cache.length == 0) {
-          std::vector<int64_t> sources = parents;
-          for (int64_t& row : sources) row /= config_.generation.num_beams;
-          encoded = {take_rows(encoded.states, sources), take_rows(encoded.mask, sources)};
-        }
-        for (bart::LayerCache& layer : cache.layers) {
-          if (has_beams)
-            layer.own = {take_rows(layer.own.keys, parents), take_rows(layer.own.values, parents)};
-        }
-        const Tensor latest = Tensor::from(tokens, {std::ssize(tokens), 1}).detach_to(source.device());
-        return flatten(head_(body_.decoder(latest, encoded, &cache), final_logits_bias_), 1);
-      });
+  return search(generation, prompts, [&](const Sequences& sequences, const std::vector<int64_t>& parents) {
+    if (generation.num_beams > 1 && cache.length == 0) {
+      std::vector<int64_t> sources = parents;
+      for (int64_t& row : sources) row /= generation.num_beams;
+      encoded = {take_rows(encoded.states, sources), take_rows(encoded.mask, sources)};
+    }
+    for (bart::LayerCache& layer : cache.layers) layer.own.select_rows(parents);
+    const Tensor latest = last_tokens(sequences, 1).detach_to(source.device());
+    return flatten(head_(body_.decoder(latest, encoded, &cache), final_logits_bias_), 1);
+  });
 }
 
 std::vector<std::vector<int64_t>> Bart::generate(const Tensor& source, const Tensor& source_mask,
@@ -119,6 +119,11 @@ std::vector<std::vector<int64_t>> Bart::generate(const Tensor& source, const Ten
   for (Generated& row : decode(source, source_mask, std::vector(source.size(0), max_tokens)))
     rows.push_back(std::move(row.tokens));
   return rows;
+}
+
+void Bart::set_generation(const GenerationConfig& generation) {
+  config_.generation = generation;
+  config_ = checked(config_);
 }
 
 void Bart::load_weights(const std::filesystem::path& path) {

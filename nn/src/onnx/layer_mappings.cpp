@@ -27,9 +27,11 @@ Value activated(const Node& node, const Value& value) {
 
 Value linear(Node& node) {
   Graph& graph = node.graph;
+  const bool is_transposed = node.flag("transposed");
   if (node.input_shape.size() == 2)
-    return activated(node, graph.node("Gemm", node.inputs, {{"transB", int64_t{1}}}));
-  const Value product = graph.node("MatMul", {node.inputs[0], graph.node("Transpose", {node.inputs[1]})});
+    return activated(node, graph.node("Gemm", node.inputs, {{"transB", int64_t{is_transposed ? 0 : 1}}}));
+  const Value weight = is_transposed ? node.inputs[1] : graph.node("Transpose", {node.inputs[1]});
+  const Value product = graph.node("MatMul", {node.inputs[0], weight});
   return activated(node,
                    node.inputs[2].name.empty() ? product : graph.node("Add", {product, node.inputs[2]}));
 }
@@ -132,6 +134,14 @@ Value causal_mask(Graph& graph, const Value& scores) {
   return graph.node("LessOrEqual", {times_from(graph.number(0, DType::i64)), query_times}, DType::boolean);
 }
 
+Value for_each_query_head(Node& node, const Value& shared) {
+  const int64_t group = node.whole("group"), axis = node.input_shape.size() - 3;
+  if (group == 1) return shared;
+  std::vector<int64_t> heads(node.input_shape[axis]);
+  for (int64_t head = 0; head < std::ssize(heads); ++head) heads[head] = head / group;
+  return node.graph.node("Gather", {shared, node.graph.constant(Tensor::from(heads))}, {{"axis", axis}});
+}
+
 Value attention(Node& node) {
   if (node.real("dropout") != 0) throw Error("it drops weights, even in eval()");
   Graph& graph = node.graph;
@@ -140,21 +150,26 @@ Value attention(Node& node) {
   std::swap(order[rank - 1], order[rank - 2]);
   // Scaled first, which keeps fp16 scores further from overflow.
   const Value query = graph.node("Mul", {node.inputs[0], graph.number(node.real("scale"), node.dtype)});
-  Value scores =
-      graph.cast(graph.node("MatMul", {query, graph.node("Transpose", {node.inputs[1]}, {{"perm", order}})}),
-                 DType::f32);
+  const Value key = for_each_query_head(node, node.inputs[1]),
+              value = for_each_query_head(node, node.inputs[2]);
+  Value scores = graph.cast(graph.node("MatMul", {query, graph.node("Transpose", {key}, {{"perm", order}})}),
+                            DType::f32);
   Value visible = node.inputs[3];
-  if (node.flag("causal")) {
-    const Value earlier = causal_mask(graph, scores);
-    visible = visible.name.empty() ? earlier : graph.node("And", {visible, earlier});
+  const auto require = [&](const Value& holds) {
+    visible = visible.name.empty() ? holds : graph.node("And", {visible, holds});
+  };
+  if (const Value& bias = node.inputs[4]; !bias.name.empty()) {
+    scores = graph.node("Add", {scores, bias});
+    require(graph.node("Greater", {bias, graph.number(-HUGE_VAL, DType::f32)}, DType::boolean));
   }
-  const auto masked = [&](const Value& value, double hidden) {
+  if (node.flag("causal")) require(causal_mask(graph, scores));
+  const auto masked = [&](const Value& shown, double hidden) {
     return visible.name.empty()
-               ? value
-               : graph.node("Where", {visible, value, graph.number(hidden, DType::f32)}, DType::f32);
+               ? shown
+               : graph.node("Where", {visible, shown, graph.number(hidden, DType::f32)}, DType::f32);
   };
   const Value weights = masked(graph.node("Softmax", {masked(scores, -HUGE_VAL)}), 0);
-  return graph.node("MatMul", {graph.cast(weights, node.dtype), node.inputs[2]});
+  return graph.node("MatMul", {graph.cast(weights, node.dtype), value});
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ struct TargetRows {
     }
     for (int64_t row = 0; row < count; ++row) {
       if (targets[row] != problem.ignore_index && (targets[row] < 0 || targets[row] >= classes))
-        throw_bad_target(targets[row], row, classes);
+        throw_bad_target(targets[row], problem.first_position + row, classes);
     }
   }
 

@@ -101,6 +101,14 @@ struct NormLine {
   int64_t count;
 };
 
+/// Attention's scores as [keys][queries], and for each query the largest score and the sum of the
+/// exponentials under it. A query has a lane to itself, so that a softmax takes no sum across lanes.
+struct ScoreTile {
+  float* scores;
+  int64_t keys, queries;  ///< The queries fill whole vectors.
+  float *maxima, *totals;
+};
+
 /// The inner loops, on contiguous floats. One table exists for each instruction set.
 struct SimdKernels {
   const char* name;
@@ -155,6 +163,16 @@ struct SimdKernels {
   void (*pass_through_gelu)(const NormLine& line, const float* g, const float* x, float* result);
 
   void (*step_cells)(const CellArrays& arrays, int64_t first_row, int64_t end_row);
+
+  /// Takes the scores into the maxima and totals, and turns them into exponentials. `sums`, which is
+  /// [sum_rows][queries] and was weighed under the old maxima, is brought under the new ones.
+  void (*weigh_scores)(const ScoreTile& tile, float* sums, int64_t sum_rows);
+  /// With final maxima and totals, turns the scores into weights, and `grads` from the weights' gradients
+  /// into the scores'. A query's centre is the sum of its weights times their gradients.
+  void (*differentiate_scores)(const ScoreTile& tile, const float* centres, float* grads);
+  /// Turns (x[i], x[pairs + i]) by each angle times `sense`, which is 1 or -1.
+  void (*rotate)(const float* x, const float* cos, const float* sin, float sense, float* result,
+                 int64_t pairs);
 
   void (*multiply)(const VectorProduct& product);
   /// Works in blocks of 4x4: it reads and writes as if both sizes were rounded up to that. As in

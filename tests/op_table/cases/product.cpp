@@ -52,6 +52,14 @@ void add_linear(Table& table, const Shape& x, int64_t outputs, bool has_bias, Ac
       {"linear", inputs, Result::floating_only,
        [=](const Tensors& t) { return linear(t[0], t[1], has_bias ? t[2] : Tensor(), activation); },
        reference});
+  if (outputs > 5) return;
+  inputs[1].shape = {x.back(), outputs};
+  const auto transposed = [=](Arrays a) {
+    a[1] = generate({outputs, x.back()}, [&](const Index& i) { return a[1]({i[1], i[0]}); });
+    return reference(a);
+  };
+  table.cases.push_back({"linear", inputs, Result::floating_only,
+       [=](const Tensors& t) { return transposed_linear(t[0], t[1], has_bias ? t[2] : Tensor(), activation); }, transposed});
 }
 
 }  // namespace

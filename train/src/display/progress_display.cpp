@@ -23,6 +23,8 @@ std::string clock_time(double seconds) {
 std::string describe_metrics(const Metrics& metrics, const std::string& prefix, const char* set) {
   if (const auto loss = metrics.find(prefix + "loss"); loss != metrics.end()) {
     if (std::isnan(loss->second)) return concat("the output on the ", set, " set is not finite");
+    if (const auto perplexity = metrics.find(prefix + "perplexity"); perplexity != metrics.end())
+      return fmt::format("{} loss {:.4f}, perplexity {:.5g}", set, loss->second, perplexity->second);
     for (const auto& [key, label] :
          {std::pair{prefix + "accuracy", "accuracy"}, {prefix + "token_accuracy", "token accuracy"}}) {
       if (metrics.contains(key))

@@ -50,15 +50,17 @@ std::string aligned_table(const Table& rows) {
   return table;
 }
 
-std::string printable(std::string text, bool keeps_tabs) {
+std::string printable(std::string text, std::string_view kept) {
   std::ranges::replace_if(
-      text, [&](unsigned char letter) { return letter < ' ' && !(keeps_tabs && letter == '\t'); }, '?');
+      text, [&](char letter) { return static_cast<unsigned char>(letter) < ' ' && kept.find(letter) == kept.npos; }, '?');
   return text;
 }
 
-void print_line(std::string_view text) {
-  write_output(concat(std::exchange(is_bar_visible, false) ? erase_line : "", text, '\n'));
+void print_text(std::string_view text) {
+  write_output(concat(std::exchange(is_bar_visible, false) ? erase_line : "", text));
 }
+
+void print_line(std::string_view text) { print_text(concat(text, '\n')); }
 
 void require_output_written() {
   write_output("");

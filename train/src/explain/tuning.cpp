@@ -89,7 +89,7 @@ std::vector<TunedLayer> narrowed_layers(nn::ModuleBase& model, const amp::Policy
       const amp::PlannedOp op = amp::describe(event);
       total += op.multiplications;
       if (op.multiplications > 0 && event.scope != nullptr &&
-          (has_recipe ? op.rounding.has_value() : op.tf32 || op.output_dtype != DType::f32))
+          (has_recipe ? op.rounding.has_value() : op.tf32 || op.input_dtypes[0] != DType::f32))
         by_layer[op.layer] += op.multiplications;
     }
     bool has_recipe = false;

@@ -26,9 +26,13 @@ auto read_json(const fs::path& path, const std::string& text, Read read) {
   }
 }
 
+bool is_text_model(const std::string& type) { return type == "bart" || type == "gpt2" || type == "llama"; }
+
 std::optional<ClassifierConfig> classifier_config(const Json& json) {
   if (is_timm_config(json)) return timm_config(json);
-  if (json.value("model_type", "bart") == "bart") return {};
+  if (is_text_model(json.value("model_type", "bart"))) return {};
+  if (json.contains("architectures"))
+    throw Error("of Hugging Face's models, only bart, gpt2 and llama can be read, but its model_type is ", in_quotes(json.at("model_type").get<std::string>()));
   models::find_model(json.at("model_type").get<std::string>());
   ClassifierConfig config{json.at("model_type"), json.at("channels"),   {json.at("height"), json.at("width")},
                           json.at("classes"),    json.at("pixel_mean"), json.at("pixel_deviation")};
@@ -54,7 +58,7 @@ std::optional<std::string> known_model_type(const std::string& text) try {
   const std::string name = read_json({}, text, [](const Json& json) {
     return json.at(is_timm_config(json) ? "architecture" : "model_type").get<std::string>();
   });
-  return name == "bart" ? name : std::string(models::find_model(name).name);
+  return is_text_model(name) ? name : std::string(models::find_model(name).name);
 } catch (const InputError&) {
   return {};
 }
@@ -104,18 +108,25 @@ SavedRun::SavedRun(const fs::path& path)
     if (!fs::exists(file))
       throw InputError(path, " is not the folder of a finished run: it has no ", file.filename());
   }
-  if (const auto found = parse_classifier_config(folder / config_file,
-                                                 read_text_file(folder / config_file, most_json_bytes))) {
+  const std::string text = read_text_file(folder / config_file, most_json_bytes);
+  if (const auto found = parse_classifier_config(folder / config_file, text)) {
     config = *found;
     nn::skip_init([&] {
       classifier = config.make_model();
       nn::load_weights(*classifier, folder);
     });
-  } else {
+  } else if (known_model_type(text).value_or("bart") == "bart") {
     bart = models::load_bart(folder);
+  } else {
+    language_model = models::load_language_model(folder);
   }
   require_finite_weights(model(), folder);
   model().eval();
+}
+
+nn::ModuleBase& SavedRun::model() const {
+  if (language_model) return *language_model;
+  return bart ? static_cast<nn::ModuleBase&>(*bart) : *classifier;
 }
 
 amp::Policy SavedRun::policy() const {

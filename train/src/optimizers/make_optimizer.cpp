@@ -24,14 +24,22 @@ Schedule steps_at_thirds(int64_t steps, int64_t warmup) {
   return Schedule(std::move(factors));
 }
 
+/// Lifts a decay to zero, so that it ends at `share`.
+Schedule ending_at(double share, const Schedule& decay, int64_t warmup) {
+  std::vector<float> factors = decay.factors();
+  for (int64_t step = warmup; step < std::ssize(factors); ++step)
+    factors[step] = static_cast<float>(share + (1 - share) * factors[step]);
+  return Schedule(std::move(factors));
+}
+
 /// `epochs` is less than the run's for a group whose schedule ends early.
 Schedule schedule_over(int64_t epochs, const models::Hyperparameters& hyperparameters,
                        const RunLength& length) {
   const int64_t steps = epochs * length.batches_per_epoch;
   int64_t warmup = warmup_steps(hyperparameters, length);
   if (steps == 0 || epochs < hyperparameters.epochs) warmup = std::min(warmup, steps);
-  if (hyperparameters.schedule == "linear") return Schedule::linear(steps, warmup);
-  if (hyperparameters.schedule == "cosine") return Schedule::cosine(steps, warmup);
+  if (hyperparameters.schedule == "linear") return ending_at(hyperparameters.final_lr_share, Schedule::linear(steps, warmup), warmup);
+  if (hyperparameters.schedule == "cosine") return ending_at(hyperparameters.final_lr_share, Schedule::cosine(steps, warmup), warmup);
   if (hyperparameters.schedule == "constant") return Schedule::constant(warmup);
   if (warmup < 0 || warmup > steps)
     throw InputError("a warm-up of ", warmup, " updates does not fit a schedule of ", steps);
@@ -129,8 +137,11 @@ std::unique_ptr<Optimizer> make_optimizer(const models::Hyperparameters& hyperpa
                                           const nn::ModuleBase& model, const RunLength& length) {
   if (hyperparameters.optimizer == "muon") return make_muon(hyperparameters, model, length);
   const Schedule schedule = schedule_over(hyperparameters.epochs, hyperparameters, length);
-  const std::vector<ParameterGroup> groups{
-      {model.parameters(), hyperparameters.lr, hyperparameters.momentum, hyperparameters.weight_decay}};
+  std::vector<ParameterGroup> groups{
+      {{}, hyperparameters.lr, hyperparameters.momentum, hyperparameters.weight_decay}};
+  if (!hyperparameters.decays_vectors) groups.push_back({{}, hyperparameters.lr, hyperparameters.momentum, 0});
+  for (const Parameter& parameter : model.parameters())
+    (parameter.rank() < 2 ? groups.back() : groups.front()).parameters.push_back(parameter);
   const std::string& name = hyperparameters.optimizer;
   if (name == "sgd") return std::make_unique<Sgd>(groups, SgdOptions{.schedule = schedule});
   if (name == "adam") return std::make_unique<Adam>(groups, AdamOptions{.schedule = schedule});

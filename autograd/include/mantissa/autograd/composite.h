@@ -29,9 +29,9 @@ class Composite : public Op {
   bool has_second_derivative() const final { return true; }
 
  protected:
-  /// Whether the two passes below take the body's place for these inputs, which have been cast. The body
+  /// Whether the two passes below take the body's place for this call, whose inputs have been cast. The body
   /// still gives the second derivative.
-  virtual bool has_fused_kernel(Inputs /*inputs*/) const { return false; }
+  virtual bool has_fused_kernel(const Forward& /*call*/) const { return false; }
   /// The inputs have been saved, under their own numbers. replace_saved() may put in their place anything
   /// from which the body gives the same.
   virtual Tensor fused_forward(Forward& /*call*/) { throw Error(name(), ": has no fused kernel"); }

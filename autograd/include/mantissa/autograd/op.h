@@ -130,6 +130,9 @@ class Op {
   virtual Attributes attributes() const { return {}; }
   /// If the result is one mean: how many terms it has, or their total weight, as one f32.
   virtual Tensor averaged_terms(Device /*device*/) const { return {}; }
+  /// For an op that `uses_rounder`: how many its forward pass takes. By default those of a linear layer, a
+  /// convolution or a matmul of the first two inputs.
+  virtual double multiplications(Inputs inputs, const Tensor& output) const;
 
  private:
   const OpDef& def_;

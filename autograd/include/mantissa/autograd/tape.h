@@ -54,6 +54,9 @@ class Tape {
 /// Throws unless `loss` has one element.
 void require_scalar_loss(const Tensor& loss);
 
+/// Whether a tape is recording this thread's ops.
+bool is_grad_enabled();
+
 /// Pauses this thread's tape for the guard's lifetime.
 class NoGrad {
  public:

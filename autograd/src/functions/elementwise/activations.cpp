@@ -53,7 +53,7 @@ class FusedActivation final : public Composite {
   }
 
  private:
-  bool has_fused_kernel(Inputs /*inputs*/) const override { return true; }
+  bool has_fused_kernel(const Forward& /*call*/) const override { return true; }
   Tensor fused_forward(Forward& call) override {
     return ops::map(rule_.forward, call.dtype(), call.input(0), setting());
   }

@@ -170,6 +170,11 @@ class ConvTranspose2d final : public detail::ProductOp {
     use(std::make_shared<TransposedKernels>(images.shape(), weight.shape(), output, convolution_));
   }
 
+  double multiplications(Inputs inputs, const Tensor& /*output*/) const override {
+    return static_cast<double>(inputs[0].numel()) *
+           static_cast<double>(element_count(inputs[1].shape().slice(1, 4)));
+  }
+
   Attributes attributes() const override {
     Attributes all = detail::attributes_of(convolution_.window);
     all.insert({{"groups", convolution_.groups}, {"output_padding", Dims{extra_.height, extra_.width}}});

@@ -51,10 +51,11 @@ class Bilinear {
   const Shape input_shape, weight_shape, output_shape;
 };
 
-/// [..., in] times the transpose of [out, in].
+/// [..., in] times the transpose of [out, in], or with `is_transposed` times [in, out].
 class LinearKernels final : public Bilinear {
  public:
-  using Bilinear::Bilinear;
+  LinearKernels(const Shape& input, const Shape& weight, const Shape& output, bool is_transposed = false)
+      : Bilinear(input, weight, output), is_transposed_(is_transposed) {}
 
   Factors factors() const override;
   Tensor arranged(const Tensor& x) const override;
@@ -62,6 +63,9 @@ class LinearKernels final : public Bilinear {
                 Activation activation) const override;
   Tensor input_gradient(const Quantized& grad, const Quantized& weight, DType dtype) const override;
   Tensor weight_gradient(const Quantized& grad, const Quantized& input, DType dtype) const override;
+
+ private:
+  bool is_transposed_;
 };
 
 /// [..., M, K] times [..., K, N], with the leading axes broadcast.

@@ -44,24 +44,33 @@ Shape product_shape(const Shape& a, const Shape& b) {
 
 class Linear final : public detail::ProductOp {
  public:
-  explicit Linear(Activation activation) : ProductOp(linear_def, activation) {}
+  Linear(Activation activation, bool is_transposed)
+      : ProductOp(linear_def, activation), is_transposed_(is_transposed) {}
 
   void validate(Inputs inputs) override {
-    const Tensor& x = inputs[0];
-    const Tensor& weight = inputs[1];
-    if (weight.rank() != 2)
-      throw Error("linear: the weight must be [out, in], but its shape is ", weight.shape());
-    if (x.rank() == 0 || x.size(-1) != weight.size(1)) {
-      throw Error("linear: a weight of shape ", weight.shape(), " needs inputs of shape [..., ",
-                  weight.size(1), "], but got ", x.shape());
+    const Tensor &x = inputs[0], &weight = inputs[1];
+    if (weight.rank() != 2) {
+      throw Error("linear: the weight must be ", is_transposed_ ? "[in, out]" : "[out, in]",
+                  ", but its shape is ", weight.shape());
     }
-    detail::check_bias(name(), weight, inputs[2]);
+    const int output_axis = is_transposed_ ? 1 : 0;
+    if (x.rank() == 0 || x.size(-1) != weight.size(1 - output_axis)) {
+      throw Error("linear: a weight of shape ", weight.shape(), " needs inputs of shape [..., ",
+                  weight.size(1 - output_axis), "], but got ", x.shape());
+    }
+    detail::check_bias(name(), weight, inputs[2], output_axis);
     Shape output = x.shape();
-    output.back() = weight.size(0);
-    use(std::make_shared<detail::LinearKernels>(x.shape(), weight.shape(), output));
+    output.back() = weight.size(output_axis);
+    use(std::make_shared<detail::LinearKernels>(x.shape(), weight.shape(), output, is_transposed_));
   }
 
-  Attributes attributes() const override { return {{"relu", has_relu()}}; }
+  Attributes attributes() const override { return {{"relu", has_relu()}, {"transposed", is_transposed_}}; }
+  double multiplications(Inputs inputs, const Tensor& output) const override {
+    return static_cast<double>(output.numel()) * static_cast<double>(inputs[0].size(-1));
+  }
+
+ private:
+  bool is_transposed_;
 };
 
 class MatmulOp final : public detail::ProductOp {
@@ -79,6 +88,7 @@ class MatmulOp final : public detail::ProductOp {
 namespace detail {
 
 Bilinear::Factors LinearKernels::factors() const {
+  if (is_transposed_) return {sums_last_axis, sums_rows, sums_last_axis, sums_last_axis, sums_rows};
   return {sums_last_axis, sums_last_axis, sums_last_axis, sums_rows, sums_rows};
 }
 
@@ -86,15 +96,15 @@ Tensor LinearKernels::arranged(const Tensor& x) const { return as_rows(x); }
 
 Tensor LinearKernels::output(const Quantized& input, const Quantized& weight, DType dtype, const Tensor& bias,
                              Activation activation) const {
-  return multiply(input, transposed(weight), dtype, bias, activation);
+  return multiply(input, is_transposed_ ? weight : transposed(weight), dtype, bias, activation);
 }
 
 Tensor LinearKernels::input_gradient(const Quantized& grad, const Quantized& weight, DType dtype) const {
-  return multiply(grad, weight, dtype);
+  return multiply(grad, is_transposed_ ? transposed(weight) : weight, dtype);
 }
 
 Tensor LinearKernels::weight_gradient(const Quantized& grad, const Quantized& input, DType dtype) const {
-  return multiply(transposed(grad), input, dtype);
+  return is_transposed_ ? multiply(transposed(input), grad, dtype) : multiply(transposed(grad), input, dtype);
 }
 
 Matmul::Matmul(const Shape& a, const Shape& b, bool is_transposed)
@@ -137,7 +147,12 @@ OpList product_ops() { return {&linear_def, &matmul_def}; }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activation activation) {
   if (activation == Activation::gelu) return gelu(linear(x, weight, bias));
-  return dispatch(std::make_unique<Linear>(activation), {x, weight, bias});
+  return dispatch(std::make_unique<Linear>(activation, /*is_transposed=*/false), {x, weight, bias});
+}
+
+Tensor transposed_linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activation activation) {
+  if (activation == Activation::gelu) return gelu(transposed_linear(x, weight, bias));
+  return dispatch(std::make_unique<Linear>(activation, /*is_transposed=*/true), {x, weight, bias});
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {

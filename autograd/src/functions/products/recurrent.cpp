@@ -66,6 +66,10 @@ class RecurrentOp final : public Composite, detail::Recurrence {
   }
 
   Attributes attributes() const override { return {{"reverse", reverse}, {"width", width}}; }
+  double multiplications(Inputs in, const Tensor& /*output*/) const override {
+    return static_cast<double>(steps * batch) *
+           static_cast<double>(in[weight_ih].numel() + in[weight_hh].numel());
+  }
 
  private:
   std::pair<Tensor, Tensor> next_state(const Tensor& from_input, const Tensor& from_hidden,
@@ -80,7 +84,7 @@ class RecurrentOp final : public Composite, detail::Recurrence {
     return {candidate + sigmoid(x[1] + h[1]) * (hidden - candidate), memory};
   }
 
-  bool has_fused_kernel(Inputs /*inputs*/) const override { return true; }
+  bool has_fused_kernel(const Forward& /*call*/) const override { return true; }
 
   Tensor fused_forward(Forward& call) override { return detail::recur_forward(*this, call); }
   void fused_backward(Backward& call) override { detail::recur_backward(*this, call); }

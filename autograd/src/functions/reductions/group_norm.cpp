@@ -37,7 +37,7 @@ class GroupNorm final : public Composite {
   }
 
  private:
-  bool has_fused_kernel(Inputs inputs) const override { return inputs[0].numel() > 0; }
+  bool has_fused_kernel(const Forward& call) const override { return call.input(0).numel() > 0; }
 
   Tensor fused_forward(Forward& call) override {
     // Measured from a point near the mean, squares do not cancel, and one pass over the input is enough.

@@ -45,14 +45,10 @@ class ClassificationLoss final : public Composite {
       throw Error(name(), ": scores of shape ", scores.shape(), " need integer targets of shape ", rows,
                   ", but got ", targets.dtype(), " of shape ", targets.shape());
     }
-    if (reduction_ == Reduction::batchmean)
-      throw Error(name(), ": takes no batchmean; its mean is over the targets");
+    detail::check_class_loss(name(), reduction_, smoothing_);
     if (weights.defined() && weights.shape() != Shape{scores.size(class_axis_)}) {
       throw Error(name(), ": there are ", scores.size(class_axis_),
                   " classes, but their weights have the shape ", weights.shape());
-    }
-    if (!(smoothing_ >= 0 && smoothing_ <= 1)) {
-      throw Error(name(), ": the label smoothing must be from 0 to 1, but is ", smoothing_);
     }
   }
 
@@ -93,7 +89,7 @@ class ClassificationLoss final : public Composite {
     return sum(losses) / std::max<int64_t>(losses.numel(), 1);
   }
 
-  bool has_fused_kernel(Inputs inputs) const override { return !has_probabilities(inputs); }
+  bool has_fused_kernel(const Forward& call) const override { return !has_probabilities(call.inputs()); }
 
   Tensor fused_forward(Forward& call) override {
     if (call.needs_grad(2)) throw Error(name(), ": class weights take no gradient; detach() them");

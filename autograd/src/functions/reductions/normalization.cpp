@@ -73,7 +73,7 @@ class Normalizer : public Composite {
   int64_t rows() const { return matrix_[0]; }
 
  private:
-  bool has_fused_kernel(Inputs /*inputs*/) const final { return true; }
+  bool has_fused_kernel(const Forward& /*call*/) const final { return true; }
 
   Tensor fused_forward(Forward& call) final {
     const auto vector_or = [&](const Tensor& given, double fill) {

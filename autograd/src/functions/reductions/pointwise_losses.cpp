@@ -67,7 +67,7 @@ class SquaredError final : public PointwiseLoss {
     return error * error;
   }
 
-  bool has_fused_kernel(Inputs /*inputs*/) const override { return true; }
+  bool has_fused_kernel(const Forward& /*call*/) const override { return true; }
 
   Tensor fused_forward(Forward& call) override {
     const Tensor error = ops::map(Formula::sub, DType::f32, call.input(0), call.input(1));

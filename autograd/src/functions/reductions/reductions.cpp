@@ -139,7 +139,7 @@ class Norm final : public ReductionOp<Composite> {
   }
 
  private:
-  bool has_fused_kernel(Inputs /*inputs*/) const override { return true; }
+  bool has_fused_kernel(const Forward& /*call*/) const override { return true; }
 
   Tensor fused_forward(Forward& call) override {
     const Tensor length = ops::map(Formula::sqrt, DType::f32, sum_of_squares(call.input(0)));
@@ -169,7 +169,7 @@ class Variance final : public ReductionOp<Composite> {
  private:
   int64_t degrees_of_freedom() const { return count() - std::clamp(correction_, -max_elements, count()); }
 
-  bool has_fused_kernel(Inputs /*inputs*/) const override { return true; }
+  bool has_fused_kernel(const Forward& /*call*/) const override { return true; }
 
   Tensor fused_forward(Forward& call) override {
     const Tensor centred =

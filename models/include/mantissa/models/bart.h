@@ -63,7 +63,8 @@ class Bart final : public nn::Module<Bart> {
 
   /// Decodes as `config().generation` says, in eval() and with a key-value cache. Each row has at most its
   /// limit of tokens, and no more than the model has positions.
-  std::vector<Generated> decode(const Tensor& source, const Tensor& source_mask, std::vector<int64_t> limits);
+  std::vector<Generated> decode(const Tensor& source, const Tensor& source_mask,
+                                const std::vector<int64_t>& limits);
   /// Only the tokens, with one limit for all.
   std::vector<std::vector<int64_t>> generate(const Tensor& source, const Tensor& source_mask,
                                              int64_t max_tokens);
@@ -73,6 +74,7 @@ class Bart final : public nn::Module<Bart> {
   void load_weights(const std::filesystem::path& path);
 
   const BartConfig& config() const { return config_; }
+  void set_generation(const GenerationConfig& generation);
 
  private:
   struct Body;

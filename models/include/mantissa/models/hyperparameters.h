@@ -22,13 +22,15 @@ struct Hyperparameters {
   int64_t batch_size;
   std::string optimizer = "sgd";  ///< One of train::optimizer_names(). "muon" needs `sgd_groups`.
   double lr;
-  double momentum = 0;      ///< For Adam, AdamW and Lion, beta1.
-  double beta2 = 0.999;     ///< For AdamW.
-  double weight_decay = 0;  ///< With Muon, the fraction that the SGD groups' weights lose in each step.
+  double momentum = 0;         ///< For Adam, AdamW and Lion, beta1.
+  double beta2 = 0.999;        ///< For AdamW.
+  double weight_decay = 0;     ///< With Muon, the fraction that the SGD groups' weights lose in each step.
+  bool decays_vectors = true;  ///< Otherwise biases and gains are spared the weight decay.
   std::vector<SgdGroup> sgd_groups;
   std::optional<double> clip_norm;
   std::string schedule = "constant";  ///< One of train::schedule_names().
   int64_t warmup = 0;                 ///< In steps.
+  double final_lr_share = 0;          ///< Where a linear or cosine schedule ends, as a share of `lr`.
   double label_smoothing = 0;
 
   // For images. A pixel becomes (pixel / 255 - mean) / deviation.

@@ -4,9 +4,54 @@
 
 namespace mantissa::nn {
 
-/// What one attention layer remembers while a sequence is decoded. It starts empty.
-struct KeyValueCache {
-  Tensor keys, values;  ///< [batch, heads, length, depth].
+/// [batch, length, heads * depth] as [batch, heads, length, depth], without a copy.
+Tensor split_heads(const Tensor& x, int64_t heads);
+Tensor merge_heads(const Tensor& x);
+
+/// Both are [batch, heads, length, depth].
+struct KeysAndValues {
+  Tensor keys, values;
+};
+
+/// What one attention layer remembers while a sequence is decoded. It starts empty. It keeps room to grow
+/// into, so that a token costs no copy of the earlier ones, unless a tape is recording.
+class KeyValueCache {
+ public:
+  KeyValueCache() = default;
+  KeyValueCache(KeyValueCache&&) = default;
+  KeyValueCache& operator=(KeyValueCache&&) = default;
+
+  int64_t length() const { return length_; }
+  /// Views, which the next change of the cache may write to.
+  KeysAndValues contents() const;
+  /// Gives the contents afterwards.
+  KeysAndValues append(const KeysAndValues& latest);
+  /// Sequence i goes on from what was sequence `rows[i]`, as a beam search needs.
+  void select_rows(const std::vector<int64_t>& rows);
+
+ private:
+  KeysAndValues room_;
+  int64_t length_ = 0;
+};
+
+/// What rotary_embedding() takes: [length, depth / 2] in f32.
+struct RotaryAngles {
+  Tensor cos, sin;
+};
+
+/// Finds the angles in f32 under any policy, as a narrow format would confuse neighbouring positions.
+class RotaryPositions {
+ public:
+  /// The radians by which each pair turns from one position to the next. `gain` multiplies cos and sin.
+  explicit RotaryPositions(const std::vector<float>& frequencies, double gain = 1)
+      : frequencies_(Tensor::from(frequencies)), gain_(gain) {}
+
+  /// For integer `positions` [length].
+  RotaryAngles operator()(const Tensor& positions);
+
+ private:
+  Tensor frequencies_;
+  double gain_;
 };
 
 struct AttentionInputs {
@@ -33,8 +78,7 @@ class Attention : public Module<Attention> {
   Linear& out_proj;
 
  private:
-  Tensor split_heads(const Tensor& x) const;
-  KeyValueCache keys_and_values(const Tensor& x, const AttentionInputs& inputs);
+  KeysAndValues keys_and_values(const Tensor& x, const AttentionInputs& inputs);
 
   int64_t heads_;
   double dropout_;

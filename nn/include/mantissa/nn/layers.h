@@ -11,21 +11,35 @@ namespace mantissa::nn {
 struct LinearOptions {
   bool bias = true;
   Activation activation = Activation::none;
+  bool transposed = false;  ///< Stores the weight as [in, out], as Hugging Face's Conv1D does.
 };
 
 class Linear : public Module<Linear> {
  public:
   using Options = LinearOptions;
   Linear(int64_t in_features, int64_t out_features, const Options& options = {});
+  /// Without a bias, and with a weight [out, in] that another layer has too.
+  explicit Linear(const Parameter& tied);
 
-  Tensor forward(const Tensor& x) const { return linear(x, weight, bias, activation_); }
+  Tensor forward(const Tensor& x) const;
+  /// The loss of a call's result as logits, by linear_cross_entropy().
+  Tensor cross_entropy(const Tensor& x, const Tensor& targets, LinearCrossEntropyOptions options = {}) const;
   std::string extra_repr() const override;
+
+  int64_t in_features() const { return weight.size(is_transposed_ ? 0 : 1); }
+  int64_t out_features() const { return weight.size(is_transposed_ ? 1 : 0); }
+  bool is_transposed() const { return is_transposed_; }
+  /// For add_lora(): from now on it adds `scale` times lora_B(lora_A(x)), which starts as zero.
+  void add_adapter(int64_t rank, double scale);
 
   Parameter& weight;
   Parameter& bias;
 
  private:
-  Activation activation_;
+  Activation activation_ = Activation::none;
+  bool is_transposed_ = false;
+  Linear *lora_down_ = nullptr, *lora_up_ = nullptr;
+  double lora_scale_ = 0;
 };
 
 struct Conv2dLayerOptions {

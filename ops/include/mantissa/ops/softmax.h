@@ -17,6 +17,7 @@ struct Classification {
   bool scores_are_logits = true;  ///< Otherwise they are log-probabilities.
   int64_t ignore_index = -100;
   float label_smoothing = 0;
+  int64_t first_position = 0;  ///< If the rows are part of a batch: where they start, for the CPU's errors.
 };
 
 /// The first two are f32, with the shape of the targets, and zero where a target is ignored.

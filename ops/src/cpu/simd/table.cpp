@@ -5,6 +5,7 @@ namespace mantissa::ops::cpu::MANTISSA_SIMD_VARIANT {
 SimdKernels make_kernels() {
   SimdKernels table{.name = variant_name, .lanes = lanes};
   add_array_kernels(table);
+  add_attention_kernels(table);
   add_cell_kernels(table);
   add_formula_kernels(table);
   add_image_kernels(table);

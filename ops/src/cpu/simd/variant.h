@@ -65,6 +65,7 @@ MANTISSA_PORTABLE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; 
 MANTISSA_PORTABLE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 
 void add_array_kernels(SimdKernels& table);
+void add_attention_kernels(SimdKernels& table);
 void add_cell_kernels(SimdKernels& table);
 void add_formula_kernels(SimdKernels& table);
 void add_image_kernels(SimdKernels& table);

@@ -54,8 +54,26 @@ Tensor as_heads(const Tensor& tensor) {
               : padded(heads, heads.shape(), {0, 1, 2, 3}, heads.dtype());
 }
 
+/// Each query head gets keys and values of its own.
 AttentionOperands as_heads(const AttentionOperands& operands) {
-  return {as_heads(operands.query), as_heads(operands.key), as_heads(operands.value)};
+  const auto repeated = [group = operands.group()](const Tensor& shared) {
+    if (group == 1) return as_heads(shared);
+    const Tensor heads = with_four_axes(shared);
+    Shape shape = heads.shape();
+    Strides strides = heads.strides();
+    shape.insert(2, group);
+    strides.insert(2, 0);
+    return as_heads(reshape(heads.as_strided(shape, strides, 0), {shape[0], -1, shape[3], shape[4]}));
+  };
+  return {as_heads(operands.query), repeated(operands.key), repeated(operands.value)};
+}
+
+/// The gradient of keys or values, from that of their repetitions.
+Tensor summed_over_group(const Tensor& gradient, int64_t group, const Shape& shape) {
+  if (group == 1) return reshape(gradient, shape);
+  const Tensor by_group =
+      reshape(gradient, {gradient.size(0), -1, group, gradient.size(2), gradient.size(3)});
+  return reshape(ops::reduce(Reducer::sum, by_group, {2}, DType::f32), shape);
 }
 
 Shape with_width(Shape shape, int64_t width) {
@@ -83,15 +101,27 @@ Tensor dropout_keeps(DropoutMask mask, const Shape& weights, DType dtype) {
   return reshape(ops::dropout(ones, mask, dtype), weights);
 }
 
+/// cuDNN's own causal mask is the triangle of a square.
+AttentionRule with_square_triangle(AttentionRule rule, const AttentionOperands& operands) {
+  rule.causal = rule.causal && operands.query.size(-2) == operands.key.size(-2);
+  return rule;
+}
+
 }  // namespace
 
-std::optional<FlashAttended> flash_attention(const AttentionOperands& operands, const Tensor& visible,
-                                             const AttentionRule& rule) {
-  if (!suits_flash(operands, rule) || (visible.defined() && has_half_a_tile(operands.key))) return {};
+std::optional<FlashAttended> flash_attention(const AttentionOperands& operands, const AttentionMasks& masks,
+                                             const AttentionRule& given_rule) {
+  // cuDNN would round a bias to 16 bits.
+  if (!suits_flash(operands, given_rule) || masks.bias.defined()) return {};
+  const AttentionRule rule = with_square_triangle(given_rule, operands);
+  const bool is_triangle = rule.causal && !masks.visible.defined();
+  const Tensor visible = is_triangle ? Tensor() : visible_keys(operands, masks, given_rule.causal);
+  if (visible.defined() && has_half_a_tile(operands.key)) return {};
   const AttentionOperands heads = as_heads(operands);
   const auto& [query, key, value] = heads;
-  FlashAttended attended{.output = empty_heads(query, value.size(3)),
-                         .log_sums = Tensor::empty(with_width(query.shape(), 1), {DType::f32, Device::cuda})};
+  FlashAttended attended{
+      .output = empty_heads(query, value.size(3)),
+      .normalisers = Tensor::empty(with_width(query.shape(), 1), {DType::f32, Device::cuda})};
   if (visible.defined()) add_mask(with_four_axes(visible), key, attended);
   if (rule.dropout)
     attended.dropout_keeps =
@@ -105,8 +135,10 @@ std::optional<FlashAttended> flash_attention(const AttentionOperands& operands, 
 
 std::optional<AttentionOperands> flash_attention_backward(const Tensor& grad,
                                                           const AttentionOperands& operands,
+                                                          const AttentionMasks& /*masks*/,
                                                           const FlashAttended& attended,
-                                                          const AttentionRule& rule) {
+                                                          const AttentionRule& given_rule) {
+  const AttentionRule rule = with_square_triangle(given_rule, operands);
   if (!suits_flash(operands, rule) || grad.dtype() != operands.query.dtype()) return {};
   const AttentionOperands heads = as_heads(operands);
   FlashAttended saved = attended;
@@ -120,8 +152,8 @@ std::optional<AttentionOperands> flash_attention_backward(const Tensor& grad,
   const AttentionOperands gradients{empty_like(heads.query), empty_like(heads.key), empty_like(heads.value)};
   if (!try_cudnn(attention_backward_graph(as_heads(passed), heads, saved, rule, gradients))) return {};
   return AttentionOperands{reshape(gradients.query, operands.query.shape()),
-                           reshape(gradients.key, operands.key.shape()),
-                           reshape(gradients.value, operands.value.shape())};
+                           summed_over_group(gradients.key, operands.group(), operands.key.shape()),
+                           summed_over_group(gradients.value, operands.group(), operands.value.shape())};
 }
 
 }  // namespace mantissa::ops::cuda

@@ -50,7 +50,7 @@ Graph attention_graph(const AttentionOperands& operands, const FlashAttended& at
   const Value odds = graph.map(CUDNN_POINTWISE_EXP, graph.map(CUDNN_POINTWISE_SUB, scores, largest));
   const Value total = graph.reduce_rows(CUDNN_REDUCE_TENSOR_ADD, odds);
   graph.store(graph.map(CUDNN_POINTWISE_ADD, largest, graph.map(CUDNN_POINTWISE_LOG, total)),
-              attended.log_sums);
+              attended.normalisers);
   const Value weights = graph.map(CUDNN_POINTWISE_DIV, odds, total);
 
   const DropoutFactors dropout(graph, attended, rule);
@@ -60,7 +60,7 @@ Graph attention_graph(const AttentionOperands& operands, const FlashAttended& at
   return graph;
 }
 
-// With weights P = exp(scores - log_sums), the scores' gradient is P (dP - sum(P dP)) along each row, and
+// With weights P = exp(scores - normalisers), the scores' gradient is P (dP - sum(P dP)) along each row, and
 // that sum equals the output's row times its gradient's.
 Graph attention_backward_graph(const Tensor& grad, const AttentionOperands& operands,
                                const FlashAttended& attended, const AttentionRule& rule,
@@ -77,11 +77,11 @@ Graph attention_backward_graph(const Tensor& grad, const AttentionOperands& oper
   const Value sums =
       graph.reduce_rows(CUDNN_REDUCE_TENSOR_ADD, times(graph, output_grad, graph.input(attended.output)));
   const Value kept_share = graph.scalar(rule.dropout ? 1 / rule.dropout->kept_scale : 1);
-  const Value row_sums = graph.store(times(graph, sums, kept_share), scratch(attended.log_sums.shape()));
+  const Value row_sums = graph.store(times(graph, sums, kept_share), scratch(attended.normalisers.shape()));
 
   const Value scores =
       biased(graph, times(graph, graph.matmul(query, key_columns), scale), attended.mask_bias);
-  const Value logs = graph.map(CUDNN_POINTWISE_SUB, scores, graph.input(attended.log_sums));
+  const Value logs = graph.map(CUDNN_POINTWISE_SUB, scores, graph.input(attended.normalisers));
   const Value weights = graph.map(CUDNN_POINTWISE_EXP, hide_later_keys(graph, logs, rule));
   const Value kept = times(graph, times(graph, weights, dropout.keeps), dropout.scale);
   graph.store(graph.matmul(narrow_transpose(kept), output_grad), gradients.value);

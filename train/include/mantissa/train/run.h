@@ -54,6 +54,10 @@ struct RunOptions {
   /// Gives more files once the last evaluation is done, such as translations. It runs on the first rank, in
   /// eval() and under the policy.
   std::function<Files()> results;
+  /// Gives the finished run's weights by file, in place of the model's state_dict() in model.safetensors.
+  std::function<std::map<std::string, TensorMap>()> weights;
+  /// False leaves out those files and every checkpoint, for a run that only measures a model.
+  bool saves_weights = true;
   /// The names of the results, and any others that a user's file must not have in this folder.
   std::vector<std::string> reserved_files;
   /// The files that the run was made from. None is ever replaced or deleted.

@@ -6,6 +6,7 @@
 #include "mantissa/data/image_transform.h"
 #include "mantissa/models/bart.h"
 #include "mantissa/models/classifier.h"
+#include "mantissa/models/language_model.h"
 #include "mantissa/train/checkpoint.h"
 
 // Rebuilding a trained model from its run's folder.
@@ -33,26 +34,26 @@ struct ClassifierConfig {
 };
 
 std::string to_json(const ClassifierConfig& config);
-/// It also reads timm's config.json, and gives nothing for a BART's. Any fault in `text` is an InputError
+/// It also reads timm's config.json, and gives nothing for a text model's. Any fault in `text` is an InputError
 /// that names `path`.
 std::optional<ClassifierConfig> parse_classifier_config(const std::filesystem::path& path,
                                                         const std::string& text);
-/// The model_type in the text of a config.json, or the architecture in timm's, if that is "bart" or a name
-/// from the catalogue.
+/// The model_type in the text of a config.json, or the architecture in timm's, if that is "bart", "gpt2", "llama" or a name from the catalogue.
 std::optional<std::string> known_model_type(const std::string& text);
 
-/// A trained model, on the CPU and in eval(): either `bart`, or `classifier` with its `config`.
+/// A trained model, on the CPU and in eval(): `bart`, `language_model`, or `classifier` with its `config`.
 struct SavedRun {
-  /// `path` is a finished run's folder or its model.safetensors, or a Hugging Face folder with a BART or one
+  /// `path` is a finished run's folder or its model.safetensors, or a Hugging Face folder with a BART, a GPT-2, a Llama or one
   /// of timm's ResNets. A missing or damaged file, or a weight that is not finite, is an InputError.
   explicit SavedRun(const std::filesystem::path& path);
 
-  nn::ModuleBase& model() const { return bart ? static_cast<nn::ModuleBase&>(*bart) : *classifier; }
+  nn::ModuleBase& model() const;
   /// The policy that it was trained under, or fp32 if the folder does not say.
   amp::Policy policy() const;
 
   std::filesystem::path folder;
   std::unique_ptr<models::Bart> bart;
+  std::unique_ptr<models::LanguageModel> language_model;
   std::unique_ptr<models::Classifier> classifier;
   ClassifierConfig config{};
 };

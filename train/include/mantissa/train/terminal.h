@@ -12,11 +12,13 @@ namespace mantissa::train {
 /// Left-aligned columns, with no final line end. There must be at least one row.
 std::string aligned_table(const Table& rows);
 
-/// Replaces each control character with a question mark, so that a terminal does not act on it.
-std::string printable(std::string text, bool keeps_tabs = false);
+/// Replaces each control character that is not `kept` with a question mark, so that a terminal does not act on it.
+std::string printable(std::string text, std::string_view kept = "");
 
 /// Writes a line to standard output, in place of any progress bar, and flushes it.
 void print_line(std::string_view text);
+/// The same without a line end.
+void print_text(std::string_view text);
 /// Throws if some output could not be written, unless the pipe or terminal was closed.
 void require_output_written();
 

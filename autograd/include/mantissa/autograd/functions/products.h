@@ -12,6 +12,10 @@ Tensor matmul(const Tensor& a, const Tensor& b);
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               Activation activation = Activation::none);
 
+/// The same op for a `weight` that is stored as [in, out], as GPT-2's are.
+Tensor transposed_linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                         Activation activation = Activation::none);
+
 /// Sums products of the operands over the letters that the output lacks, as in "bij,bjk->bik". Without "->",
 /// the output has the letters that occur once, in alphabetical order. "..." stands for further axes, which
 /// broadcast. The operands are multiplied from left to right.

@@ -1,0 +1,229 @@
+// FlashAttention (Dao and others, 2022): a tile of queries meets the keys a tile at a time, and keeps a
+// running softmax. The backward pass finds each tile's weights again from the queries' normalisers.
+
+#include <numeric>
+#include <utility>
+
+#include "cpu/attention/tiles.h"
+#include "cpu/kernels.h"
+
+#include "mantissa/ops/runtime.h"
+
+namespace mantissa::ops::cpu {
+namespace {
+
+using Tile = AttentionTiles::Tile;
+constexpr int64_t most_keys = AttentionTiles::most_keys;
+
+/// TF32 is emulated by rounding each product's operands, which is left to the products.
+bool suits_tiles(const AttentionOperands& operands) {
+  return operands.query.numel() > 0 && operands.value.numel() > 0 &&
+         !(tf32_allowed() && operands.query.dtype() == DType::f32);
+}
+
+void multiply_by(float* values, const float* factors, int64_t count) {
+  simd().map(Formula::mul, count, values, values, factors, nullptr);
+}
+
+/// One worker's buffers, for either pass.
+class TileBuffers {
+ public:
+  static int64_t size(const AttentionTiles& t) {
+    const int64_t side = AttentionTiles::padded(std::max(t.depth, t.width));
+    return t.most_queries * (6 * side + 3 * most_keys + 3) + 2 * most_keys * side;
+  }
+
+ protected:
+  TileBuffers(const AttentionTiles& tiles, float* buffer) : t_(tiles), next_(buffer) {}
+
+  float* take(int64_t floats) { return std::exchange(next_, next_ + floats); }
+
+  /// Reads the tile of keys and values from `first_key` on, and scores it.
+  ScoreTile score(const Tile& tile, int64_t first_key) {
+    const ScoreTile scores{scores_, std::min(most_keys, tile.key_end - first_key), tile.lanes, maxima_,
+                           totals_};
+    keys_ = t_.key.read(tile.head / t_.group, first_key, scores.keys, key_buffer_);
+    values_ = t_.value.read(tile.head / t_.group, first_key, scores.keys, value_buffer_);
+    AttentionTiles::project(keys_, scores.keys, t_.depth, queries_by_lane_, tile.lanes, scores_);
+    t_.mask(tile, first_key, scores);
+    if (t_.rule.dropout) t_.draw_keeps(tile, first_key, scores.keys, keeps_);
+    return scores;
+  }
+
+  void load_queries(const Tile& tile) {
+    AttentionTiles::load(t_.query, t_.depth, static_cast<float>(t_.rule.scale), tile, queries_,
+                         queries_by_lane_);
+  }
+
+  /// Writes `sums_`, with each query's row times its factor.
+  template <class Factor>
+  void write_sums(const Tile& tile, int64_t columns, const MatrixResults& result, Factor factor_of) {
+    simd().transpose(sums_, columns, tile.count, tile.lanes, spare_, side_);
+    for (int64_t q = 0; q < tile.count; ++q)
+      simd().shift_and_scale(spare_ + q * side_, 0, factor_of(q), spare_ + q * side_, columns);
+    result.write(tile.head, tile.first, tile.count, {spare_, side_});
+  }
+
+  const AttentionTiles& t_;
+  float* next_;
+  int64_t side_ = AttentionTiles::padded(std::max(t_.depth, t_.width));
+  int64_t panel_ = t_.most_queries * side_, square_ = t_.most_queries * most_keys;
+  float *queries_ = take(panel_), *queries_by_lane_ = take(panel_), *sums_ = take(panel_);
+  float *spare_ = take(panel_), *scores_ = take(square_), *keeps_ = take(square_);
+  float *maxima_ = take(t_.most_queries), *totals_ = take(t_.most_queries);
+  float *key_buffer_ = take(most_keys * side_), *value_buffer_ = take(most_keys * side_);
+  Rows keys_{}, values_{};
+};
+
+class ForwardWorker : TileBuffers {
+ public:
+  ForwardWorker(const AttentionTiles& tiles, float* buffer) : TileBuffers(tiles, buffer) {}
+
+  /// `normalisers` is [heads][2][queries]: the maxima, and the totals.
+  void attend(const Tile& tile, const MatrixResults& output, float* normalisers) {
+    load_queries(tile);
+    std::fill_n(maxima_, tile.lanes, -math::infinity);
+    std::fill_n(totals_, tile.lanes, 0.0F);
+    std::fill_n(sums_, round_up(t_.width, 4) * tile.lanes, 0.0F);
+    for (int64_t first_key = 0; first_key < tile.key_end; first_key += most_keys) {
+      const ScoreTile scores = score(tile, first_key);
+      simd().weigh_scores(scores, sums_, t_.width);
+      if (t_.rule.dropout) multiply_by(scores_, keeps_, scores.keys * tile.lanes);
+      AttentionTiles::mix(values_, scores.keys, t_.width, scores_, tile.lanes, sums_);
+    }
+    write_sums(tile, t_.width, output, [&](int64_t q) { return formula::div_or_zero(1, totals_[q]); });
+    float* kept = normalisers + 2 * tile.head * t_.queries + tile.first;
+    std::copy_n(maxima_, tile.count, kept);
+    std::copy_n(totals_, tile.count, kept + t_.queries);
+  }
+};
+
+struct BackwardInputs {
+  Matrices grad, output;
+  const float* normalisers;
+};
+
+class BackwardWorker : TileBuffers {
+ public:
+  BackwardWorker(const AttentionTiles& tiles, float* buffer) : TileBuffers(tiles, buffer) {}
+
+  /// Adds to the sums of the keys' and the values' gradients, whose rows are padded.
+  void differentiate(const Tile& tile, const BackwardInputs& given, const MatrixResults& query_grad,
+                     float* key_sums, float* value_sums) {
+    load_tile(tile, given);
+    std::fill_n(sums_, round_up(t_.depth, 4) * tile.lanes, 0.0F);
+    for (int64_t first_key = 0; first_key < tile.key_end; first_key += most_keys) {
+      const ScoreTile scores = score(tile, first_key);
+      AttentionTiles::project(values_, scores.keys, t_.width, grads_by_lane_, tile.lanes, score_grads_);
+      if (t_.rule.dropout) multiply_by(score_grads_, keeps_, scores.keys * tile.lanes);
+      simd().differentiate_scores(scores, centres_, score_grads_);
+      if (t_.rule.dropout) multiply_by(scores_, keeps_, scores.keys * tile.lanes);
+      add_to_keys(tile, scores_, first_key, scores.keys, grads_, t_.width, value_sums);
+      add_to_keys(tile, score_grads_, first_key, scores.keys, queries_, t_.depth, key_sums);
+      AttentionTiles::mix(keys_, scores.keys, t_.depth, score_grads_, tile.lanes, sums_);
+    }
+    write_sums(tile, t_.depth, query_grad, [&](int64_t) { return static_cast<float>(t_.rule.scale); });
+  }
+
+ private:
+  void load_tile(const Tile& tile, const BackwardInputs& given) {
+    load_queries(tile);
+    AttentionTiles::load(given.grad, t_.width, 1, tile, grads_, grads_by_lane_);
+    for (float* values : {maxima_, totals_, centres_}) std::fill_n(values, tile.lanes, 0.0F);
+    const float* kept = given.normalisers + 2 * tile.head * t_.queries + tile.first;
+    std::copy_n(kept, tile.count, maxima_);
+    std::copy_n(kept + t_.queries, tile.count, totals_);
+    const Rows output = given.output.read(tile.head, tile.first, tile.count, spare_);
+    for (int64_t q = 0; q < tile.count; ++q) {
+      simd().map(Formula::mul, t_.width, sums_, grads_ + q * AttentionTiles::padded(t_.width),
+                 output.values + q * output.stride, nullptr);
+      centres_[q] = simd().sum(sums_, t_.width);
+    }
+  }
+
+  /// sums [keys][columns] += weights [keys][queries] times rows [queries][columns].
+  static void add_to_keys(const Tile& tile, const float* weights, int64_t first_key, int64_t keys,
+                          const float* rows, int64_t columns, float* sums) {
+    const int64_t stride = AttentionTiles::padded(columns);
+    simd().multiply({.rows = keys,
+                     .vectors = divide_up(columns, simd().lanes),
+                     .segments = 1,
+                     .depth = tile.count,
+                     .a = weights,
+                     .a_row = tile.lanes,
+                     .a_step = 1,
+                     .b = rows,
+                     .b_step = stride,
+                     .c = sums + first_key * stride,
+                     .c_row = stride,
+                     .accumulate = true});
+  }
+
+  float *grads_ = take(panel_), *grads_by_lane_ = take(panel_), *score_grads_ = take(square_);
+  float* centres_ = take(t_.most_queries);
+};
+
+}  // namespace
+
+std::optional<FlashAttended> flash_attention(const AttentionOperands& operands, const AttentionMasks& masks,
+                                             const AttentionRule& rule) {
+  if (!suits_tiles(operands)) return {};
+  const AttentionTiles t(operands, masks, rule);
+  Shape shape = operands.query.shape();
+  shape.back() = t.width;
+  // It stays in f32, as the backward pass subtracts sums of it from nearly equal numbers.
+  const MatrixResults output(operands.query, shape, DType::f32);
+  Tensor normalisers = Tensor::empty({t.heads, 2, t.queries});
+  float* kept = normalisers.mutable_data<float>();
+  const int64_t items = t.heads * t.tiles_per_head;
+  const int workers = workers_for(items, t.tile_cost());
+  const Scratch scratch(TileBuffers::size(t), workers);
+  parallel_claims(items, workers, [&](int64_t item, int worker) {
+    // A head's last tiles take longest under a causal mask, so they go first.
+    ForwardWorker(t, scratch.of(worker))
+        .attend(t.tile(item / t.tiles_per_head, t.tiles_per_head - 1 - item % t.tiles_per_head), output,
+                kept);
+  });
+  note_kernel("tiled", DType::f32);
+  return FlashAttended{output.tensor(), normalisers};
+}
+
+std::optional<AttentionOperands> flash_attention_backward(const Tensor& grad,
+                                                          const AttentionOperands& operands,
+                                                          const AttentionMasks& masks,
+                                                          const FlashAttended& attended,
+                                                          const AttentionRule& rule) {
+  const AttentionTiles t(operands, masks, rule);
+  const BackwardInputs given{Matrices(grad), Matrices(attended.output), attended.normalisers.data<float>()};
+  // A worker sums the gradients of one head of keys. If there are few, several each sum a part.
+  const int64_t key_heads = t.heads / t.group, tiles = t.group * t.tiles_per_head;
+  const int workers = workers_for(key_heads * tiles, 2 * t.tile_cost());
+  const int64_t parts =
+      key_heads >= 4 * workers ? 1 : std::min(tiles, workers / std::gcd(key_heads, workers));
+  const MatrixResults query_grad(operands.query, operands.query.shape(), DType::f32);
+  std::vector<MatrixResults> key_grads, value_grads;
+  for (int64_t part = 0; part < parts; ++part) {
+    key_grads.emplace_back(operands.key, operands.key.shape(), DType::f32);
+    value_grads.emplace_back(operands.value, operands.value.shape(), DType::f32);
+  }
+  const int64_t key_row = AttentionTiles::padded(t.depth), value_row = AttentionTiles::padded(t.width);
+  const Scratch scratch(TileBuffers::size(t), workers), sums(t.keys * (key_row + value_row), workers);
+  parallel_claims(key_heads * parts, workers, [&](int64_t item, int worker) {
+    const int64_t key_head = item / parts, part = item % parts;
+    float *key_sums = sums.claim(worker), *value_sums = key_sums + t.keys * key_row;
+    BackwardWorker pass(t, scratch.of(worker));
+    for (int64_t i = part; i < tiles; i += parts)
+      pass.differentiate(t.tile(key_head * t.group + i / t.tiles_per_head, i % t.tiles_per_head), given,
+                         query_grad, key_sums, value_sums);
+    key_grads[part].write(key_head, 0, t.keys, {key_sums, key_row});
+    value_grads[part].write(key_head, 0, t.keys, {value_sums, value_row});
+  });
+  const auto total = [](const std::vector<MatrixResults>& terms) {
+    const Tensor& sum = terms.front().tensor();
+    for (size_t i = 1; i < terms.size(); ++i) map_into(Formula::add, sum, sum, terms[i].tensor());
+    return sum;
+  };
+  return AttentionOperands{query_grad.tensor(), total(key_grads), total(value_grads)};
+}
+
+}  // namespace mantissa::ops::cpu

@@ -1,0 +1,102 @@
+#include "cpu/attention/tiles.h"
+
+namespace mantissa::ops::cpu {
+
+AttentionTiles::AttentionTiles(const AttentionOperands& operands, const AttentionMasks& masks,
+                               const AttentionRule& attention_rule)
+    : rule(attention_rule),
+      queries(operands.query.size(-2)),
+      keys(operands.key.size(-2)),
+      depth(operands.query.size(-1)),
+      width(operands.value.size(-1)),
+      heads(operands.query.numel() / (queries * depth)),
+      group(operands.group()),
+      query(operands.query),
+      key(operands.key),
+      value(operands.value) {
+  if (masks.visible.defined()) visible_.emplace(masks.visible, operands.score_shape());
+  if (masks.bias.defined()) bias_.emplace(masks.bias, operands.score_shape());
+}
+
+AttentionTiles::Tile AttentionTiles::tile(int64_t head, int64_t index) const {
+  const int64_t first = index * most_queries, count = std::min(most_queries, queries - first);
+  return {head, first, count, round_up(count, simd().lanes),
+          rule.causal ? first + count + keys - queries : keys};
+}
+
+void AttentionTiles::load(const Matrices& source, int64_t columns, float factor, const Tile& tile,
+                          float* rows, float* by_lane) {
+  const int64_t stride = padded(columns);
+  if (tile.count < tile.lanes || columns < stride) std::fill_n(rows, tile.lanes * stride, 0.0F);
+  source.copy(tile.head, tile.first, tile.count, rows, stride);
+  if (factor != 1) simd().shift_and_scale(rows, 0, factor, rows, tile.count * stride);
+  simd().transpose(rows, tile.lanes, columns, stride, by_lane, tile.lanes);
+}
+
+void AttentionTiles::project(Rows rows, int64_t count, int64_t columns, const float* by_lane, int64_t lanes,
+                             float* result) {
+  simd().multiply({.rows = count,
+                   .vectors = lanes / simd().lanes,
+                   .segments = 1,
+                   .depth = columns,
+                   .a = rows.values,
+                   .a_row = rows.stride,
+                   .a_step = 1,
+                   .b = by_lane,
+                   .b_step = lanes,
+                   .c = result,
+                   .c_row = lanes});
+}
+
+void AttentionTiles::mix(Rows rows, int64_t count, int64_t columns, const float* weights, int64_t lanes,
+                         float* sums) {
+  simd().multiply({.rows = columns,
+                   .vectors = lanes / simd().lanes,
+                   .segments = 1,
+                   .depth = count,
+                   .a = rows.values,
+                   .a_row = 1,
+                   .a_step = rows.stride,
+                   .b = weights,
+                   .b_step = lanes,
+                   .c = sums,
+                   .c_row = lanes,
+                   .accumulate = true});
+}
+
+void AttentionTiles::mask(const Tile& tile, int64_t first_key, const ScoreTile& scores) const {
+  constexpr float hidden = -math::infinity;
+  const float* biases = bias_ ? bias_->at<float>(tile.head, tile.first, first_key) : nullptr;
+  const bool* shown = visible_ ? visible_->at<bool>(tile.head, tile.first, first_key) : nullptr;
+  for (int64_t k = 0; k < scores.keys; ++k) {
+    float* row = scores.scores + k * tile.lanes;
+    for (int64_t q = 0; bias_ && q < tile.count; ++q) {
+      const float bias = biases[q * bias_->row_stride() + k * bias_->column_stride()];
+      row[q] = bias == hidden ? hidden : row[q] + bias;
+    }
+    if (visible_) {
+      const bool* column = shown + k * visible_->column_stride();
+      const int64_t step = visible_->row_stride();
+      if (step != 0 || !*column) {
+        for (int64_t q = 0; q < tile.count; ++q) row[q] = column[q * step] ? row[q] : hidden;
+      }
+    }
+    if (rule.causal) std::fill_n(row, first_key + k - (keys - queries) - tile.first, hidden);
+  }
+}
+
+void AttentionTiles::draw_keeps(const Tile& tile, int64_t first_key, int64_t count, float* keeps) const {
+  std::array<float, most_keys + roundings_per_block> ones, factors;
+  ones.fill(1);
+  std::fill_n(keeps, count * tile.lanes, 0.0F);
+  for (int64_t q = 0; q < tile.count; ++q) {
+    const int64_t start = (tile.head * queries + tile.first + q) * keys + first_key;
+    const int64_t early = start % roundings_per_block;
+    simd().dropout(
+        *rule.dropout,
+        {.start = start - early, .count = early + count, .values = ones.data(), .result = factors.data()});
+    for (int64_t k = 0; k < count; ++k) keeps[k * tile.lanes + q] = factors[early + k];
+  }
+}
+
+}  // namespace mantissa::ops::cpu
