@@ -7,18 +7,23 @@ mantissa_layer(data
     images/layouts/csv_file.cpp images/layouts/idx.cpp images/layouts/image_index.cpp images/layouts/label_table.cpp
     images/layouts/labelled_files.cpp images/layouts/table_images.cpp
     sources/file_tree.cpp sources/known_downloads.cpp
-    text/corpus.cpp text/text_lines.cpp text/text_loader.cpp
+    text/corpus.cpp text/text_lines.cpp text/text_loader.cpp text/text_pieces.cpp text/token_text.cpp
+    text/window_loader.cpp
   ABOVE ops
-  USES ZLIB::ZLIB third_party::csv third_party::utf8proc)
+  USES ZLIB::ZLIB third_party::csv third_party::utf8proc $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+mantissa_file_unit(data decoding text/tokenizer.cpp text/valid_text.cpp)
 
 if(MANTISSA_TOKENIZERS)
   mantissa_file_unit(data tokenizers
-    text/byte_pairs.cpp text/sentence_pieces.cpp text/tokenizer.cpp text/word_splitter.cpp)
+    text/tokenizers/byte_pairs.cpp text/tokenizers/characters.cpp text/tokenizers/json_parts.cpp
+    text/tokenizers/loading.cpp text/tokenizers/sentence_pieces.cpp text/tokenizers/settings.cpp
+    text/tokenizers/spelling.cpp text/tokenizers/steps.cpp)
+  mantissa_unit(data encoding
+    text/encoding/added_tokens.cpp text/encoding/merging.cpp text/encoding/patterns.cpp text/encoding/stages.cpp)
   target_link_libraries(mantissa_data PRIVATE
-    third_party::sentencepiece third_party::sentencepiece_train third_party::pcre2
-    $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+    third_party::sentencepiece third_party::sentencepiece_train third_party::pcre2)
 else()
-  target_sources(mantissa_data PRIVATE src/text/no_tokenizers.cpp)
+  target_sources(mantissa_data PRIVATE src/text/tokenizers/no_tokenizers.cpp)
 endif()
 
 if(MANTISSA_ARCHIVES)

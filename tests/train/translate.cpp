@@ -8,17 +8,18 @@ namespace {
 /// A token for each of the letters from a on. It decodes to the tokens' numbers.
 struct LetterTokenizer final : data::Tokenizer {
   int64_t size() const override { return tokens; }
+  data::SpecialTokens special_tokens() const override { return {.end = 2, .padding = 1}; }
   data::Tokens encode(std::string_view text) const override {
-    data::Tokens ids;
-    for (const char letter : text) ids.push_back(4 + letter - 'a');
-    ids.push_back(data::end_token);
+    data::Tokens ids = encode_plain(text);
+    ids.push_back(2);
     return ids;
   }
-  std::string decode(const data::Tokens& ids) const override {
-    std::string text;
-    for (const int64_t id : ids) text += concat(id, " ");
-    return text;
+  data::Tokens encode_plain(std::string_view text) const override {
+    data::Tokens ids;
+    for (const char letter : text) ids.push_back(4 + letter - 'a');
+    return ids;
   }
+  data::TokenSpelling spelling(int64_t id) const override { return {concat(id, " ")}; }
   std::map<std::string, std::string> files() const override { return {}; }
 
   int64_t tokens = 30;

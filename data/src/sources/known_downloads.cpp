@@ -6,18 +6,19 @@
 namespace mantissa::data {
 namespace {
 
-struct GzippedFile {
+struct KnownFile {
   std::string name;
   const char* md5;
   int64_t bytes;
 };
 
-void download_missing(std::initializer_list<GzippedFile> files, const std::filesystem::path& folder,
-                      const std::string& url, const DownloadProgress& progress) {
+/// The server has each file with `suffix` after its name.
+void download_missing(std::initializer_list<KnownFile> files, const std::filesystem::path& folder,
+                      const std::string& url, const DownloadProgress& progress, const char* suffix = ".gz") {
   for (const auto& [name, md5, bytes] : files) {
     if (is_present(folder / name) || is_present(folder / (name + ".gz"))) continue;
-    download_file({concat(url, url.ends_with('/') ? "" : "/", name, ".gz"), md5, bytes},
-                  folder / (name + ".gz"), progress);
+    download_file({concat(url, url.ends_with('/') ? "" : "/", name, suffix), md5, bytes},
+                  folder / (name + suffix), progress);
   }
 }
 
@@ -39,6 +40,11 @@ void download_multi30k(const std::filesystem::path& folder, const std::string& u
                     {"test_2016_flickr.de", "efd67d314d98489b716b145475101932", 22'890},
                     {"test_2016_flickr.en", "ff2c0fcb4893a13bd73414306bc250ae", 21'077}},
                    folder, url, progress);
+}
+
+void download_tiny_shakespeare(const std::filesystem::path& folder, const std::string& url,
+                               const DownloadProgress& progress) {
+  download_missing({{"input.txt", "6591ab43e304aa9bd26e4810ede9f831", 1'115'394}}, folder, url, progress, "");
 }
 
 }  // namespace mantissa::data

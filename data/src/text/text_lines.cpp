@@ -1,16 +1,14 @@
-#include <iconv.h>
-
 #include <algorithm>
 #include <array>
 
 #include "sources/file_tree.h"
+#include "text/text_pieces.h"
+#include "unicode.h"
 
 #include "mantissa/data/text_data.h"
 
 namespace mantissa::data {
 namespace {
-
-constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 void check_line(const fs::path& path, const std::string& line, size_t number) {
   if (line.find('\0') != std::string::npos || !is_utf8(line))
@@ -44,17 +42,7 @@ std::vector<std::string> lines_of(GzipFile file, bool allows_lone_returns) {
   return lines;
 }
 
-bool is_utf8(const std::string& text) {
-  thread_local const std::unique_ptr<void, int (*)(iconv_t)> converter(iconv_open("UTF-32LE", "UTF-8"),
-                                                                       iconv_close);
-  std::string wide(4 * text.size(), '\0');
-  char* from = const_cast<char*>(text.data());
-  char* to = wide.data();
-  size_t unread = text.size();
-  size_t room = wide.size();
-  iconv(converter.get(), &from, &unread, &to, &room);
-  return unread == 0;
-}
+bool is_utf8(const std::string& text) { return valid_utf8_bytes(text) == text.size(); }
 
 std::vector<std::string> read_lines(const fs::path& path) { return lines_of(GzipFile(path)); }
 

@@ -43,6 +43,11 @@ TextLoader::TextLoader(const ParallelText& text, const Tokenizer& tokenizer, con
     throw Error(
         "TextLoader: needs a positive batch size, token limit and padding multiple, and a target for each "
         "source");
+  const SpecialTokens special = tokenizer.special_tokens();
+  if (!special.end || !special.padding)
+    throw InputError("sentence pairs need a tokeniser with an eos_token and a pad_token");
+  start_token_ = options.start_token.value_or(*special.end);
+  padding_token_ = *special.padding;
   for (int64_t i = 0; i < text.size(); ++i) {
     Tokens source = tokenizer.encode(text.sources[i]);
     Tokens target = tokenizer.encode(text.targets[i]);
@@ -96,7 +101,7 @@ TextBatch TextLoader::batch(int64_t epoch, int64_t index, bool is_split) {
   for (int64_t i = first + share.begin; i < first + share.end; ++i) {
     sources.push_back(sources_[pair_order_[i]]);
     const Tokens& target = targets.emplace_back(targets_[pair_order_[i]]);
-    inputs.emplace_back(1, options_.start_token);
+    inputs.emplace_back(1, start_token_);
     inputs.back().insert(inputs.back().end(), target.begin(), target.end() - 1);
     target_tokens += std::ssize(target);
   }
@@ -105,13 +110,14 @@ TextBatch TextLoader::batch(int64_t epoch, int64_t index, bool is_split) {
     const int64_t extra = std::min((multiple - length % multiple) % multiple, options_.max_tokens - length);
     return pad_rows(rows, filler, options_.device, length + extra);
   };
-  const Tensor source = padded(sources, padding_token);
-  return {source,
-          ops::map(ops::Formula::ne, DType::boolean, source, ops::integer_scalar(padding_token, Device::cpu)),
-          padded(inputs, padding_token),
-          padded(targets, -100),
-          target_tokens,
-          pairs};
+  const Tensor source = padded(sources, padding_token_);
+  return {
+      source,
+      ops::map(ops::Formula::ne, DType::boolean, source, ops::integer_scalar(padding_token_, Device::cpu)),
+      padded(inputs, padding_token_),
+      padded(targets, -100),
+      target_tokens,
+      pairs};
 }
 
 }  // namespace mantissa::data

@@ -22,18 +22,26 @@ std::optional<std::string> Translations::describe_unfinished() const {
 void check_can_translate(const models::Bart& model, const data::Tokenizer& tokenizer) {
   const models::BartConfig& config = model.config();
   config.generation.check(config.vocab_size);
-  if (tokenizer.size() > config.vocab_size)
-    throw InputError("the tokeniser has ", tokenizer.size(), " tokens, but the model only ",
-                     config.vocab_size);
-  if (config.pad_token_id != data::padding_token || config.eos_token_id != data::end_token)
-    throw InputError("the model's pad_token_id and eos_token_id must be BART's own, ", data::padding_token,
-                     " and ", data::end_token);
+  // A model may have no embedding for a special token. bart-large-cnn has none for <mask>.
+  for (int64_t token = config.vocab_size; token < tokenizer.size(); ++token) {
+    if (!tokenizer.spelling(token).is_special)
+      throw InputError("the tokeniser has ", tokenizer.size(), " tokens, but the model only ",
+                       config.vocab_size);
+  }
+  const data::SpecialTokens special = tokenizer.special_tokens();
+  const data::Tokens of_no_text = tokenizer.encode("");
+  if (!special.padding || of_no_text.empty() || of_no_text.back() != special.end)
+    throw InputError("BART needs a tokeniser that has a pad_token, and ends each text with its eos_token");
+  if (config.pad_token_id != *special.padding || config.eos_token_id != of_no_text.back())
+    throw InputError("the model's pad_token_id and eos_token_id must be the tokeniser's, ", *special.padding,
+                     " and ", of_no_text.back());
 }
 
 Translations translate(models::Bart& model, const data::Tokenizer& tokenizer,
                        const std::vector<std::string>& sources) {
   check_can_translate(model, tokenizer);
   const models::GenerationConfig& generation = model.config().generation;
+  const int64_t padding = model.config().pad_token_id;
   const size_t tokens_in_a_batch = 2048 / generation.num_beams;
   Translations result{.sentences = std::vector<std::string>(sources.size()),
                       .is_unfinished = std::vector<bool>(sources.size())};
@@ -59,8 +67,8 @@ Translations translate(models::Bart& model, const data::Tokenizer& tokenizer,
       limits.push_back(
           generation.max_new_tokens.value_or(generation.min_new_tokens + 2 * std::ssize(rows[i]) + 10));
     }
-    const Tensor ids = data::pad_rows(rows, data::padding_token, model.parameters().front().device());
-    for (const auto& [tokens, is_truncated] : model.decode(ids, ids != data::padding_token, limits)) {
+    const Tensor ids = data::pad_rows(rows, padding, model.parameters().front().device());
+    for (const auto& [tokens, is_truncated] : model.decode(ids, ids != padding, limits)) {
       result.sentences[waiting[first]] = tokenizer.decode(tokens);
       result.is_unfinished[waiting[first++]] = is_truncated;
     }

@@ -34,6 +34,8 @@ inline constexpr const char* mnist_url = "https://ossci-datasets.s3.amazonaws.co
 inline constexpr const char* multi30k_url =
     "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/"
     "raw";
+inline constexpr const char* tiny_shakespeare_url =
+    "https://raw.githubusercontent.com/karpathy/char-rnn/master/data/tinyshakespeare";
 inline constexpr const char* cifar10_url = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz";
 
 /// Puts CIFAR-10 where load_images(folder) looks, unless it is there already. `url` may be any copy of the
@@ -48,5 +50,9 @@ void download_mnist(const std::filesystem::path& folder, const std::string& url 
 /// Its German and English training pairs, and those of test_2016_flickr.
 void download_multi30k(const std::filesystem::path& folder, const std::string& url = multi30k_url,
                        const DownloadProgress& progress = {});
+/// Its one file, input.txt.
+void download_tiny_shakespeare(const std::filesystem::path& folder,
+                               const std::string& url = tiny_shakespeare_url,
+                               const DownloadProgress& progress = {});
 
 }  // namespace mantissa::data

@@ -29,8 +29,8 @@ struct TextLoaderOptions {
   /// Also groups pairs of similar length, to save padding. Without this, batches follow the file's order.
   bool shuffle = true;
   uint64_t seed = 0;
-  int64_t max_tokens = 1024;  ///< For each side of a pair.
-  int64_t start_token = end_token;
+  int64_t max_tokens = 1024;                ///< For each side of a pair.
+  std::optional<int64_t> start_token = {};  ///< By default the tokeniser's end token.
   /// Truncates a pair that is too long, and keeps one with an empty side. Otherwise both are left out.
   bool keeps_all_pairs = false;
   Device device = Device::cpu;
@@ -43,6 +43,7 @@ struct TextLoaderOptions {
 /// Cuts sentence pairs into batches. A batch depends only on the options, its epoch and its index.
 class TextLoader {
  public:
+  /// The tokeniser must have an end token and a padding token.
   TextLoader(const ParallelText& text, const Tokenizer& tokenizer, const TextLoaderOptions& options);
 
   int64_t size() const { return std::ssize(sources_); }
@@ -58,6 +59,7 @@ class TextLoader {
   void shuffle_for(int64_t epoch);
 
   TextLoaderOptions options_;
+  int64_t start_token_ = 0, padding_token_ = 0;
   std::vector<Tokens> sources_, targets_;
   int64_t long_pairs_ = 0, empty_pairs_ = 0;
   std::vector<int64_t> pair_order_, batch_order_;

@@ -17,7 +17,7 @@ inline constexpr const char* tokenizer_config_file = "tokenizer_config.json";
 
 /// The ids of Hugging Face's bos_token, eos_token and pad_token, where the tokeniser has them.
 struct SpecialTokens {
-  std::optional<int64_t> begin, end, padding;
+  std::optional<int64_t> begin = {}, end = {}, padding = {};
 };
 
 struct TokenSpelling {

@@ -14,4 +14,8 @@ std::unique_ptr<Tokenizer> train_tokenizer(const ParallelText& /*text*/, int64_t
   return load_tokenizer(".");
 }
 
+std::unique_ptr<Tokenizer> character_tokenizer(const std::vector<std::filesystem::path>& /*texts*/) {
+  return load_tokenizer(".");
+}
+
 }  // namespace mantissa::data

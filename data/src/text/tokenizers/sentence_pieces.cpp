@@ -1,8 +1,10 @@
-#include <nlohmann/json.hpp>
 #include <sentencepiece_processor.h>
 #include <sentencepiece_trainer.h>
 
-#include "text/tokenizer_kinds.h"
+#include "text/tokenizers/json_parts.h"
+#include "text/tokenizers/spelling.h"
+#include "text/tokenizers/tokenizer_kinds.h"
+#include "text/valid_text.h"
 
 #include "mantissa/core/error.h"
 #include "mantissa/core/messages.h"
@@ -10,21 +12,11 @@
 namespace mantissa::data {
 namespace {
 
-using Json = nlohmann::json;
+/// The numbering of a learnt vocabulary, which is the same as a published BART's.
+constexpr int64_t begin_token = 0, padding_token = 1, end_token = 2, unknown_token = 3;
 
-/// SentencePiece writes a space as this character, so any in the text are first replaced by a noncharacter.
-constexpr const char* space_mark = "\u2581";
+/// SentencePiece writes a space as space_mark, so any in the text are first replaced by a noncharacter.
 constexpr const char* escaped_space_mark = "\uFDD0";
-
-std::string replaced(std::string text, std::string_view from, std::string_view to) {
-  for (size_t place = text.find(from); place != std::string::npos; place = text.find(from, place + to.size()))
-    text.replace(place, from.size(), to);
-  return text;
-}
-
-Json replacing(const char* from, const char* to, const char* kind = "String") {
-  return {{"type", "Replace"}, {"pattern", {{kind, from}}}, {"content", to}};
-}
 
 class SentencePieces final : public Tokenizer {
  public:
@@ -38,12 +30,21 @@ class SentencePieces final : public Tokenizer {
 
   int64_t size() const override { return pieces_.GetPieceSize(); }
 
+  SpecialTokens special_tokens() const override {
+    return {pieces_.bos_id() < 0 ? std::nullopt : std::optional<int64_t>(pieces_.bos_id()), end_token,
+            padding_token};
+  }
+
   Tokens encode(std::string_view text) const override {
-    const std::vector<int> ids =
-        pieces_.EncodeAsIds(replaced(std::string(text), space_mark, normalizes_ ? " " : escaped_space_mark));
-    Tokens tokens(ids.begin(), ids.end());
+    Tokens tokens = encode_plain(text);
     tokens.push_back(end_token);
     return tokens;
+  }
+
+  Tokens encode_plain(std::string_view text) const override {
+    const std::vector<int> ids =
+        pieces_.EncodeAsIds(replaced(std::string(text), space_mark, normalizes_ ? " " : escaped_space_mark));
+    return {ids.begin(), ids.end()};
   }
 
   std::string decode(const Tokens& tokens) const override {
@@ -53,10 +54,30 @@ class SentencePieces final : public Tokenizer {
     return one_line(replaced(pieces_.DecodeIds(ids), escaped_space_mark, space_mark));
   }
 
+  /// The escape may be spelt by several byte tokens.
+  std::string decode_exact(const Tokens& tokens) const override {
+    return replaced(Tokenizer::decode_exact(tokens), escaped_space_mark, space_mark);
+  }
+
+  TokenSpelling spelling(int64_t token) const override {
+    if (token < 0 || token >= size()) return {};
+    const auto id = static_cast<int>(token);
+    if (pieces_.IsByte(id)) return {with_byte_token_read(piece(id))};
+    return {replaced(replaced(piece(id), space_mark, " "), escaped_space_mark, space_mark),
+            pieces_.IsControl(id) || pieces_.IsUnknown(id)};
+  }
+
+  bool drops_first_space() const override { return true; }
+
   std::map<std::string, std::string> files() const override {
+    const Json config{{"bos_token", "<s>"},
+                      {"pad_token", "<pad>"},
+                      {"eos_token", "</s>"},
+                      {"unk_token", "<unk>"},
+                      {"split_special_tokens", true}};
     return {{sentencepiece_file, model_},
             {byte_pair_file, for_hugging_face().dump(-1, ' ', false, Json::error_handler_t::replace)},
-            {tokenizer_config_file, to_json({.split_special_tokens = true})}};
+            {tokenizer_config_file, config_to_save(config)}};
   }
 
  private:
@@ -92,27 +113,14 @@ class SentencePieces final : public Tokenizer {
                 replacing(" +", " ", "Regex"),
                 replacing("^ | $", "", "Regex")};
     before.insert(before.end(), {{{"type", "Prepend"}, {"prepend", space_mark}}, replacing(" ", space_mark)});
-    const Json after{replacing(space_mark, " "),
-                     {{"type", "ByteFallback"}},
-                     {{"type", "Fuse"}},
-                     {{"type", "Strip"}, {"content", " "}, {"start", 1}, {"stop", 0}},
-                     replacing(escaped_space_mark, space_mark)};
-    const std::string& end = piece(end_token);
-    const auto part = [](const char* kind, const std::string& id) {
-      return Json{{kind, {{"id", id}, {"type_id", 0}}}};
-    };
-    const Json ending{{"type", "TemplateProcessing"},
-                      {"single", {part("Sequence", "A"), part("SpecialToken", end)}},
-                      {"pair",
-                       {part("Sequence", "A"), part("SpecialToken", end), part("Sequence", "B"),
-                        part("SpecialToken", end)}},
-                      {"special_tokens", {{end, {{"id", end}, {"ids", {end_token}}, {"tokens", {end}}}}}}};
+    Json after = space_mark_decoder(/*drops_first_space=*/true);
+    after["decoders"].push_back(replacing(escaped_space_mark, space_mark));
     return {{"version", "1.0"},
             {"added_tokens", Json::array()},
             {"normalizer", {{"type", "Sequence"}, {"normalizers", before}}},
             {"model", merging_model()},
-            {"post_processor", ending},
-            {"decoder", {{"type", "Sequence"}, {"decoders", after}}}};
+            {"post_processor", template_processor({}, {{piece(end_token), end_token}})},
+            {"decoder", after}};
   }
 
   std::string model_;
