@@ -39,20 +39,18 @@ TEST_CASE_FIXTURE(TinyBart, "beam search with the cache picks what it picks with
   searcher.set_device(device());
   const std::vector<models::Generated> cached = searcher.decode(source, mask, {6, 6, 6});
   for (int64_t row = 0; row < 3; ++row) {
-    std::vector<std::vector<int64_t>> beams(3);
-    const auto next_logits = [&](const std::vector<int64_t>& tokens, const std::vector<int64_t>& parents) {
-      const auto earlier = beams;
+    const auto next_logits = [&](const models::Sequences& beams, const std::vector<int64_t>& /*parents*/) {
       std::vector<Tensor> logits;
-      for (size_t beam = 0; beam < 3; ++beam) {
-        (beams[beam] = earlier[parents[beam]]).push_back(tokens[beam]);
-        const Tensor inputs = unsqueeze(labels(beams[beam]), 0);
+      for (const std::span<const int64_t> beam : beams) {
+        const Tensor inputs = here(models::last_tokens({beam}, std::ssize(beam)));
         logits.push_back(
             select(model(slice(source, 0, row, row + 1), slice(mask, 0, row, row + 1), inputs), 1, -1));
       }
       return cat(logits, 0);
     };
-    CHECK(models::search(searcher.config().generation, std::vector<int64_t>{6}, next_logits)[0].tokens ==
-          cached[row].tokens);
+    CHECK(models::search(searcher.config().generation, {{{with_beams.decoder_start_token_id}, 6}},
+                         next_logits)[0]
+              .tokens == cached[row].tokens);
   }
 }
 

@@ -15,10 +15,13 @@ WORKLOADS = [
     "mnist-cnn-b100",
     "resnet9-b128",
     "bart-b32",
+    "gpt-char-b12",
+    "llama-b4",
     "resnet18-b8",
     "unet-b8",
     "lstm-b32",
 ]
+SEQUENCES = ("bart", "gpt-char", "llama", "lstm")
 MODES = ["eager", "eager+channels-last", "compile", "compile+channels-last"]
 ALLOCATORS = {"": {}, ", malloc tuned": TUNED_MALLOC}
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
@@ -57,7 +60,7 @@ def print_comparison(workload, precision, flags):
     """Finds PyTorch's best configuration, and then alternates, so that the machine's noise falls on both."""
     trial = ours(workload, precision, flags)
     modes = [
-        mode for mode in flags.modes if "channels" not in mode or not workload.startswith(("bart", "lstm"))
+        mode for mode in flags.modes if "channels" not in mode or not workload.startswith(SEQUENCES)
     ]
     tried = {each: pytorch(each, trial, flags) for each in itertools.product(modes, ALLOCATORS)}
     best = min(tried, key=lambda configuration: tried[configuration]["step_ms"])

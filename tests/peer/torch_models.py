@@ -178,3 +178,35 @@ def small_bart(dropout: float = 0.1) -> nn.Module:
         vocab_size=8000, d_model=256, max_position_embeddings=128, dropout=dropout, use_cache=False, **sides
     )
     return transformers.BartForConditionalGeneration(config)
+
+
+def gpt_char() -> nn.Module:
+    import transformers
+
+    sizes = {"vocab_size": 65, "n_positions": 64, "n_embd": 128, "n_layer": 4, "n_head": 4}
+    dropouts = dict.fromkeys(["resid_pdrop", "embd_pdrop", "attn_pdrop"], 0.0)
+    tokens = {"bos_token_id": None, "eos_token_id": None}
+    # PyTorch's own kernel for the same GELU, which is faster than the default's seven ops.
+    config = transformers.GPT2Config(
+        activation_function="gelu_pytorch_tanh", use_cache=False, **sizes, **dropouts, **tokens
+    )
+    return transformers.GPT2LMHeadModel(config)
+
+
+def small_llama() -> nn.Module:
+    import transformers
+
+    config = transformers.LlamaConfig(
+        vocab_size=8000,
+        hidden_size=384,
+        intermediate_size=1024,
+        num_hidden_layers=4,
+        num_attention_heads=6,
+        num_key_value_heads=2,
+        max_position_embeddings=512,
+        use_cache=False,
+    )
+    return transformers.LlamaForCausalLM(config)
+
+
+DECODERS = {"gpt-char": gpt_char, "llama": small_llama}

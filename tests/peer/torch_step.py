@@ -1,6 +1,7 @@
 """Prints the median milliseconds of one PyTorch training step, in one configuration."""
 
 import argparse
+import functools
 import json
 import statistics
 import time
@@ -9,7 +10,7 @@ import torch
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
-from torch_models import CLASSIFIERS, EXAMPLES, small_bart
+from torch_models import CLASSIFIERS, DECODERS, EXAMPLES, small_bart
 
 DTYPES = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -63,12 +64,27 @@ def bart_subject(batch, device):
     return adamw, loss
 
 
+def decoder_subject(name, batch, device):
+    model = DECODERS[name]().to(device)
+    shape = (2, batch, model.config.max_position_embeddings)
+    inputs, targets = torch.randint(model.config.vocab_size, shape, device=device)
+    adamw = torch.optim.AdamW(model.parameters(), lr=0.0001, fused=True)
+    if name == "gpt-char":
+        adamw.register_step_pre_hook(lambda *_: clip(model))
+    return adamw, lambda: functional.cross_entropy(model(inputs).logits.flatten(0, 1), targets.flatten())
+
+
+def clip(model):
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 1, foreach=True)
+
+
 def measure(mode, precision, workload, seconds, device):
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False
     name, _, batch = workload.rpartition("-b")
     sequences = {"bart": bart_subject, "lstm": lstm_subject}
+    sequences |= {name: functools.partial(decoder_subject, name) for name in DECODERS}
     optimizer, plain_loss = (
         sequences[name](int(batch), device)
         if name in sequences

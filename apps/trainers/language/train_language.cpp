@@ -5,6 +5,7 @@
 #include "common/terminal.h"
 #include "trainers/language/texts.h"
 
+#include "mantissa/data/checksum.h"
 #include "mantissa/models/gpt2.h"
 #include "mantissa/models/llama.h"
 #include "mantissa/nn/lora.h"
@@ -20,7 +21,8 @@ constexpr int64_t usual_context = 1024;
 
 void check_language_flags(const TrainFlags& flags) {
   if (trainer_of(flags.model) != Program::gpt)
-    throw InputError("there is no language model named ", in_quotes(flags.model), "; this version has: gpt-char, gpt2, llama");
+    throw InputError("there is no language model named ", in_quotes(flags.model),
+                     "; this version has: gpt-char, gpt2, llama");
   if (flags.lora_rank && !flags.init) throw InputError("--lora-rank needs a model to adapt, as --init");
   if (!flags.lora_rank && (flags.lora_alpha || !flags.lora_layers.empty() || flags.merge_lora))
     throw InputError("--lora-alpha, --lora-layers and --merge-lora need --lora-rank");
@@ -53,14 +55,16 @@ std::unique_ptr<models::LanguageModel> make_model(const TrainFlags& flags, const
   if (start.is_resumed()) return models::make_language_model(start.files(), overrides);
   const auto files = [&](const std::string& name) -> std::optional<NamedFile> {
     if (name != train::config_file) return start.files()(name);
-    if (flags.model_config) return NamedFile{*flags.model_config, read_text_file(*flags.model_config, max_config_bytes)};
+    if (flags.model_config)
+      return NamedFile{*flags.model_config, read_text_file(*flags.model_config, max_config_bytes)};
     if (auto earlier = start.files()(name)) return earlier;
     return NamedFile{flags.model, built_in_config(flags.model)};
   };
   if (!start.weights()) {
     const data::SpecialTokens special = tokenizer.special_tokens();
     overrides.vocab_size = tokenizer.size();
-    overrides.tokens = {.bos = special.begin, .eos = special.end ? std::vector{*special.end} : data::Tokens()};
+    overrides.tokens = {.bos = special.begin,
+                        .eos = special.end ? std::vector{*special.end} : data::Tokens()};
     if (!flags.model_config) overrides.max_positions = flags.context;
     return models::make_language_model(files, overrides);
   }
@@ -68,7 +72,8 @@ std::unique_ptr<models::LanguageModel> make_model(const TrainFlags& flags, const
   train::require_finite_weights(*model, *start.weights());
   // A published tokeniser may have a few tokens that its model never meets.
   if (flags.tokenizer && tokenizer.size() > model->vocab_size())
-    throw InputError("the tokeniser has ", tokenizer.size(), " tokens, but the model only ", model->vocab_size());
+    throw InputError("the tokeniser has ", tokenizer.size(), " tokens, but the model only ",
+                     model->vocab_size());
   return model;
 }
 
@@ -76,19 +81,23 @@ train::LanguageModelingTask make_task(const TrainFlags& flags, const Training& t
                                       models::LanguageModel& model, int64_t context) {
   const auto windows = [&](const data::TokenText& text, const char* use, bool is_random) {
     const int64_t steps = flags.epoch_steps.value_or(models::pretraining_steps);
-    data::WindowLoaderOptions options{.batch_size = training.hyperparameters().batch_size,
-                                      .context = is_random ? context : std::clamp<int64_t>(text.size() - 1, 1, context),
-                                      .order = is_random ? data::WindowOrder::random : data::WindowOrder::sequential,
-                                      .seed = static_cast<uint64_t>(flags.seed),
-                                      .device = training.device()};
-    if (is_random && (flags.epoch_steps || !flags.init)) options.batches_per_epoch = steps * flags.grad_accum_steps;
+    data::WindowLoaderOptions options{
+        .batch_size = training.hyperparameters().batch_size,
+        .context = is_random ? context : std::clamp<int64_t>(text.size() - 1, 1, context),
+        .order = is_random ? data::WindowOrder::random : data::WindowOrder::sequential,
+        .seed = static_cast<uint64_t>(flags.seed),
+        .device = training.device()};
+    if (is_random && (flags.epoch_steps || !flags.init))
+      options.batches_per_epoch = steps * flags.grad_accum_steps;
     try {
       return data::WindowLoader(text, options);
     } catch (const InputError& error) {
-      throw InputError("cannot ", use, ": ", error.what(), is_random ? "; give more text, or a smaller --context" : "");
+      throw InputError("cannot ", use, ": ", error.what(),
+                       is_random ? "; give more text, or a smaller --context" : "");
     }
   };
-  data::WindowLoader train = flags.only_measures() ? windows(texts.test, "test", false) : windows(texts.train.value(), "train", !flags.no_shuffle);
+  data::WindowLoader train = flags.only_measures() ? windows(texts.test, "test", false)
+                                                   : windows(texts.train.value(), "train", !flags.no_shuffle);
   train::LanguageModelingOptions options{.label_smoothing = training.hyperparameters().label_smoothing,
                                          .grad_accum_steps = flags.grad_accum_steps};
   if (texts.validation) options.validation = windows(*texts.validation, "validate", false);
@@ -99,9 +108,11 @@ train::LanguageModelingTask make_task(const TrainFlags& flags, const Training& t
 }
 
 /// As Hugging Face and PEFT save them.
-std::map<std::string, TensorMap> weights_to_save(const TrainFlags& flags, const models::LanguageModel& model) {
+std::map<std::string, TensorMap> weights_to_save(const TrainFlags& flags,
+                                                 const models::LanguageModel& model) {
   TensorMap weights = model.published_weights();
-  if (!flags.lora_rank || flags.merge_lora) return {{train::model_file, nn::merge_lora(model, std::move(weights))}};
+  if (!flags.lora_rank || flags.merge_lora)
+    return {{train::model_file, nn::merge_lora(model, std::move(weights))}};
   const TensorMap adapters = nn::extract_adapters(weights);
   return {{train::model_file, weights}, {nn::adapter_weights_file, adapters}};
 }
@@ -110,7 +121,9 @@ std::vector<std::string> notes_on_head(const amp::Policy& policy, const models::
   if (policy.recipe() == nullptr) return {};
   const Scope* head = model.scope().children().back();
   if (!amp::ResolvedPolicy(policy, model).has_rule_for(head)) return {};
-  return {"the embeddings and the head stay in 16 bits or more, outside the recipe; --round-head rounds the head too"};
+  return {
+      "the embeddings and the head stay in 16 bits or more, outside the recipe; --round-head rounds the head "
+      "too"};
 }
 
 }  // namespace
@@ -124,12 +137,14 @@ void with_language_job(const TrainFlags& flags, const JobUse& use) {
   const auto model = make_model(flags, training.start(), *tokenizer);
   const int64_t context = flags.context.value_or(std::min(model->max_positions(), usual_context));
   if (context > model->max_positions())
-    throw InputError("--context ", context, " is more than the model's ", model->max_positions(), " positions");
+    throw InputError("--context ", context, " is more than the model's ", model->max_positions(),
+                     " positions");
 
   train::Files files = tokenizer->files();
   files[train::config_file] = model->config_json();
   files[models::generation_config_file] = to_json(model->generation);
-  train::Settings settings{{"context", concat(context)}, {"model_config", checksum({model->config_json()})}};
+  train::Settings settings{{"context", concat(context)},
+                           {"model_config", data::Checksum().add(model->config_json()).text()}};
   if (flags.lora_rank) {
     const nn::LoraOptions options{*flags.lora_rank, flags.lora_alpha, flags.lora_layers};
     const std::string config = nn::add_lora(*model, options, fs::absolute(flags.init.value()));
@@ -144,23 +159,26 @@ void with_language_job(const TrainFlags& flags, const JobUse& use) {
   settings["epoch_steps"] = concat(task.batches_per_epoch());
   const auto print_results = [&](const fs::path& folder, const train::Metrics& metrics) {
     if (flags.only_measures())
-      return print_line(fmt::format("test loss {:.5f}, perplexity {:.6g}", metrics.at("test_loss"), metrics.at("test_perplexity")));
+      return print_line(fmt::format("test loss {:.5f}, perplexity {:.6g}", metrics.at("test_loss"),
+                                    metrics.at("test_perplexity")));
     print_line(concat("write with: mantissa predict ", shell_word(folder), " --temperature 0.8 PROMPT"));
   };
-  const Job job{.model = *model,
-                .task = task,
-                .training_samples = texts.train ? texts.train->size() : 0,
-                .data_path = text_files.train.value_or(""),
-                .data_description = concat(texts.description, "; vocabulary ", tokenizer->size(), ", context ", context),
-                .sample_name = "tokens",
-                .settings = settings,
-                .files = files,
-                .weights = [&] { return weights_to_save(flags, *model); },
-                // A stray one of these would be taken for this run's.
-                .reserved_files = {nn::adapter_config_file, nn::adapter_weights_file, data::sentencepiece_file},
-                .data_files = text_files.all(),
-                .notes = notes_on_head(training.policy(), *model),
-                .print_results = print_results};
+  const Job job{
+      .model = *model,
+      .task = task,
+      .training_samples = texts.train ? texts.train->size() : 0,
+      .data_path = text_files.train.value_or(""),
+      .data_description =
+          concat(texts.description, "; vocabulary ", tokenizer->size(), ", context ", context),
+      .sample_name = "tokens",
+      .settings = settings,
+      .files = files,
+      .weights = [&] { return weights_to_save(flags, *model); },
+      // A stray one of these would be taken for this run's.
+      .reserved_files = {nn::adapter_config_file, nn::adapter_weights_file, data::sentencepiece_file},
+      .data_files = text_files.all(),
+      .notes = notes_on_head(training.policy(), *model),
+      .print_results = print_results};
   use(training, job);
 }
 

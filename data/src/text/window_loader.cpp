@@ -68,7 +68,8 @@ TokenBatch WindowLoader::batch(int64_t epoch, int64_t index, bool is_split) cons
     std::copy(window.begin() + 1, window.end(), targets.begin() + row * context);
   }
   return {Tensor::from(inputs, {rows, context}).detach_to(options_.device),
-          Tensor::from(targets, {rows, context}).detach_to(options_.device)};
+          Tensor::from(targets, {rows, context}).detach_to(options_.device),
+          std::ranges::count_if(targets, [](int64_t target) { return target >= 0; })};
 }
 
 }  // namespace mantissa::data

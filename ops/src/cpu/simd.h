@@ -168,7 +168,8 @@ struct SimdKernels {
   /// [sum_rows][queries] and was weighed under the old maxima, is brought under the new ones.
   void (*weigh_scores)(const ScoreTile& tile, float* sums, int64_t sum_rows);
   /// With final maxima and totals, turns the scores into weights, and `grads` from the weights' gradients
-  /// into the scores'. A query's centre is the sum of its weights times their gradients.
+  /// into the scores'. A query's centre is the sum of its weights times their gradients, which is found here
+  /// if `centres` is null.
   void (*differentiate_scores)(const ScoreTile& tile, const float* centres, float* grads);
   /// Turns (x[i], x[pairs + i]) by each angle times `sense`, which is 1 or -1.
   void (*rotate)(const float* x, const float* cos, const float* sin, float sense, float* result,

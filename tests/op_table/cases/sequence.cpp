@@ -77,8 +77,7 @@ Array attended(const Arrays& a, const AttentionSizes& n, bool has_mask, const At
     return in_batch(i, row, column);
   };
   const Array odds = generate(followed_by(n.batch, n.queries, n.keys), [&](const Index& i) {
-    if ((options.causal && n.keys - i.back() < n.queries - i[rows]) || (has_mask && a[3](i) == 0))
-      return 0.0;
+    if ((options.causal && n.keys - i.back() < n.queries - i[rows]) || (has_mask && a[3](i) == 0)) return 0.0;
     double score = 0;
     for (int64_t d = 0; d < n.depth; ++d)
       score += a[0](in_batch(i, i[rows], d)) * a[1](in_keys(i, i.back(), d));
@@ -109,7 +108,8 @@ void add_attention(Table& table, const AttentionSizes& n, const std::optional<Sh
   const auto run = [=](const Tensors& t) {
     manual_seed(dropout_seed);
     return attention(t[0], t[1], t[2],
-                     {mask ? t[3] : Tensor(), options.causal, options.dropout, options.scale, n.bias ? t.back() : Tensor()});
+                     {mask ? t[3] : Tensor(), options.causal, options.dropout, options.scale,
+                      n.bias ? t.back() : Tensor()});
   };
   table.cases.push_back({"attention", inputs, Result::floating_only, run,
                          [=](const Arrays& a) { return attended(a, n, mask.has_value(), options); }});
@@ -125,8 +125,11 @@ void add_rotary(Table& table, const Shape& x, const Shape& angles, Values values
       return a[0](i) * a[1](pair) + (i.back() < half ? -1 : 1) * a[0](partner) * a[2](pair);
     });
   };
-  table.cases.push_back({"rotary_embedding", {{x}, {angles, values}, {angles, values}}, Result::floating_only,
-                         [](const Tensors& t) { return rotary_embedding(t[0], t[1], t[2]); }, reference});
+  table.cases.push_back({"rotary_embedding",
+                         {{x}, {angles, values}, {angles, values}},
+                         Result::floating_only,
+                         [](const Tensors& t) { return rotary_embedding(t[0], t[1], t[2]); },
+                         reference});
 }
 
 }  // namespace
@@ -177,10 +180,17 @@ void add_sequence_cases(Table& table) {
           {[=] { embedding(arange(2), x, {.padding_idx = 2}); },
            "the padding index 2 is not one of the 2 rows"},
           {[=] { attention(x, transpose(x, 0, 1), x); }, "but got [2, 3], [3, 2] and [2, 3]"},
-          {[=] { attention(ones({3, 2, 2}), ones({2, 2, 2}), ones({2, 2, 2})); }, "but got [3, 2, 2], [2, 2, 2]"},
-          {[=] { attention(x, x, x, {.bias = arange(2)}); }, "the bias must be floating and broadcast to [2, 2]"},
+          {[=] {
+             attention(ones({3, 2, 2}), ones({2, 2, 2}), ones({2, 2, 2}));
+           },
+           "but got [3, 2, 2], [2, 2, 2]"},
+          {[=] { attention(x, x, x, {.bias = arange(2)}); },
+           "the bias must be floating and broadcast to [2, 2]"},
           {[=] { rotary_embedding(x, x, x); }, "with an even depth, but the shape is [2, 3]"},
-          {[=] { rotary_embedding(ones({2, 6}), x, ones({6})); }, "must broadcast to [2, 3], but one has the shape [6]"},
+          {[=] {
+             rotary_embedding(ones({2, 6}), x, ones({4, 2, 3}));
+           },
+           "must broadcast to [2, 3], but one has the shape [4, 2, 3]"},
           {[=] { attention(x, x, x, {.mask = ones({2})}); },
            "attention: the mask must be bool and broadcast to [2, 2], but is f32 of shape [2]"},
       });

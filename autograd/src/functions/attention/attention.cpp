@@ -42,7 +42,7 @@ class Attention final : public Composite {
                   " of shape ", mask.shape());
     }
     if (const Tensor& bias = inputs[bias_input];
-        bias.defined() && (!is_floating(bias.dtype()) || !fits(bias))) {
+        bias.defined() && ((is_floating(inputs[0].dtype()) && !is_floating(bias.dtype())) || !fits(bias))) {
       throw Error("attention: the bias must be floating and broadcast to ", scores, ", but is ", bias.dtype(),
                   " of shape ", bias.shape());
     }

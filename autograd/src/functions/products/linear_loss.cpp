@@ -36,14 +36,11 @@ class LinearLoss final : public Composite {
     detail::check_bias(name(), weight, inputs[2]);
     detail::check_integers(name(), "integer targets", targets);
     detail::check_class_loss(name(), options_.reduction, options_.label_smoothing);
-    if (options_.reduction == Reduction::mean) {
-      const Tensor ignored = ops::integer_scalar(options_.ignore_index, Device::cpu);
-      count_ = ops::sum_to(ops::map(Formula::ne, DType::f32, targets, ignored), {}, DType::f32);
-    }
   }
 
   detail::Tensors body(Inputs inputs) override {
     const Tensor& targets = inputs[3];
+    count_targets(targets);
     const Tensor rows = reshape(inputs[0], {targets.numel(), inputs[0].size(-1)});
     const Tensor loss = cross_entropy(linear(rows, inputs[1], inputs[2]), flatten(targets), options_);
     return {options_.reduction == Reduction::none ? reshape(loss, targets.shape()) : loss};
@@ -67,6 +64,7 @@ class LinearLoss final : public Composite {
   }
 
   Tensor fused_forward(Forward& call) override {
+    count_targets(call.input(3));
     is_early_ = options_.reduction != Reduction::none && call.dtype() != DType::f16;
     Wanted wanted{};
     for (size_t i = 0; is_early_ && i < wanted.size(); ++i) wanted[i] = call.needs_grad(i);
@@ -89,6 +87,11 @@ class LinearLoss final : public Composite {
           is_early_ ? ops::map(Formula::mul, call.grad_dtype(i), call.saved(4 + i), grad) : pass.gradients[i];
       call.set_grad(i, ops::reshape(found, call.input_shape(i)));
     }
+  }
+
+  void count_targets(const Tensor& targets) {
+    if (options_.reduction == Reduction::mean)
+      count_ = sum(cast(targets != options_.ignore_index, DType::f32));
   }
 
   Tensor averaged(const Tensor& sum) const {

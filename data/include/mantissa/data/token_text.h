@@ -33,8 +33,9 @@ TokenText tokenize_file(const std::filesystem::path& path, const Tokenizer& toke
 
 /// Both are i64 [batch, context].
 struct TokenBatch {
-  Tensor inputs;   ///< 0 at padding, which only ever follows a row's tokens.
-  Tensor targets;  ///< The token after each input, and -100 at padding, which the losses ignore.
+  Tensor inputs;              ///< 0 at padding, which only ever follows a row's tokens.
+  Tensor targets;             ///< The token after each input, and -100 at padding, which the losses ignore.
+  int64_t target_tokens = 0;  ///< Those that are not padding.
 };
 
 enum class WindowOrder : uint8_t {

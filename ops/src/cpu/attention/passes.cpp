@@ -116,7 +116,7 @@ class BackwardWorker : TileBuffers {
       const ScoreTile scores = score(tile, first_key);
       AttentionTiles::project(values_, scores.keys, t_.width, grads_by_lane_, tile.lanes, score_grads_);
       if (t_.rule.dropout) multiply_by(score_grads_, keeps_, scores.keys * tile.lanes);
-      simd().differentiate_scores(scores, centres_, score_grads_);
+      simd().differentiate_scores(scores, tile.key_end > most_keys ? centres_ : nullptr, score_grads_);
       if (t_.rule.dropout) multiply_by(scores_, keeps_, scores.keys * tile.lanes);
       add_to_keys(tile, scores_, first_key, scores.keys, grads_, t_.width, value_sums);
       add_to_keys(tile, score_grads_, first_key, scores.keys, queries_, t_.depth, key_sums);
@@ -133,6 +133,8 @@ class BackwardWorker : TileBuffers {
     const float* kept = given.normalisers + 2 * tile.head * t_.queries + tile.first;
     std::copy_n(kept, tile.count, maxima_);
     std::copy_n(kept + t_.queries, tile.count, totals_);
+    if (tile.key_end <= most_keys) return;
+    // A centre is also the output times its gradient, which is known before any score is.
     const Rows output = given.output.read(tile.head, tile.first, tile.count, spare_);
     for (int64_t q = 0; q < tile.count; ++q) {
       simd().map(Formula::mul, t_.width, sums_, grads_ + q * AttentionTiles::padded(t_.width),
@@ -171,8 +173,8 @@ std::optional<FlashAttended> flash_attention(const AttentionOperands& operands, 
   const AttentionTiles t(operands, masks, rule);
   Shape shape = operands.query.shape();
   shape.back() = t.width;
-  // It stays in f32, as the backward pass subtracts sums of it from nearly equal numbers.
-  const MatrixResults output(operands.query, shape, DType::f32);
+  // If the backward pass will read it, it stays in f32, as sums of it are subtracted from nearly equal ones.
+  const MatrixResults output(operands.query, shape, t.keys > most_keys ? DType::f32 : operands.query.dtype());
   Tensor normalisers = Tensor::empty({t.heads, 2, t.queries});
   float* kept = normalisers.mutable_data<float>();
   const int64_t items = t.heads * t.tiles_per_head;

@@ -49,12 +49,17 @@ void differentiate_scores(const ScoreTile& given, const float* centres, float* g
   const ScoreTile tile = given;
   for (int64_t query = 0; query < tile.queries; query += lanes) {
     const Vector shift = shift_for(load(tile.maxima + query)), total = load(tile.totals + query);
-    const Vector inverse = total == 0.0F ? Vector{} : 1.0F / total, centre = load(centres + query);
-    for (int64_t i = query; i < tile.keys * tile.queries; i += tile.queries) {
+    const Vector inverse = total == 0.0F ? Vector{} : 1.0F / total;
+    const int64_t end = tile.keys * tile.queries;
+    Vector centre{};
+    for (int64_t i = query; i < end; i += tile.queries) {
       const Vector weight = odds_of(load(tile.scores + i) - shift) * inverse;
       store(tile.scores + i, weight);
-      store(grads + i, weight * (load(grads + i) - centre));
+      centre += weight * load(grads + i);
     }
+    if (centres != nullptr) centre = load(centres + query);
+    for (int64_t i = query; i < end; i += tile.queries)
+      store(grads + i, load(tile.scores + i) * (load(grads + i) - centre));
   }
 }
 
