@@ -85,6 +85,7 @@ foreach(name train_cifar train_mnist train_bart resume run_loop config explain b
   mantissa_program_test(${name})
 endforeach()
 mantissa_program_test(timm_folder)
+mantissa_program_test(train_gpt)
 set_tests_properties(example PROPERTIES LABELS long)
 if(MANTISSA_ARCHIVES)
   mantissa_program_test(data_layouts)

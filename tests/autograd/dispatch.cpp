@@ -36,7 +36,7 @@ TEST_CASE("the ops that autocast narrows or widens are the documented ones") {
   for (const OpDef* op : registered_ops()) names[op->precision()].emplace(op->name());
   CHECK(names[PrecisionClass::lower] == std::set<std::string>{"attention", "conv1d", "conv2d",
                                                               "conv_transpose2d", "einsum", "gru", "linear",
-                                                              "lstm", "matmul"});
+                                                              "linear_cross_entropy", "lstm", "matmul"});
   CHECK(names[PrecisionClass::fp32] == std::set<std::string>{"binary_cross_entropy_with_logits",
                                                              "cross_entropy",
                                                              "cumsum",

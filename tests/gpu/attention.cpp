@@ -188,6 +188,20 @@ TEST_CASE("fused attention spans several blocks of keys, even if the first is al
   check_fused({DType::bf16, 3, 300, {.mask = here(arange(300) >= 140)}});
 }
 
+TEST_CASE("fused attention gives shared keys and values the gradients of their repetitions") {
+  Problem shared(DType::f16, 9, 9, {.causal = true}), repeated = shared;
+  for (Tensor Problem::*part : {&Problem::key, &Problem::value}) {
+    shared.*part = slice(shared.*part, 1, 0, 1);
+    repeated.*part = repeat_interleave(shared.*part, 3, 1);
+  }
+  CHECK((kernel_of(shared) == "cuDNN, fused") == has_flash_kernel());
+  const std::vector<Tensor> once = shared.both_passes(), thrice = repeated.both_passes();
+  for (size_t i = 0; i < once.size(); ++i) {
+    const Tensor expected = i < 2 ? thrice[i] : sum(thrice[i], 1, /*keepdim=*/true);
+    CHECK(largest_difference(once[i], expected) <= 0x1p-9 * amax(abs(expected)).item());
+  }
+}
+
 TEST_CASE("fused attention takes any layout, and fewer axes") {
   manual_seed(0);
   Problem problem(DType::f16, 7, 9, {.mask = random_mask({9})});

@@ -1,5 +1,8 @@
 #include "mantissa/models/generation.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "support/checks.h"
 
 using namespace mantissa;
@@ -39,6 +42,34 @@ TEST_CASE("beam search finds the likelier text, and a length penalty a longer on
                    .length_penalty = 4,
                    .early_stopping = models::EarlyStopping::when_unable_to_improve})
             .tokens == Ids{1, 1, 2});
+}
+
+TEST_CASE("any of several end tokens ends a text") {
+  CHECK(generated({.eos_token_ids = {1}}).tokens.empty());
+  CHECK(generated({.eos_token_ids = {1}, .min_length = 2}).tokens == Ids{2});
+}
+
+TEST_CASE("sampling draws with the chances that the temperature and each cut-off leave") {
+  const auto check_shares = [](models::GenerationConfig config, const Floats& odds) {
+    constexpr int draws = 3000;
+    config.do_sample = true;
+    const Tensor logits = log(Tensor::from<float>({0.1F, 0.5F, 0.15F, 0.25F}, {1, 4}));
+    manual_seed(0);
+    const Ids tokens =
+        models::search(config, {{{0}, draws}}, [&](const auto&, const auto&) { return clone(logits); })[0]
+            .tokens;
+    for (int64_t token = 0; token < 4; ++token) {
+      const double chance = odds[token] / (odds[0] + odds[1] + odds[2] + odds[3]);
+      const double share = static_cast<double>(std::ranges::count(tokens, token)) / draws;
+      CHECK(std::abs(share - chance) <= 4 * std::sqrt(chance * (1 - chance) / draws));
+    }
+  };
+  check_shares({}, {0.1F, 0.5F, 0.15F, 0.25F});
+  check_shares({.temperature = 0.5}, {0.01F, 0.25F, 0.0225F, 0.0625F});
+  check_shares({.top_k = 2}, {0, 0.5F, 0, 0.25F});
+  check_shares({.top_p = 0.8}, {0, 0.5F, 0.15F, 0.25F});
+  check_shares({.top_k = 3, .top_p = 0.8}, {0, 0.5F, 0, 0.25F});
+  check_shares({.min_p = 0.4}, {0, 0.5F, 0, 0.25F});
 }
 
 TEST_CASE("logits that are NaN give no text") {

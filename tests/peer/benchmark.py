@@ -59,9 +59,7 @@ def pytorch(configuration, result, flags):
 def print_comparison(workload, precision, flags):
     """Finds PyTorch's best configuration, and then alternates, so that the machine's noise falls on both."""
     trial = ours(workload, precision, flags)
-    modes = [
-        mode for mode in flags.modes if "channels" not in mode or not workload.startswith(SEQUENCES)
-    ]
+    modes = [mode for mode in flags.modes if "channels" not in mode or not workload.startswith(SEQUENCES)]
     tried = {each: pytorch(each, trial, flags) for each in itertools.product(modes, ALLOCATORS)}
     best = min(tried, key=lambda configuration: tried[configuration]["step_ms"])
     rounds = [
