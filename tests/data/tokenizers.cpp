@@ -1,39 +1,15 @@
-#include <nlohmann/json.hpp>
-
-#include "support/checks.h"
-
-#include "mantissa/data/tokenizer.h"
+#include "support/tokenizer_files.h"
 
 using namespace mantissa;
 using namespace mantissa::test;
 
 namespace {
 
-using Json = nlohmann::json;
-
 const std::vector<std::string> odd_lines{"10⁶ m²", "你好，（世界）！", "  two  spaces ", "a\ttab ▁mark <s>",
                                          "ﬁ e\u0301 é"};
 
-/// Byte b has the id 10 + b. Those that do not print are spelt with the characters from U+0100 on.
-Json published_vocabulary() {
-  Json file = Json::parse(
-      R"({"pre_tokenizer": {"type": "ByteLevel"}, "model": {"type": "BPE", "merges": ["b c", "a b", "Ġ a"],
-      "vocab": {"<s>": 0, "<pad>": 1, "</s>": 2, "<unk>": 3, "bc": 4, "ab": 5, "Ġa": 6, "x1": 7, "x2": 8, "x3": 9, "<mask>": 266}}})");
-  for (int byte = 0, spare = 256; byte < 256; ++byte) {
-    const bool prints = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
-    const std::string spelling =
-        Json::parse(concat("\"\\u", in_hexadecimal(prints ? byte : spare++).substr(4), "\""));
-    file["model"]["vocab"][spelling] = 10 + byte;
-  }
-  return file;
-}
-
 std::unique_ptr<data::Tokenizer> published_with(const std::string& changes) {
-  Json file = published_vocabulary();
-  file.merge_patch(Json::parse(changes));
-  const TemporaryFolder folder;
-  folder.write(data::byte_pair_file, file.dump());
-  return data::load_tokenizer(folder.path());
+  return tokenizer_from(bart_like_file(), changes);
 }
 
 /// As Hugging Face's BPE does it, for text that its vocabulary has the letters of.
@@ -61,7 +37,8 @@ TEST_CASE("a learnt vocabulary gives text back as it went in, also from its file
     for (const auto& [name, contents] : learnt->files()) folder.write(name, contents);
     const auto loaded = data::load_tokenizer(folder.path());
     for (const std::string& line : odd_lines) CHECK(loaded->decode(learnt->encode(line)) == line);
-    CHECK(learnt->encode("m").back() == data::end_token);
+    CHECK(learnt->encode("m").back() == learnt->special_tokens().end);
+    CHECK(loaded->decode_exact(learnt->encode_plain(odd_lines[3])) == odd_lines[3]);
     CHECK((loaded->decode(learnt->encode("unseen ж😀")) == "unseen ж😀") == (size == 600));
   }
   check_error<InputError>([] { data::train_tokenizer({odd_lines, odd_lines}, 8); }, "raise its size");
@@ -75,15 +52,14 @@ TEST_CASE("the merges that are written for Hugging Face give the same tokens") {
     for (const char letter : word) letters.emplace_back(1, letter);
     data::Tokens tokens;
     for (const std::string& part : merged(model["merges"], letters)) tokens.push_back(model["vocab"][part]);
-    tokens.push_back(data::end_token);
-    CHECK(tokens == learnt->encode(word));
+    CHECK(tokens == learnt->encode_plain(word));
   }
 }
 
 TEST_CASE("a published vocabulary merges bytes in the order of its rules") {
   const auto tokenizer = published_with("{}");
   const data::Tokens tokens{0, 10 + 'a', 4, 10 + ' ', 5, 6, 10 + 0xC3, 10 + 0xB6, 2};
-  CHECK(tokenizer->size() == 266);
+  CHECK(tokenizer->size() == 267);
   CHECK(tokenizer->encode("abc ab aö") == tokens);
   CHECK(tokenizer->decode(tokens) == "abc ab aö");
 }
@@ -105,13 +81,27 @@ TEST_CASE("a setting that would change its tokens otherwise is refused by name")
   check_error<InputError>(
       [] { published_with(R"({"post_processor": {"type": "TemplateProcessing", "single": []}})"); },
       "its post_processor");
+  const std::map<std::string, std::string> refusals{
+      {R"({"model": {"type": "Unigram"}})", "Unigram"},
+      {R"({"model": {"merges": ["a z"]}})", "lacks 'az'"},
+      {R"({"model": {"vocab": {"far": 4000000000}}})", "the id of 'far'"},
+      {R"({"pre_tokenizer": {"type": "Whitespace"}})", "pre_tokenizer has 'Whitespace'"},
+      {R"({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "a*"}, "behavior": "Isolated"}})", "'a*'"},
+      {R"({"decoder": {"type": "WordPiece"}})", "decoder has 'WordPiece'"}};
+  for (const auto& refusal : refusals)
+    check_error<InputError>([&] { published_with(refusal.first); }, refusal.second);
+  check_error<InputError>(
+      [] { tokenizer_from(llama_like_file(), "{}", R"({"tokenizer_class": "T5Tokenizer"})"); },
+      "'T5Tokenizer'");
 }
 
 TEST_CASE("the older pair of files gives the same tokens, and no added token is passed over") {
   const TemporaryFolder folder;
-  folder.write("vocab.json", published_vocabulary()["model"]["vocab"].dump());
+  folder.write("vocab.json", bart_like_file()["model"]["vocab"].dump());
   folder.write("merges.txt", "#version: 0.2\nb c\r\na b\nĠ a\n");
   CHECK(data::load_tokenizer(folder.path())->encode("abc ab") == published_with("{}")->encode("abc ab"));
   folder.write(data::tokenizer_config_file, R"({"additional_special_tokens": ["<new>"]})");
-  check_error<InputError>([&] { data::load_tokenizer(folder.path()); }, "it adds the token '<new>'");
+  CHECK(data::load_tokenizer(folder.path())->encode("ab<new>") == data::Tokens{0, 5, 267, 2});
+  std::filesystem::remove(folder.path() / "vocab.json");
+  check_error<InputError>([&] { data::load_tokenizer(folder.path()); }, "tokenizer.json is missing");
 }
