@@ -137,6 +137,8 @@ target_link_libraries(optimizer_probe PRIVATE mantissa::mantissa)
 add_executable(pretrained_probe peer/pretrained_probe.cpp)
 target_link_libraries(pretrained_probe PRIVATE mantissa::mantissa)
 add_executable(token_probe peer/token_probe.cpp)
+# The linker prefers its copies of the JSON templates, which would slow the library if they were not optimised.
+target_compile_options(token_probe PRIVATE -O1)
 target_link_libraries(token_probe PRIVATE mantissa::data nlohmann_json::nlohmann_json)
 add_executable(peak peer/peak.cpp)
 target_compile_options(peak PRIVATE -O2)

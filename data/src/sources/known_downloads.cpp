@@ -44,7 +44,7 @@ void download_multi30k(const std::filesystem::path& folder, const std::string& u
 
 void download_tiny_shakespeare(const std::filesystem::path& folder, const std::string& url,
                                const DownloadProgress& progress) {
-  download_missing({{"input.txt", "6591ab43e304aa9bd26e4810ede9f831", 1'115'394}}, folder, url, progress, "");
+  download_missing({{"input.txt", "6fb458f1232090904fb40fe944165e91", 1'115'394}}, folder, url, progress, "");
 }
 
 }  // namespace mantissa::data
