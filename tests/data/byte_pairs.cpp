@@ -57,15 +57,14 @@ TEST_CASE("a vocabulary like Llama 2's marks spaces, falls back on bytes, and ha
   check_error<InputError>([&] { tokenizer->encode("\xFF"); }, "is not UTF-8");
 }
 
-TEST_CASE("tokenizer_config.json decides where Llama's class adds a space, also once saved") {
-  const std::map<std::string, Tokens> cases{
-      {"{}", {6, 2, 4}}, {R"({"legacy": true})", {6, 2, 6}}, {R"({"add_prefix_space": false})", {4, 2, 4}}};
-  for (const auto& [settings, tokens] : cases) {
-    Json config = Json::parse(settings);
-    config["tokenizer_class"] = "LlamaTokenizerFast";
-    const auto tokenizer = tokenizer_from(llama_like_file(), "{}", config.dump());
-    CHECK(tokenizer->encode_plain("a</s>a") == tokens);
-    CHECK(saved_and_loaded(*tokenizer)->encode_plain("a</s>a") == tokens);
+TEST_CASE("the steps are those of tokenizer.json, whatever class is named") {
+  for (const char* name : {"LlamaTokenizerFast", "GPT2Tokenizer", "CodeLlamaTokenizer"}) {
+    const std::string config = Json{{"tokenizer_class", name}}.dump();
+    const auto tokenizer = tokenizer_from(llama_like_file(), "{}", config);
+    CHECK(tokenizer->encode_plain("a</s>a") == Tokens{6, 2, 6});
+    CHECK(tokenizer->decode_exact(tokenizer->encode_plain(" a")) == " a");
+    check_error<InputError>(
+        [&] { tokenizer_from(llama_like_file(), R"({"normalizer": {"type": "Nmt"}})", config); }, "'Nmt'");
   }
 }
 
@@ -121,7 +120,8 @@ TEST_CASE("a text in pieces has the tokens of the whole") {
   for (const auto& tokenizer :
        {tokenizer_from(bart_like_file()), tokenizer_from(bart_like_file(), llama3_steps),
         tokenizer_from(bart_like_file(), fussy_steps), tokenizer_from(llama_like_file()),
-        tokenizer_from(llama_like_file(), "{}", R"({"tokenizer_class": "LlamaTokenizer"})")}) {
+        tokenizer_from(llama_like_file(), R"({"normalizer": null,
+            "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false}})")}) {
     for (int trial = 0; trial < 1000; ++trial) {
       const std::vector<std::string> pieces = random_fragments(generator);
       INFO(in_quotes(join(pieces, "")));

@@ -90,9 +90,6 @@ TEST_CASE("a setting that would change its tokens otherwise is refused by name")
       {R"({"decoder": {"type": "WordPiece"}})", "decoder has 'WordPiece'"}};
   for (const auto& refusal : refusals)
     check_error<InputError>([&] { published_with(refusal.first); }, refusal.second);
-  check_error<InputError>(
-      [] { tokenizer_from(llama_like_file(), "{}", R"({"tokenizer_class": "T5Tokenizer"})"); },
-      "'T5Tokenizer'");
 }
 
 TEST_CASE("the older pair of files gives the same tokens, and no added token is passed over") {

@@ -1,4 +1,4 @@
-"""Compares our tokens and decodings with AutoTokenizer's: for the given folders, and for tokenisers
+"""Compares our tokens and decodings with Hugging Face's: for the given folders, and for tokenisers
 in the styles of Llama 2 and Llama 3, which it trains on the given text."""
 
 import argparse
@@ -102,7 +102,7 @@ def changed(tokenizer, added=(), **parts):
 
 def trained_folders(root, lines):
     two, three = llama2_style(lines), llama3_style(lines)
-    llama = {"tokenizer_class": "LlamaTokenizer"}
+    first, always = (splitters.Metaspace(prepend_scheme=scheme, split=False) for scheme in ("first", "always"))
     new = {"4001": {"content": "<new>", "lstrip": True, "normalized": False, "special": False}}
     digits = splitters.Sequence(
         [splitters.Digits(individual_digits=True), splitters.ByteLevel(add_prefix_space=False)]
@@ -114,9 +114,9 @@ def trained_folders(root, lines):
     splits = splitters.Sequence([*splits, splitters.Digits(), splitters.ByteLevel(add_prefix_space=True)])
     cases = {
         "llama2": (two, {}),
-        "llama2-class": (two, llama | {"add_bos_token": False, "pad_token": "<pad>"}),
-        "llama2-legacy": (two, llama | {"legacy": True}),
-        "llama2-no-prefix": (two, llama | {"add_prefix_space": False}),
+        "llama2-class": (two, {"tokenizer_class": "LlamaTokenizer", "pad_token": "<pad>"}),
+        "llama2-first": (changed(two, normalizer=None, pre_tokenizer=first), {}),
+        "llama2-always": (changed(two, normalizer=None, pre_tokenizer=always), {}),
         "llama2-added": (changed(two, FLAGGED), {"split_special_tokens": True}),
         "llama2-unknown": (llama2_style(lines, byte_fallback=False), {}),
         "metaspace": (
@@ -139,6 +139,16 @@ def trained_folders(root, lines):
         yield folder
 
 
+def as_written(folder):
+    """AutoTokenizer, unless its class would put other steps in place of those of tokenizer.json."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    if type(tokenizer).__name__ in ("GPT2Tokenizer", "LlamaTokenizer") and (folder / "tokenizer.json").exists():
+        written = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        for step in ("normalizer", "pre_tokenizer", "decoder"):
+            setattr(tokenizer.backend_tokenizer, step, getattr(written, step))
+    return tokenizer
+
+
 def expected(tokenizer, text):
     tokens, plain = tokenizer.encode(text), tokenizer.encode(text, add_special_tokens=False)
     decoded, streamed = (
@@ -150,7 +160,7 @@ def expected(tokenizer, text):
 def count_differences(ours, theirs, texts, scratch):
     (scratch / "texts.json").write_text(json.dumps(texts))
     lines = output_of(PROBE, ours, "texts", scratch / "texts.json").splitlines()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(theirs)
+    tokenizer = as_written(theirs)
     differences = []
     for text, line in zip(texts, lines):
         got, wanted = json.loads(line), expected(tokenizer, text)
@@ -166,7 +176,7 @@ def compare(source, path, text, texts, scratch):
     output_of(PROBE, source, "save", saved)
     folder = source if source.is_dir() else saved
     ours = json.loads(output_of(PROBE, source, "file", path))
-    is_same = ours == transformers.AutoTokenizer.from_pretrained(folder).encode(
+    is_same = ours == as_written(folder).encode(
         text, add_special_tokens=False
     )
     pairs = [(source, folder), (source, saved), (saved, saved)]

@@ -2,13 +2,11 @@
 
 #include "text/tokenizers/steps.h"
 
-// This follows version 5 of transformers.
-
 namespace mantissa::data {
 namespace {
 
-/// Hugging Face's classes. Those of GPT-2 and Llama keep only the vocabulary, the merges, the added tokens
-/// and the post_processor of tokenizer.json.
+/// Hugging Face's classes, which bring their own special tokens. Version 5 of transformers also puts their
+/// steps in place of the file's, but the file has those that the model was trained with.
 enum class TokenizerClass : uint8_t { generic, bart, gpt2, llama };
 
 /// In the order in which Hugging Face numbers the new ones.
@@ -36,15 +34,13 @@ TokenizerClass class_of(const Json& config, const Json& model_config, const Json
       return TokenizerClass::bart;
     return model_type == "gpt2" || is_older_pair ? TokenizerClass::gpt2 : TokenizerClass::generic;
   }
-  std::string name = named;
-  if (name.ends_with("Fast")) name.resize(name.size() - 4);
-  if (name == "PreTrainedTokenizer" || name == "TokenizersBackend") return TokenizerClass::generic;
-  if (name == "BartTokenizer" || name == "RobertaTokenizer") return TokenizerClass::bart;
-  if (name == "GPT2Tokenizer") return TokenizerClass::gpt2;
-  if (name == "LlamaTokenizer") return is_byte_level(file) ? TokenizerClass::generic : TokenizerClass::llama;
-  throw Error("this version cannot follow the tokenizer_class ", in_quotes(name),
-              "; name PreTrainedTokenizerFast in ", tokenizer_config_file, " to use ", byte_pair_file,
-              " as it is");
+  const std::string name = named;
+  if (name.starts_with("BartTokenizer") || name.starts_with("RobertaTokenizer")) return TokenizerClass::bart;
+  if (name.starts_with("GPT2Tokenizer")) return TokenizerClass::gpt2;
+  if (name.starts_with("LlamaTokenizer") && !is_byte_level(file)) return TokenizerClass::llama;
+  if (is_older_pair)
+    throw Error("the tokenizer_class ", in_quotes(name), " needs a ", byte_pair_file, " to say what it does");
+  return TokenizerClass::generic;
 }
 
 Json default_tokens(TokenizerClass kind) {
@@ -161,27 +157,6 @@ void add_tokens(const FileSource& files, TokenizerClass kind, Json& config, Adde
   for (const Json& token : special) list.add(token, /*is_special=*/true)["special"] = true;
 }
 
-void set_gpt2_steps(const Json& config, Json& file) {
-  file["normalizer"] = nullptr;
-  file["pre_tokenizer"] = file["decoder"] = {{"type", "ByteLevel"},
-                                             {"add_prefix_space", field(config, "add_prefix_space") == true},
-                                             {"trim_offsets", true},
-                                             {"use_regex", true}};
-  file["model"].update({{"unk_token", nullptr}, {"byte_fallback", false}, {"ignore_merges", false}});
-}
-
-void set_llama_steps(const Json& config, Json& file) {
-  const bool adds_space = field(config, "add_prefix_space") != false;
-  const char* scheme = field(config, "legacy") == true ? "always" : "first";
-  file["normalizer"] = nullptr;
-  file["pre_tokenizer"] = {{"type", "Metaspace"},
-                           {"replacement", space_mark},
-                           {"prepend_scheme", adds_space ? scheme : "never"},
-                           {"split", false}};
-  file["decoder"] = space_mark_decoder(adds_space);
-  file["model"].update({{"byte_fallback", true}, {"fuse_unk", true}, {"ignore_merges", false}});
-}
-
 void set_template(const Json& config, bool has_begin, bool has_end, AddedTokenList& list, Json& file) {
   const auto token = [&](const char* role, bool is_wanted) {
     std::map<std::string, int64_t> tokens;
@@ -208,12 +183,11 @@ Json apply_settings(const FileSource& files, bool is_older_pair, Json& file) {
   const TokenizerClass kind = class_of(config, read_settings(files, "config.json"), file, is_older_pair);
   AddedTokenList list(file);
   add_tokens(files, kind, config, list);
-  if (kind == TokenizerClass::gpt2) set_gpt2_steps(config, file);
-  if (kind == TokenizerClass::llama) set_llama_steps(config, file);
   const bool is_plain_byte_level = field(field(file, "pre_tokenizer"), "type") == "ByteLevel";
+  if (kind != TokenizerClass::generic && is_plain_byte_level &&
+      field(config, "add_prefix_space").is_boolean())
+    file["pre_tokenizer"]["add_prefix_space"] = config["add_prefix_space"];
   if (kind == TokenizerClass::bart) {
-    if (is_plain_byte_level && field(config, "add_prefix_space").is_boolean())
-      file["pre_tokenizer"]["add_prefix_space"] = config["add_prefix_space"];
     const std::vector<Json> processors = steps_of(field(file, "post_processor"));
     if (std::ranges::all_of(processors, [](const Json& step) { return step.at("type") == "ByteLevel"; }))
       set_template(config, true, true, list, file);
