@@ -10,15 +10,16 @@ mantissa_unit(ops cpu
   cpu/embedding.cpp cpu/group_norm.cpp cpu/indexing.cpp cpu/instruction_set.cpp cpu/matmul.cpp cpu/normalization.cpp
   cpu/onednn.cpp cpu/parallel.cpp cpu/pooling.cpp cpu/quantize.cpp cpu/reduce.cpp cpu/resampling.cpp cpu/softmax.cpp
   cpu/tiles.cpp cpu/update.cpp cpu/winograd.cpp cpu/winograd_weight_gradient.cpp)
-mantissa_unit(ops attention cpu/attention/passes.cpp cpu/attention/rotary.cpp cpu/attention/tiles.cpp)
+mantissa_unit(ops cpu_tiled
+  cpu/attention/passes.cpp cpu/attention/rotary.cpp cpu/attention/tiles.cpp cpu/blocked_product.cpp)
 # Integer tensors wrap around on overflow, as they do on a GPU.
 target_compile_options(mantissa_ops PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fwrapv>)
 
 # The inner loops are compiled once for each instruction set, and cpu/instruction_set.cpp picks one at run time.
 function(mantissa_simd_variant name)
   set(target mantissa_simd_${name})
-  set(sources arrays.cpp attention.cpp cells.cpp formulas.cpp images.cpp norms.cpp product.cpp rounding.cpp table.cpp
-    winograd.cpp)
+  set(sources arrays.cpp attention.cpp cells.cpp formulas.cpp images.cpp norms.cpp panels.cpp product.cpp rounding.cpp
+    table.cpp winograd.cpp)
   list(TRANSFORM sources PREPEND src/cpu/simd/)
   add_library(${target} OBJECT ${sources})
   target_include_directories(${target} PRIVATE include src ../core/include)

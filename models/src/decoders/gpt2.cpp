@@ -14,7 +14,8 @@ struct Attention : nn::Module<Attention> {
   explicit Attention(const Gpt2Config& given) : config(given) {}
 
   Tensor forward(const Tensor& x, double scale, nn::KeyValueCache* cache) {
-    const std::vector<Tensor> parts = chunk(nn::split_heads(c_attn(x), 3 * config.n_head), 3, 1);
+    std::vector<Tensor> parts = chunk(c_attn(x), 3, -1);
+    for (Tensor& part : parts) part = nn::split_heads(part, config.n_head);
     nn::KeysAndValues seen{parts[1], parts[2]};
     if (cache != nullptr) seen = cache->append(seen);
     const Tensor mixed =

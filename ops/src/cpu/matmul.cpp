@@ -1,3 +1,5 @@
+#include "cpu/blocked_product.h"
+#include "cpu/finisher.h"
 #include "cpu/kernels.h"
 #include "cpu/onednn.h"
 #include "cpu/tiles.h"
@@ -45,29 +47,15 @@ bool try_onednn(const Tensor& left, const Tensor& right, const Tensor& bias, DTy
   return true;
 }
 
-/// Applies the epilogue to the f32 `sums`, and rounds them once into `result`, which may be the same tensor.
+/// `sums` may be the result itself.
 void finish(Tensor& sums, const Epilogue& epilogue, Tensor& result) {
-  const bool relu = epilogue.activation == Activation::relu;
-  const int64_t columns = result.size(2);
-  const int64_t rows = result.numel() / columns;
-  const Scratch bias(columns);
-  bias.claim();
-  if (epilogue.bias.defined()) TileReader(epilogue.bias, {0}).copy(0, columns, bias.of(0));
-  const auto value_of = [](const Tensor& scale) { return scale.defined() ? scale.item() : 1; };
-  const std::array scales{value_of(epilogue.left_scale), value_of(epilogue.right_scale)};
-  float* values = sums.mutable_data<float>();
-  const TileWriter writer(result, {0, 1, 2});
+  const Finisher finisher(epilogue, result);
+  const int64_t columns = result.size(2), rows = result.numel() / columns;
   const int64_t rows_per_tile = divide_up(tile_size, columns);
+  float* values = sums.mutable_data<float>();
   parallel_for(rows, workers_for(rows, columns), [&](Share share) {
-    for (int64_t row = share.begin; row < share.end; row += rows_per_tile) {
-      const int64_t count = std::min(rows_per_tile, share.end - row);
-      for (const float scale : scales) {
-        if (scale != 1)
-          simd().shift_and_scale(values + row * columns, 0, scale, values + row * columns, count * columns);
-      }
-      simd().add_bias(values + row * columns, count, columns, bias.of(0), relu);
-      writer.write(row * columns, count * columns, values + row * columns);
-    }
+    for (int64_t row = share.begin; row < share.end; row += rows_per_tile)
+      finisher.finish(values + row * columns, row, 0, columns, std::min(rows_per_tile, share.end - row));
   });
 }
 
@@ -80,6 +68,10 @@ void matmul(const Tensor& a, const Tensor& b, const Epilogue& epilogue, Tensor& 
     return matmul(view::transpose(b, 1, 2), view::transpose(a, 1, 2), epilogue, row);
   }
   const bool native = has_native_products(a.dtype());
+  if ((a.dtype() == DType::f32 || !native) && suits_blocked_product(a, b)) {
+    blocked_product(a, b, epilogue, result);
+    return note_kernel("blocked", DType::f32);
+  }
   // oneDNN's own ReLU would turn NaN into zero.
   const bool is_plain = epilogue.activation == Activation::none && !epilogue.scales();
   if (native && is_plain && (result.dtype() == a.dtype() || result.dtype() == DType::f32) &&

@@ -42,6 +42,18 @@ struct VectorProduct {
   Stretch upcoming[2];
 };
 
+/// c = a b, or c += a b, where b is packed in panels as [panel][terms, rounded up to vector_slack][column].
+/// It writes whole vectors of c.
+struct PanelProduct {
+  int64_t rows, terms, columns;
+  const float* a;
+  int64_t a_row, a_step;  ///< One of them is 1.
+  const float* panels;
+  float* c;
+  int64_t c_row;
+  bool accumulate;
+};
+
 /// One channels-last image under a window.
 struct ImageWindow {
   int64_t channels;
@@ -164,6 +176,12 @@ struct SimdKernels {
 
   void (*step_cells)(const CellArrays& arrays, int64_t first_row, int64_t end_row);
 
+  /// Hides from query q the keys after q + `offset`.
+  void (*hide_later_keys)(const ScoreTile& tile, int64_t offset);
+  /// As transpose(), but in blocks of whole vectors, and with column c times `factors[c]` unless that is
+  /// null.
+  void (*transpose_scaled)(const float* source, int64_t rows, int64_t columns, int64_t source_row,
+                           const float* factors, float* result, int64_t result_row);
   /// Takes the scores into the maxima and totals, and turns them into exponentials. `sums`, which is
   /// [sum_rows][queries] and was weighed under the old maxima, is brought under the new ones.
   void (*weigh_scores)(const ScoreTile& tile, float* sums, int64_t sum_rows);
@@ -176,6 +194,11 @@ struct SimdKernels {
                  int64_t pairs);
 
   void (*multiply)(const VectorProduct& product);
+  /// For short rows of whole vectors that lie far apart, which the processor would not fetch ahead.
+  void (*copy_block)(const float* source, int64_t rows, int64_t columns, int64_t source_row, float* result,
+                     int64_t result_row);
+  int64_t panel_columns;
+  void (*multiply_panels)(const PanelProduct& product);
   /// Works in blocks of 4x4: it reads and writes as if both sizes were rounded up to that. As in
   /// VectorProduct, what passes the end of a result row never harms the next row.
   void (*transpose)(const float* source, int64_t rows, int64_t columns, int64_t source_row, float* result,

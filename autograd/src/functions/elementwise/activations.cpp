@@ -28,7 +28,7 @@ constexpr ActivationRule silu_rule{
 constexpr ActivationRule gelu_tanh_rule{
     elementwise_def("gelu_tanh", "", as_is, Integers::to_float), Formula::gelu_tanh, Formula::gelu_tanh_grad,
     [](const Tensor& x, double) {
-      const Tensor near = clamp(x, -20, 20);  // The cube could overflow.
+      const Tensor near = clamp(x, -ops::formula::gelu_bound, ops::formula::gelu_bound);
       return x * sigmoid(near * (ops::formula::gelu_linear + ops::formula::gelu_cubic * near * near));
     }};
 constexpr ActivationRule leaky_relu_rule{

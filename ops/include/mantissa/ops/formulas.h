@@ -62,6 +62,8 @@ MANTISSA_PORTABLE float sigmoid(float x) { return math::sigmoid(x); }
 MANTISSA_PORTABLE float gelu(float x) { return x * math::normal_cdf(x); }
 // GELU's tanh form is x sigmoid(x (linear + cubic x^2)), which does not cancel where x is negative.
 inline constexpr float gelu_linear = 1.595769122F, gelu_cubic = 0.044715F * gelu_linear;
+/// Beyond this its slope is 0 or 1, and the cube could overflow.
+inline constexpr float gelu_bound = 20;
 MANTISSA_PORTABLE float gelu_tanh(float x) {
   return x * math::sigmoid(x * (gelu_linear + gelu_cubic * x * x));
 }
@@ -131,14 +133,17 @@ MANTISSA_PORTABLE float tanh_grad(float g, float x) { return g * sigmoid_grad(4.
 MANTISSA_PORTABLE float gelu_grad(float g, float x) {
   return g * (math::normal_cdf(x) + x * math::normal_density(x));
 }
-MANTISSA_PORTABLE float gelu_tanh_grad(float g, float x) {
-  // Beyond this the slope is 0 or 1, and the cube could overflow.
-  const float near = math::abs(x) > 20.0F ? __builtin_copysignf(20.0F, x) : x;
-  const float inner = near * (gelu_linear + gelu_cubic * near * near);
-  return g *
-         (math::sigmoid(inner) + sigmoid_grad(near * (gelu_linear + 3 * gelu_cubic * near * near), inner));
+/// The slope of x sigmoid(u), where `rise` is x times the slope of u. It takes one division.
+MANTISSA_PORTABLE float gated_slope(float u, float rise) {
+  const float decay = math::exp(-math::abs(u)), inverse = math::quotient(1.0F, 1.0F + decay);
+  return inverse * ((u < 0.0F ? decay : 1.0F) + rise * (decay * inverse));
 }
-MANTISSA_PORTABLE float silu_grad(float g, float x) { return g * (math::sigmoid(x) + sigmoid_grad(x, x)); }
+MANTISSA_PORTABLE float gelu_tanh_grad(float g, float x) {
+  const float near = math::abs(x) > gelu_bound ? __builtin_copysignf(gelu_bound, x) : x;
+  const float inner = near * (gelu_linear + gelu_cubic * near * near);
+  return g * gated_slope(inner, near * (gelu_linear + 3 * gelu_cubic * near * near));
+}
+MANTISSA_PORTABLE float silu_grad(float g, float x) { return g * gated_slope(x, x); }
 MANTISSA_PORTABLE float leaky_relu_grad(float g, float x, float slope) { return x > 0.0F ? g : slope * g; }
 MANTISSA_PORTABLE float elu_grad(float g, float x, float alpha) {
   return x > 0.0F ? g : g * alpha * math::exp(x);

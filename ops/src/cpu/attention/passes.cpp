@@ -25,26 +25,30 @@ void multiply_by(float* values, const float* factors, int64_t count) {
   simd().map(Formula::mul, count, values, values, factors, nullptr);
 }
 
-/// One worker's buffers, for either pass.
+/// One worker's buffers, for either pass over one head of keys and values.
 class TileBuffers {
  public:
   static int64_t size(const AttentionTiles& t) {
     const int64_t side = AttentionTiles::padded(std::max(t.depth, t.width));
-    return t.most_queries * (6 * side + 3 * most_keys + 3) + 2 * most_keys * side;
+    return t.most_queries * (6 * side + 3 * most_keys + 3) + 2 * t.keys * side;
   }
 
  protected:
-  TileBuffers(const AttentionTiles& tiles, float* buffer) : t_(tiles), next_(buffer) {}
+  TileBuffers(const AttentionTiles& tiles, int64_t key_head, float* buffer) : t_(tiles), next_(buffer) {
+    // Rows that many tiles read are worth packing: far apart, they evict each other and defeat prefetching.
+    const bool packs = t_.group * t_.queries > 4 * t_.most_queries;
+    keys_ = t_.key.read(key_head, 0, t_.keys, take(t_.keys * side_), packs);
+    values_ = t_.value.read(key_head, 0, t_.keys, take(t_.keys * side_), packs);
+  }
 
   float* take(int64_t floats) { return std::exchange(next_, next_ + floats); }
 
-  /// Reads the tile of keys and values from `first_key` on, and scores it.
+  /// Scores the tile of keys from `first_key` on.
   ScoreTile score(const Tile& tile, int64_t first_key) {
     const ScoreTile scores{scores_, std::min(most_keys, tile.key_end - first_key), tile.lanes, maxima_,
                            totals_};
-    keys_ = t_.key.read(tile.head / t_.group, first_key, scores.keys, key_buffer_);
-    values_ = t_.value.read(tile.head / t_.group, first_key, scores.keys, value_buffer_);
-    AttentionTiles::project(keys_, scores.keys, t_.depth, queries_by_lane_, tile.lanes, scores_);
+    AttentionTiles::project(keys_.from(first_key), scores.keys, t_.depth, queries_by_lane_, tile.lanes,
+                            scores_);
     t_.mask(tile, first_key, scores);
     if (t_.rule.dropout) t_.draw_keeps(tile, first_key, scores.keys, keeps_);
     return scores;
@@ -56,11 +60,8 @@ class TileBuffers {
   }
 
   /// Writes `sums_`, with each query's row times its factor.
-  template <class Factor>
-  void write_sums(const Tile& tile, int64_t columns, const MatrixResults& result, Factor factor_of) {
-    simd().transpose(sums_, columns, tile.count, tile.lanes, spare_, side_);
-    for (int64_t q = 0; q < tile.count; ++q)
-      simd().shift_and_scale(spare_ + q * side_, 0, factor_of(q), spare_ + q * side_, columns);
+  void write_sums(const Tile& tile, int64_t columns, const float* factors, const MatrixResults& result) {
+    simd().transpose_scaled(sums_, columns, tile.lanes, tile.lanes, factors, spare_, side_);
     result.write(tile.head, tile.first, tile.count, {spare_, side_});
   }
 
@@ -71,30 +72,32 @@ class TileBuffers {
   float *queries_ = take(panel_), *queries_by_lane_ = take(panel_), *sums_ = take(panel_);
   float *spare_ = take(panel_), *scores_ = take(square_), *keeps_ = take(square_);
   float *maxima_ = take(t_.most_queries), *totals_ = take(t_.most_queries);
-  float *key_buffer_ = take(most_keys * side_), *value_buffer_ = take(most_keys * side_);
   Rows keys_{}, values_{};
 };
 
 class ForwardWorker : TileBuffers {
  public:
-  ForwardWorker(const AttentionTiles& tiles, float* buffer) : TileBuffers(tiles, buffer) {}
+  ForwardWorker(const AttentionTiles& tiles, int64_t key_head, float* buffer)
+      : TileBuffers(tiles, key_head, buffer) {}
 
   /// `normalisers` is [heads][2][queries]: the maxima, and the totals.
   void attend(const Tile& tile, const MatrixResults& output, float* normalisers) {
     load_queries(tile);
     std::fill_n(maxima_, tile.lanes, -math::infinity);
     std::fill_n(totals_, tile.lanes, 0.0F);
-    std::fill_n(sums_, round_up(t_.width, 4) * tile.lanes, 0.0F);
+    std::fill_n(sums_, AttentionTiles::padded(t_.width) * tile.lanes, 0.0F);
     for (int64_t first_key = 0; first_key < tile.key_end; first_key += most_keys) {
       const ScoreTile scores = score(tile, first_key);
       simd().weigh_scores(scores, sums_, t_.width);
       if (t_.rule.dropout) multiply_by(scores_, keeps_, scores.keys * tile.lanes);
-      AttentionTiles::mix(values_, scores.keys, t_.width, scores_, tile.lanes, sums_);
+      AttentionTiles::mix(values_.from(first_key), scores.keys, t_.width, scores_, tile.lanes, sums_);
     }
-    write_sums(tile, t_.width, output, [&](int64_t q) { return formula::div_or_zero(1, totals_[q]); });
     float* kept = normalisers + 2 * tile.head * t_.queries + tile.first;
     std::copy_n(maxima_, tile.count, kept);
     std::copy_n(totals_, tile.count, kept + t_.queries);
+    std::fill_n(maxima_, tile.lanes, 1.0F);
+    simd().map(Formula::div_or_zero, tile.lanes, totals_, maxima_, totals_, nullptr);
+    write_sums(tile, t_.width, totals_, output);
   }
 };
 
@@ -105,24 +108,27 @@ struct BackwardInputs {
 
 class BackwardWorker : TileBuffers {
  public:
-  BackwardWorker(const AttentionTiles& tiles, float* buffer) : TileBuffers(tiles, buffer) {}
+  BackwardWorker(const AttentionTiles& tiles, int64_t key_head, float* buffer)
+      : TileBuffers(tiles, key_head, buffer) {}
 
   /// Adds to the sums of the keys' and the values' gradients, whose rows are padded.
   void differentiate(const Tile& tile, const BackwardInputs& given, const MatrixResults& query_grad,
                      float* key_sums, float* value_sums) {
     load_tile(tile, given);
-    std::fill_n(sums_, round_up(t_.depth, 4) * tile.lanes, 0.0F);
+    std::fill_n(sums_, AttentionTiles::padded(t_.depth) * tile.lanes, 0.0F);
     for (int64_t first_key = 0; first_key < tile.key_end; first_key += most_keys) {
       const ScoreTile scores = score(tile, first_key);
-      AttentionTiles::project(values_, scores.keys, t_.width, grads_by_lane_, tile.lanes, score_grads_);
+      AttentionTiles::project(values_.from(first_key), scores.keys, t_.width, grads_by_lane_, tile.lanes,
+                              score_grads_);
       if (t_.rule.dropout) multiply_by(score_grads_, keeps_, scores.keys * tile.lanes);
       simd().differentiate_scores(scores, tile.key_end > most_keys ? centres_ : nullptr, score_grads_);
       if (t_.rule.dropout) multiply_by(scores_, keeps_, scores.keys * tile.lanes);
       add_to_keys(tile, scores_, first_key, scores.keys, grads_, t_.width, value_sums);
       add_to_keys(tile, score_grads_, first_key, scores.keys, queries_, t_.depth, key_sums);
-      AttentionTiles::mix(keys_, scores.keys, t_.depth, score_grads_, tile.lanes, sums_);
+      AttentionTiles::mix(keys_.from(first_key), scores.keys, t_.depth, score_grads_, tile.lanes, sums_);
     }
-    write_sums(tile, t_.depth, query_grad, [&](int64_t) { return static_cast<float>(t_.rule.scale); });
+    std::fill_n(totals_, tile.lanes, static_cast<float>(t_.rule.scale));
+    write_sums(tile, t_.depth, totals_, query_grad);
   }
 
  private:
@@ -165,6 +171,30 @@ class BackwardWorker : TileBuffers {
   float* centres_ = take(t_.most_queries);
 };
 
+/// A worker takes one head of keys at a time, with all its tiles of queries. If there are few such heads,
+/// several workers each take a part of the tiles.
+struct Sharing {
+  /// Calls `body(key head, part, worker)`.
+  template <class Body>
+  void for_each_part(const Body& body) const {
+    parallel_for(key_heads * parts, workers, [&](Share share) {
+      for (int64_t item = share.begin; item < share.end; ++item)
+        body(item / parts, item % parts, share.worker);
+    });
+  }
+  template <class Body>
+  void for_each_tile(int64_t key_head, int64_t part, const Body& body) const {
+    for (int64_t i = part; i < tiles; i += parts)
+      body(t.tile(key_head * t.group + i / t.tiles_per_head, i % t.tiles_per_head));
+  }
+
+  const AttentionTiles& t;
+  const int64_t key_heads = t.heads / t.group, tiles = t.group * t.tiles_per_head;
+  const int workers = workers_for(key_heads * tiles, t.tile_cost());
+  const int64_t parts =
+      key_heads >= int64_t{8} * workers ? 1 : std::min(tiles, workers / std::gcd(key_heads, workers));
+};
+
 }  // namespace
 
 std::optional<FlashAttended> flash_attention(const AttentionOperands& operands, const AttentionMasks& masks,
@@ -177,14 +207,11 @@ std::optional<FlashAttended> flash_attention(const AttentionOperands& operands, 
   const MatrixResults output(operands.query, shape, t.keys > most_keys ? DType::f32 : operands.query.dtype());
   Tensor normalisers = Tensor::empty({t.heads, 2, t.queries});
   float* kept = normalisers.mutable_data<float>();
-  const int64_t items = t.heads * t.tiles_per_head;
-  const int workers = workers_for(items, t.tile_cost());
-  const Scratch scratch(TileBuffers::size(t), workers);
-  parallel_claims(items, workers, [&](int64_t item, int worker) {
-    // A head's last tiles take longest under a causal mask, so they go first.
-    ForwardWorker(t, scratch.of(worker))
-        .attend(t.tile(item / t.tiles_per_head, t.tiles_per_head - 1 - item % t.tiles_per_head), output,
-                kept);
+  const Sharing sharing{t};
+  const Scratch scratch(TileBuffers::size(t), sharing.workers);
+  sharing.for_each_part([&](int64_t key_head, int64_t part, int worker) {
+    ForwardWorker pass(t, key_head, scratch.of(worker));
+    sharing.for_each_tile(key_head, part, [&](const Tile& tile) { pass.attend(tile, output, kept); });
   });
   note_kernel("tiled", DType::f32);
   return FlashAttended{output.tensor(), normalisers};
@@ -197,26 +224,22 @@ std::optional<AttentionOperands> flash_attention_backward(const Tensor& grad,
                                                           const AttentionRule& rule) {
   const AttentionTiles t(operands, masks, rule);
   const BackwardInputs given{Matrices(grad), Matrices(attended.output), attended.normalisers.data<float>()};
-  // A worker sums the gradients of one head of keys. If there are few, several each sum a part.
-  const int64_t key_heads = t.heads / t.group, tiles = t.group * t.tiles_per_head;
-  const int workers = workers_for(key_heads * tiles, 2 * t.tile_cost());
-  const int64_t parts =
-      key_heads >= 4 * workers ? 1 : std::min(tiles, workers / std::gcd(key_heads, workers));
+  const Sharing sharing{t};
   const MatrixResults query_grad(operands.query, operands.query.shape(), DType::f32);
   std::vector<MatrixResults> key_grads, value_grads;
-  for (int64_t part = 0; part < parts; ++part) {
+  for (int64_t part = 0; part < sharing.parts; ++part) {
     key_grads.emplace_back(operands.key, operands.key.shape(), DType::f32);
     value_grads.emplace_back(operands.value, operands.value.shape(), DType::f32);
   }
   const int64_t key_row = AttentionTiles::padded(t.depth), value_row = AttentionTiles::padded(t.width);
-  const Scratch scratch(TileBuffers::size(t), workers), sums(t.keys * (key_row + value_row), workers);
-  parallel_claims(key_heads * parts, workers, [&](int64_t item, int worker) {
-    const int64_t key_head = item / parts, part = item % parts;
+  const Scratch scratch(TileBuffers::size(t), sharing.workers),
+      sums(t.keys * (key_row + value_row), sharing.workers);
+  sharing.for_each_part([&](int64_t key_head, int64_t part, int worker) {
     float *key_sums = sums.claim(worker), *value_sums = key_sums + t.keys * key_row;
-    BackwardWorker pass(t, scratch.of(worker));
-    for (int64_t i = part; i < tiles; i += parts)
-      pass.differentiate(t.tile(key_head * t.group + i / t.tiles_per_head, i % t.tiles_per_head), given,
-                         query_grad, key_sums, value_sums);
+    BackwardWorker pass(t, key_head, scratch.of(worker));
+    sharing.for_each_tile(key_head, part, [&](const Tile& tile) {
+      pass.differentiate(tile, given, query_grad, key_sums, value_sums);
+    });
     key_grads[part].write(key_head, 0, t.keys, {key_sums, key_row});
     value_grads[part].write(key_head, 0, t.keys, {value_sums, value_row});
   });

@@ -1,4 +1,4 @@
-#include "cpu/attention/matrices.h"
+#include "cpu/matrices.h"
 #include "cpu/parallel.h"
 
 #include "mantissa/ops/attention.h"

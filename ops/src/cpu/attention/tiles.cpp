@@ -30,7 +30,7 @@ void AttentionTiles::load(const Matrices& source, int64_t columns, float factor,
   if (tile.count < tile.lanes || columns < stride) std::fill_n(rows, tile.lanes * stride, 0.0F);
   source.copy(tile.head, tile.first, tile.count, rows, stride);
   if (factor != 1) simd().shift_and_scale(rows, 0, factor, rows, tile.count * stride);
-  simd().transpose(rows, tile.lanes, columns, stride, by_lane, tile.lanes);
+  simd().transpose_scaled(rows, tile.lanes, columns, stride, nullptr, by_lane, tile.lanes);
 }
 
 void AttentionTiles::project(Rows rows, int64_t count, int64_t columns, const float* by_lane, int64_t lanes,
@@ -68,7 +68,7 @@ void AttentionTiles::mask(const Tile& tile, int64_t first_key, const ScoreTile& 
   constexpr float hidden = -math::infinity;
   const float* biases = bias_ ? bias_->at<float>(tile.head, tile.first, first_key) : nullptr;
   const bool* shown = visible_ ? visible_->at<bool>(tile.head, tile.first, first_key) : nullptr;
-  for (int64_t k = 0; k < scores.keys; ++k) {
+  for (int64_t k = 0; (bias_ || visible_) && k < scores.keys; ++k) {
     float* row = scores.scores + k * tile.lanes;
     for (int64_t q = 0; bias_ && q < tile.count; ++q) {
       const float bias = biases[q * bias_->row_stride() + k * bias_->column_stride()];
@@ -81,8 +81,8 @@ void AttentionTiles::mask(const Tile& tile, int64_t first_key, const ScoreTile& 
         for (int64_t q = 0; q < tile.count; ++q) row[q] = column[q * step] ? row[q] : hidden;
       }
     }
-    if (rule.causal) std::fill_n(row, first_key + k - (keys - queries) - tile.first, hidden);
   }
+  if (rule.causal) simd().hide_later_keys(scores, tile.first + keys - queries - first_key);
 }
 
 void AttentionTiles::draw_keeps(const Tile& tile, int64_t first_key, int64_t count, float* keeps) const {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "cpu/attention/matrices.h"
+#include "cpu/matrices.h"
 #include "cpu/parallel.h"
 
 #include "mantissa/ops/attention.h"

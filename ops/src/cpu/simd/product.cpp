@@ -103,16 +103,6 @@ void multiply(const VectorProduct& p) {
   }
 }
 
-/// Picks lanes from a followed by b.
-template <int... Picks>
-MANTISSA_PORTABLE Floats<4> shuffle(Floats<4> a, Floats<4> b) {
-#ifdef __clang__
-  return __builtin_shufflevector(a, b, Picks...);
-#else
-  return __builtin_shuffle(a, b, Ints<4>{Picks...});
-#endif
-}
-
 void transpose(const float* source, int64_t rows, int64_t columns, int64_t source_row, float* result,
                int64_t result_row) {
   // The same order of stores as above, for the same reason.
@@ -124,14 +114,14 @@ void transpose(const float* source, int64_t rows, int64_t columns, int64_t sourc
       const Floats<4> b = load<4>(from + source_row);
       const Floats<4> c = load<4>(from + 2 * source_row);
       const Floats<4> d = load<4>(from + 3 * source_row);
-      const Floats<4> ab_low = shuffle<0, 4, 1, 5>(a, b);
-      const Floats<4> ab_high = shuffle<2, 6, 3, 7>(a, b);
-      const Floats<4> cd_low = shuffle<0, 4, 1, 5>(c, d);
-      const Floats<4> cd_high = shuffle<2, 6, 3, 7>(c, d);
-      store(to, shuffle<0, 1, 4, 5>(ab_low, cd_low));
-      store(to + result_row, shuffle<2, 3, 6, 7>(ab_low, cd_low));
-      store(to + 2 * result_row, shuffle<0, 1, 4, 5>(ab_high, cd_high));
-      store(to + 3 * result_row, shuffle<2, 3, 6, 7>(ab_high, cd_high));
+      const Floats<4> ab_low = shuffle<4, 0, 4, 1, 5>(a, b);
+      const Floats<4> ab_high = shuffle<4, 2, 6, 3, 7>(a, b);
+      const Floats<4> cd_low = shuffle<4, 0, 4, 1, 5>(c, d);
+      const Floats<4> cd_high = shuffle<4, 2, 6, 3, 7>(c, d);
+      store(to, shuffle<4, 0, 1, 4, 5>(ab_low, cd_low));
+      store(to + result_row, shuffle<4, 2, 3, 6, 7>(ab_low, cd_low));
+      store(to + 2 * result_row, shuffle<4, 0, 1, 4, 5>(ab_high, cd_high));
+      store(to + 3 * result_row, shuffle<4, 2, 3, 6, 7>(ab_high, cd_high));
     }
   }
 }

@@ -58,6 +58,16 @@ MANTISSA_PORTABLE void store(T* destination, AnyVector vector) {
   __builtin_memcpy(destination, &vector, sizeof vector);
 }
 
+/// Picks lanes from a followed by b.
+template <int Lanes, int... Picks>
+MANTISSA_PORTABLE Floats<Lanes> shuffle(Floats<Lanes> a, Floats<Lanes> b) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, Picks...);
+#else
+  return __builtin_shuffle(a, b, Ints<Lanes>{Picks...});
+#endif
+}
+
 /// Starts bringing a line into the second-level cache. Any address will do.
 MANTISSA_PORTABLE void fetch(const float* address) { __builtin_prefetch(address, 0, 2); }
 
@@ -70,6 +80,7 @@ void add_cell_kernels(SimdKernels& table);
 void add_formula_kernels(SimdKernels& table);
 void add_image_kernels(SimdKernels& table);
 void add_norm_kernels(SimdKernels& table);
+void add_panel_kernels(SimdKernels& table);
 void add_product_kernels(SimdKernels& table);
 void add_rounding_kernels(SimdKernels& table);
 void add_winograd_kernels(SimdKernels& table);

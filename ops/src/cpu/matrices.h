@@ -10,6 +10,8 @@ namespace mantissa::ops::cpu {
 struct Rows {
   const float* values;
   int64_t stride;
+
+  Rows from(int64_t row) const { return {values + row * stride, stride}; }
 };
 
 /// A tensor as the matrices of its last two axes, numbered in row-major order, with any dtype and strides.
@@ -40,6 +42,9 @@ class Matrices {
 
   void copy(int64_t matrix, int64_t first_row, int64_t rows, float* result, int64_t result_stride) const {
     const int64_t size = size_of(dtype_), columns = shape_.back();
+    if (dtype_ == DType::f32 && column_stride() == 1 && columns % vector_slack == 0)
+      return simd().copy_block(at<float>(matrix, first_row, 0), rows, columns, row_stride(), result,
+                               result_stride);
     const std::byte* row = data_ + offset(matrix, first_row) * size;
     for (; rows > 0; --rows, row += row_stride() * size, result += result_stride) {
       if (column_stride() == 1) {
@@ -51,8 +56,10 @@ class Matrices {
   }
 
   /// The rows where they lie if possible, else converted into `buffer`.
-  Rows read(int64_t matrix, int64_t first_row, int64_t rows, float* buffer) const {
-    if (dtype_ == DType::f32 && column_stride() == 1) return {at<float>(matrix, first_row, 0), row_stride()};
+  Rows read(int64_t matrix, int64_t first_row, int64_t rows, float* buffer,
+            bool must_be_packed = false) const {
+    if (dtype_ == DType::f32 && column_stride() == 1 && (!must_be_packed || row_stride() == shape_.back()))
+      return {at<float>(matrix, first_row, 0), row_stride()};
     copy(matrix, first_row, rows, buffer, shape_.back());
     return {buffer, shape_.back()};
   }
@@ -77,6 +84,9 @@ class MatrixResults {
   void write(int64_t matrix, int64_t first_row, int64_t rows, Rows source) const {
     const int64_t size = size_of(tensor_.dtype()), columns = tensor_.shape().back();
     std::byte* first = data_ + places_.offset(matrix, first_row) * size;
+    if (tensor_.dtype() == DType::f32 && columns % vector_slack == 0)
+      return simd().copy_block(source.values, rows, columns, source.stride, reinterpret_cast<float*>(first),
+                               places_.row_stride());
     for (int64_t row = 0; row < rows; ++row)
       narrow_(source.values + row * source.stride, first + row * places_.row_stride() * size, columns);
   }
