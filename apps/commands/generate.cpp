@@ -44,17 +44,18 @@ data::Tokens encode_prompt(const data::Tokenizer& tokenizer, const std::string& 
   if (const auto begin = tokenizer.special_tokens().begin; begin && tokens.empty()) tokens = {*begin};
   if (tokens.empty()) throw InputError("a prompt is empty, and this model has no token to begin a text with");
   if (std::ssize(tokens) > positions)
-    std::cerr << "mantissa: the model reads only the last " << positions << " of a prompt's " << tokens.size() << " tokens\n";
+    std::cerr << "mantissa: the model reads only the last " << positions << " of a prompt's " << tokens.size()
+              << " tokens\n";
   return tokens;
 }
 
 void print_continuations(models::LanguageModel& model, const data::Tokenizer& tokenizer,
                          const std::vector<std::string>& prompts, bool as_json) {
   // All are read first, so that a bad one leaves no half-printed answer.
-  model.generation.check(model.vocab_size());
   std::vector<data::Tokens> encoded;
   encoded.reserve(prompts.size());
-  for (const std::string& prompt : prompts) encoded.push_back(encode_prompt(tokenizer, prompt, model.max_positions()));
+  for (const std::string& prompt : prompts)
+    model.check_can_continue(encoded.emplace_back(encode_prompt(tokenizer, prompt, model.max_positions())));
   const auto show = [&](const std::string& piece) {
     if (!as_json) print_text(printable(piece, "\t\n"));
     return piece;
@@ -63,7 +64,8 @@ void print_continuations(models::LanguageModel& model, const data::Tokenizer& to
     show(prompts[i]);
     data::TextStream stream(tokenizer, encoded[i]);
     std::string text;
-    const models::Generated generated = model.generate(encoded[i], [&](int64_t token) { text += show(stream.add(token)); });
+    const models::Generated generated =
+        model.generate(encoded[i], [&](int64_t token) { text += show(stream.add(token)); });
     text += show(stream.finish());
     Json json{{"input", prompts[i]}, {"text", text}, {"tokens", generated.tokens}};
     if (generated.is_truncated) json["cut"] = true;
@@ -73,8 +75,8 @@ void print_continuations(models::LanguageModel& model, const data::Tokenizer& to
 
 }  // namespace
 
-void print_generated(const train::SavedRun& run, const std::vector<std::string>& inputs, const GenerationFlags& flags,
-                     bool as_json) {
+void print_generated(const train::SavedRun& run, const std::vector<std::string>& inputs,
+                     const GenerationFlags& flags, bool as_json) {
   const std::unique_ptr<data::Tokenizer> tokenizer = data::load_tokenizer(run.folder);
   if (!tokenizer)
     throw InputError(run.folder, " has neither ", data::sentencepiece_file, " nor ", data::byte_pair_file,

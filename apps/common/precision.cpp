@@ -1,15 +1,13 @@
 #include "common/precision.h"
 
-#include <fnmatch.h>
-
-#include "mantissa/models/language_model.h"
-
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <charconv>
 
 #include "mantissa/core/ranks.h"
+#include "mantissa/models/language_model.h"
 #include "mantissa/ops/runtime.h"
 
 namespace mantissa::apps {
@@ -114,9 +112,12 @@ amp::Policy choose_policy(const PrecisionFlags& flags, Device device, bool model
 }
 
 amp::Policy with_head_rule(const amp::Policy& policy, bool is_rounded) {
-  const auto covers_head = [](const amp::LayerRule& rule) { return fnmatch(rule.pattern.c_str(), models::head_layer, 0) == 0; };
-  if (policy.recipe() == nullptr || std::ranges::any_of(policy.layer_rules(), covers_head)) return policy;
-  return is_rounded ? policy.lower(models::head_layer) : policy.exempt(models::head_layer);
+  const auto covers_head = [](const amp::LayerRule& rule) {
+    return fnmatch(rule.pattern.c_str(), models::head_layer, 0) == 0;
+  };
+  if (policy.recipe() == nullptr) return policy;
+  if (is_rounded) return policy.lower(models::head_layer);
+  return std::ranges::any_of(policy.layer_rules(), covers_head) ? policy : policy.exempt(models::head_layer);
 }
 
 train::TrainerOptions choose_trainer_options(const PrecisionFlags& flags) {

@@ -29,8 +29,8 @@ Device choose_device(const PrecisionFlags& flags);
 amp::Policy base_policy(const PrecisionFlags& flags);
 /// The policy file, if any, edited by the other flags.
 amp::Policy choose_policy(const PrecisionFlags& flags, Device device, bool model_gains_from_cpu_bf16);
-/// Under a recipe, gives a language model's head a rule of its own, unless one covers it already. As in the
-/// published recipes it stays in 16 bits, unless it `is_rounded`.
+/// Under a recipe, keeps a language model's head in 16 bits, as the published ones do, unless it `is_rounded`
+/// or a rule covers it already.
 amp::Policy with_head_rule(const amp::Policy& policy, bool is_rounded);
 train::TrainerOptions choose_trainer_options(const PrecisionFlags& flags);
 

@@ -30,6 +30,11 @@ class StartingPoint {
   const std::optional<std::filesystem::path>& weights() const { return weights_; }
   /// The files that came with the weights: in their checkpoint, or else in their folder.
   FileSource files() const;
+  /// Whether a flag's file is given and is to be read. A resumed run does without one that has gone, and
+  /// checks one that has not against its checkpoint.
+  bool may_read(const std::optional<std::string>& file) const {
+    return file && (!is_resumed_ || is_taken(*file));
+  }
   /// The files of --init.
   std::vector<std::filesystem::path> inputs() const;
 

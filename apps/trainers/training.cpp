@@ -96,6 +96,7 @@ void Training::with_trainer(const Job& job, const Use& use) const {
       .files = job.files,
       .results = job.results,
       .weights = job.weights,
+      .saves_checkpoints = !flags_.only_measures(),
       .reserved_files = job.reserved_files,
       .inputs = inputs(job),
       .monitor = flags_.monitor,
@@ -130,7 +131,6 @@ train::RunSummary Training::run_with_listener(const Job& job, train::RunListener
   train::RunSummary summary;
   with_trainer(job, [&](train::Trainer& trainer, train::RunOptions& options) {
     options.results = nullptr;
-    options.saves_weights = !flags_.only_measures();
     options.quiet = true;
     summary = train::run(trainer, job.task, options, &listener);
   });

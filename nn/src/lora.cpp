@@ -15,6 +15,8 @@ namespace mantissa::nn {
 namespace {
 
 constexpr std::string_view peft_prefix = "base_model.model.";
+/// By Hugging Face's convention, the last layer of a language model.
+constexpr const char* head_name = "lm_head";
 
 std::map<std::string, const Linear*> linear_layers(const ModuleBase& model) {
   std::map<std::string, const Linear*> layers;
@@ -34,7 +36,7 @@ std::map<std::string, const Linear*> chosen_layers(const ModuleBase& model,
   std::vector<std::string> paths;
   for (const auto& [path, layer] : all) {
     paths.push_back(path);
-    if (patterns.empty() && !is_tied(layer) && path != "lm_head") chosen[path] = layer;
+    if (patterns.empty() && !is_tied(layer) && path != head_name) chosen[path] = layer;
   }
   for (const std::string& pattern : patterns) {
     bool is_found = false;
@@ -90,6 +92,7 @@ std::string add_lora(ModuleBase& model, const LoraOptions& options, const std::s
                         {"lora_alpha", alpha},
                         {"base_model_name_or_path", base_model},
                         {"fan_in_fan_out", layers.begin()->second->is_transposed()}};
+  if (linear_layers(model).contains(head_name)) config["task_type"] = "CAUSAL_LM";
   for (const auto& [path, layer] : layers) {
     const_cast<Linear*>(layer)->add_adapter(options.rank, alpha / rank);
     config["target_modules"].push_back(path);

@@ -117,7 +117,8 @@ class TrainBart(ProgramTest):
             return self.mantissa("predict", "run", "grün Hund", status=status)
 
         self.assertEqual(predict(num_beams=3).stdout, "green dog\n")
-        self.assertIn("sets do_sample", predict(do_sample=True, status=2).stderr)
+        self.assertEqual(predict(do_sample=True, top_k=1).stdout, "green dog\n")
+        self.assertIn("sets suppress_tokens", predict(suppress_tokens=[5], status=2).stderr)
         cat = json.loads(self.read("run/tokenizer.json"))["model"]["vocab"]["\u2581cat"]
         cut = predict(forced_bos_token_id=cat, max_length=2)
         self.assertEqual(cut.stdout, "cat\n")

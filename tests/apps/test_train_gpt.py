@@ -58,12 +58,24 @@ class TrainGpt(ProgramTest):
 
     def test_gpt_char_is_the_default_and_resumes_bit_for_bit(self):
         self.write("data/tinyshakespeare/input.txt", self.text)
-        flags = ["--epoch-steps", 3, "--epochs", 2, "--batch-size", 2, "--dropout", 0.1, "--precision", "fp16"]
+        flags = [
+            "--epoch-steps",
+            3,
+            "--epochs",
+            2,
+            "--batch-size",
+            2,
+            "--dropout",
+            0.1,
+            "--precision",
+            "fp16",
+        ]
         self.assertRegex(self.train(*flags, "--out", "whole"), "model +gpt-char, ")
         self.train(*flags, "--out", "parts", "--max-steps", 4)
         self.train("--out", "parts", "--resume")
         self.assertEqual(self.read("parts/model.safetensors"), self.read("whole/model.safetensors"))
         self.assert_refused(["--out", "parts", "--resume", "--context", 8], "context")
+        self.assert_refused(["--out", "parts", "--resume", "--model-config", "gpt2.json"], "cannot resume")
 
     def test_a_perplexity_counts_each_token_once_however_it_is_batched_or_stored(self):
         self.train(*FLAGS, "--out", "run")
@@ -73,6 +85,9 @@ class TrainGpt(ProgramTest):
             loss = self.loss_of("run", "--test", "tail.gz", "--batch-size", batch)
             self.assertAlmostEqual(loss, self.summary("run")["test_loss"], places=5)
 
+        self.train("--init", "run", "--test", "tail.gz", "--epochs", 0)
+        self.assertEqual(list((self.folder / "runs").rglob("*.safetensors")), [])
+
         def total(start, end):
             self.write("part.txt", tail[start:end])
             return self.loss_of("run", "--test", "part.txt") * (end - start - 1)
@@ -81,7 +96,9 @@ class TrainGpt(ProgramTest):
 
     def test_accumulated_batches_take_the_steps_of_one_large_batch(self):
         self.train(*FLAGS, "--batch-size", 6, "--val-fraction", 0.2, "--out", "large")
-        self.train(*FLAGS, "--batch-size", 2, "--grad-accum-steps", 3, "--val-fraction", 0.2, "--out", "small")
+        self.train(
+            *FLAGS, "--batch-size", 2, "--grad-accum-steps", 3, "--val-fraction", 0.2, "--out", "small"
+        )
         for metric in ("val_loss", "test_loss"):
             self.assertAlmostEqual(self.summary("large")[metric], self.summary("small")[metric], places=4)
 
@@ -106,6 +123,7 @@ class TrainGpt(ProgramTest):
     def test_a_recipe_spares_the_head_unless_asked(self):
         plan = [*FLAGS, "--precision", "mxfp8", "--plan"]
         spared, rounded = self.train(*plan), self.train(*plan, "--round-head")
+        self.assertNotIn("stay in 16 bits", self.train(*plan, "--exempt", "lm_head", "--round-head"))
         self.assertIn("the embeddings and the head stay in 16 bits", spared)
         self.assertRegex(spared, "lm_head +linear_cross_entropy +bf16, bf16")
         self.assertRegex(spared, "q_proj +linear +e4m3")
@@ -117,7 +135,9 @@ class TrainGpt(ProgramTest):
         self.assertIn("mean test_loss", table)
         shutil.copytree(self.folder / "trained/fp32-seed0", self.folder / "model")
         measure = ["--init", "model", "--epochs", 0, "--test", "text.txt"]
-        result = json.loads(self.mantissa("compare", *measure, "bf16", "nvfp4", "--json", "--out", "c").stdout)
+        result = json.loads(
+            self.mantissa("compare", *measure, "bf16", "nvfp4", "--json", "--out", "c").stdout
+        )
         self.assertEqual(result["metric"], "test_perplexity")
         fp32, bf16, nvfp4 = (candidate["values"] for candidate in result["candidates"])
         self.assertAlmostEqual(fp32[0], math.exp(self.loss_of("model", "--test", "text.txt")))
@@ -129,6 +149,10 @@ class TrainGpt(ProgramTest):
         tune = ["tune", "--init", "model", "--data", "text.txt", "--precision", "nvfp4", "--batches", 1]
         self.assertIn("mlp.down_proj", self.mantissa(*tune, "--budget", 0.1).stdout)
         self.train(*FLAGS[:-2], "--policy", "tuned.json", "--out", "tuned")
+
+    def test_markup_is_text_too(self):
+        self.write("text.txt", "<!DOCTYPE html>" + self.text)
+        self.assertIn("test loss", self.train(*FLAGS))
 
     def test_bad_texts_and_flags_get_one_message(self):
         for name, contents, message in [
@@ -143,5 +167,6 @@ class TrainGpt(ProgramTest):
         self.assert_refused([*FLAGS, "--context", 17], "more than the model's 16 positions")
         self.assert_refused([*FLAGS, "--lora-rank", 2], "--init")
         self.assert_refused([*FLAGS, "--model", "lenet"], "no language model named")
+        self.assert_refused([*FLAGS, "--model", "gpt2"], "is for a llama")
         self.assert_refused([*FLAGS, "--tokenizer", "data"], "tokenizer.json")
         self.assertFalse((self.folder / "runs").exists())

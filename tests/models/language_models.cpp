@@ -93,6 +93,15 @@ TEST_CASE("generating streams what a search without a cache finds, past the mode
   }
 }
 
+TEST_CASE("a prompt is refused if any token is unknown, or it leaves no room") {
+  const Model model = made(tiny_gpt2);
+  model->generation = {.max_length = 30, .repetition_penalty = 1.2};
+  Ids prompt(20, 1);
+  prompt[0] = 32;
+  check_error<InputError>([&] { model->generate(prompt); }, "the token 32, but the model has only 32");
+  check_error<InputError>([&] { model->generate(Ids(30, 1)); }, "no room under the max_length of 30");
+}
+
 TEST_CASE("a decoder learns a sequence by heart in every precision") {
   const Tensor ids = reshape(labels({1, 9, 4, 20, 7, 30, 2, 11}), {1, 8}), targets = roll(ids, -1, 1);
   for (const char* fields : {tiny_gpt2, tiny_llama}) {

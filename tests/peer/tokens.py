@@ -102,7 +102,9 @@ def changed(tokenizer, added=(), **parts):
 
 def trained_folders(root, lines):
     two, three = llama2_style(lines), llama3_style(lines)
-    first, always = (splitters.Metaspace(prepend_scheme=scheme, split=False) for scheme in ("first", "always"))
+    first, always = (
+        splitters.Metaspace(prepend_scheme=scheme, split=False) for scheme in ("first", "always")
+    )
     new = {"4001": {"content": "<new>", "lstrip": True, "normalized": False, "special": False}}
     digits = splitters.Sequence(
         [splitters.Digits(individual_digits=True), splitters.ByteLevel(add_prefix_space=False)]
@@ -142,7 +144,10 @@ def trained_folders(root, lines):
 def as_written(folder):
     """AutoTokenizer, unless its class would put other steps in place of those of tokenizer.json."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    if type(tokenizer).__name__ in ("GPT2Tokenizer", "LlamaTokenizer") and (folder / "tokenizer.json").exists():
+    if (
+        type(tokenizer).__name__ in ("GPT2Tokenizer", "LlamaTokenizer")
+        and (folder / "tokenizer.json").exists()
+    ):
         written = Tokenizer.from_file(str(folder / "tokenizer.json"))
         for step in ("normalizer", "pre_tokenizer", "decoder"):
             setattr(tokenizer.backend_tokenizer, step, getattr(written, step))
@@ -176,9 +181,7 @@ def compare(source, path, text, texts, scratch):
     output_of(PROBE, source, "save", saved)
     folder = source if source.is_dir() else saved
     ours = json.loads(output_of(PROBE, source, "file", path))
-    is_same = ours == as_written(folder).encode(
-        text, add_special_tokens=False
-    )
+    is_same = ours == as_written(folder).encode(text, add_special_tokens=False)
     pairs = [(source, folder), (source, saved), (saved, saved)]
     differences = [count_differences(*pair, texts, scratch) for pair in pairs]
     print_row(source.name, len(ours), "equal" if is_same else "DIFFERENT", *differences)

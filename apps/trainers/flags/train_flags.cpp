@@ -43,7 +43,8 @@ constexpr std::array<ProgramText, 6> programs{{
      "Multi30k (1 MB)"},
     {"train_gpt", "Trains or fine-tunes a language model on a text, or measures its perplexity.", "gpt-char",
      "gpt-char, gpt2 or llama",
-     "A text file, gzipped or not; by default tinyshakespeare/input.txt in $MANTISSA_DATA or ~/.cache/mantissa",
+     "A text file, gzipped or not; by default tinyshakespeare/input.txt in $MANTISSA_DATA or "
+     "~/.cache/mantissa",
      "Tiny Shakespeare (1 MB)"},
     {"mantissa compare",
      "Trains in several precisions from the same seeds, and gives each one's difference from fp32.", "lenet",
@@ -153,7 +154,8 @@ void complete_flags(CLI::App& app, TrainFlags& flags) {
   if ((flags.init || flags.model_config) && app.count("--model") == 0) {
     const auto family = [](Program trainer) { return trainer == Program::mnist ? Program::cifar : trainer; };
     const std::optional<std::string> model = implied_model(flags);
-    if (model && (flags.takes_any_model() || family(trainer_of(*model)) == family(flags.program))) flags.model = *model;
+    if (model && (flags.takes_any_model() || family(trainer_of(*model)) == family(flags.program)))
+      flags.model = *model;
   }
   refuse_flags_of_other_models(app, flags);
   flags.entries = entries_of(app);
@@ -178,9 +180,11 @@ void add_compare_flags(CLI::App& app, TrainFlags& flags) {
             "Precisions and policy files to compare with fp32")
       ->delimiter(',')
       ->take_all();
-  add_value(app, "--seeds", flags.seeds, "N", "How many seeds, from --seed on; by default 3, or 1 for a perplexity alone")
+  add_value(app, "--seeds", flags.seeds, "N",
+            "How many seeds, from --seed on; by default 3, or 1 for a perplexity alone")
       ->transform(whole_number(1, 1000));
-  add_value(app, "--metric", flags.metric, "NAME", "The test figure to compare, as in test_loss; by default the accuracy, if the model has one");
+  add_value(app, "--metric", flags.metric, "NAME",
+            "The test figure to compare, as in test_loss; by default the accuracy, if the model has one");
   app.add_flag("--json", flags.json, "Print one JSON object");
 }
 
@@ -229,8 +233,11 @@ int run_trainer(Program program, int argc, char** argv, void (*train)(const Trai
   return exit_status_of(text.name, [&] {
     CLI::App app(text.purpose, text.name);
     set_up(app);
-    app.footer("Exit status: 0 done, 2 bad input or usage, 3 diverged, 1 anything else.");
     TrainFlags flags{.program = program, .program_name = text.name, .model = text.model};
+    app.footer(concat(flags.takes_any_model() ? "With a language model as --model or --init, the flags for "
+                                                "data are train_gpt's; add --model gpt2 to see them.\n"
+                                              : "",
+                      "Exit status: 0 done, 2 bad input or usage, 3 diverged, 1 anything else."));
     add_value(app, "--config", flags.config, "FILE",
               "Take flags from this TOML file, such as a run's run.toml")
         ->configurable(false);

@@ -21,7 +21,8 @@ fs::path find_training_text(const TrainFlags& flags) {
   download_if_asked(flags, given);
   fs::path file = fs::is_regular_file(given, ignored) ? given : given / "input.txt";
   if (!is_taken(file))
-    throw InputError("there is no ", file, "; name a text file with --data, or fetch Tiny Shakespeare with --download");
+    throw InputError("there is no ", file,
+                     "; name a text file with --data, or fetch Tiny Shakespeare with --download");
   return file;
 }
 
@@ -57,20 +58,24 @@ std::vector<fs::path> TextFiles::all() const {
 TextFiles find_texts(const TrainFlags& flags, const StartingPoint& start) {
   validation_options(flags, start);
   TextFiles files{.validation = flags.val_text, .test = flags.test_text};
-  if (!flags.only_measures() || !files.test || flags.data || flags.val_fraction > 0) files.train = find_training_text(flags);
+  if (!flags.only_measures() || !files.test || flags.data || flags.val_fraction > 0)
+    files.train = find_training_text(flags);
   return files;
 }
 
 std::shared_ptr<const data::Tokenizer> choose_tokenizer(const TrainFlags& flags, const StartingPoint& start,
                                                         const TextFiles& files) {
-  if (flags.tokenizer && !start.is_resumed()) {
-    const fs::path given = *flags.tokenizer, folder = given.filename() == data::byte_pair_file ? given.parent_path() : given;
+  if (start.may_read(flags.tokenizer)) {
+    const fs::path given = flags.tokenizer.value(),
+                   folder = given.filename() == data::byte_pair_file ? given.parent_path() : given;
     if (auto tokenizer = data::load_tokenizer(folder)) return tokenizer;
-    throw InputError("--tokenizer needs a folder with a ", data::byte_pair_file, ", but ", folder, " has none");
+    throw InputError("--tokenizer needs a folder with a ", data::byte_pair_file, ", but ", folder,
+                     " has none");
   }
   if (auto tokenizer = data::load_tokenizer(start.files())) return tokenizer;
   if (start.weights())
-    throw InputError("there is no ", data::byte_pair_file, " beside ", *start.weights(), "; name a folder that has one with --tokenizer");
+    throw InputError("there is no ", data::byte_pair_file, " beside ", *start.weights(),
+                     "; name a folder that has one with --tokenizer");
   static std::map<std::vector<fs::path>, std::shared_ptr<const data::Tokenizer>> known;
   std::shared_ptr<const data::Tokenizer>& characters = known[files.all()];
   if (!characters) characters = data::character_tokenizer(files.all());
@@ -87,7 +92,8 @@ Texts tokenize_texts(const TrainFlags& flags, const TextFiles& files, const data
 
   Texts texts{train, validation, test};
   std::vector<std::string> parts;
-  const auto describe = [&](const std::optional<data::TokenText>& text, const char* use, const char* setting) {
+  const auto describe = [&](const std::optional<data::TokenText>& text, const char* use,
+                            const char* setting) {
     if (!text) return;
     parts.push_back(concat(text->size(), " ", use));
     texts.settings[setting] = concat(text->size(), " tokens, ", text->checksum());

@@ -9,6 +9,7 @@
 #include "mantissa/models/gpt2.h"
 #include "mantissa/models/llama.h"
 #include "mantissa/nn/lora.h"
+#include "mantissa/nn/state.h"
 #include "mantissa/train/language_modeling.h"
 #include "mantissa/train/saved_run.h"
 
@@ -36,11 +37,6 @@ models::Hyperparameters recipe_for(const TrainFlags& flags) {
     recipe.batch_size = 2;
     recipe.lr = flags.lora_rank ? 2e-4 : 5e-5;
   }
-  if (flags.only_measures()) {
-    // AdamW's moments would make the checkpoint three times the size of the model.
-    recipe.optimizer = "sgd";
-    recipe.momentum = 0;
-  }
   return recipe;
 }
 
@@ -49,25 +45,30 @@ std::string built_in_config(const std::string& model) {
   return to_json(model == "gpt2" ? models::Gpt2Config() : models::gpt_char_config);
 }
 
+NamedFile choose_config(const TrainFlags& flags, const StartingPoint& start) {
+  if (start.may_read(flags.model_config))
+    return {flags.model_config.value(), read_text_file(flags.model_config.value(), max_config_bytes)};
+  return start.files()(train::config_file).value_or(NamedFile{flags.model, built_in_config(flags.model)});
+}
+
 std::unique_ptr<models::LanguageModel> make_model(const TrainFlags& flags, const StartingPoint& start,
                                                   const data::Tokenizer& tokenizer) {
-  models::LanguageModelOverrides overrides{.dropout = flags.dropout};
-  if (start.is_resumed()) return models::make_language_model(start.files(), overrides);
-  const auto files = [&](const std::string& name) -> std::optional<NamedFile> {
-    if (name != train::config_file) return start.files()(name);
-    if (flags.model_config)
-      return NamedFile{*flags.model_config, read_text_file(*flags.model_config, max_config_bytes)};
-    if (auto earlier = start.files()(name)) return earlier;
-    return NamedFile{flags.model, built_in_config(flags.model)};
+  const NamedFile config = choose_config(flags, start);
+  if (const auto type = train::known_model_type(config.contents);
+      type && (type == "llama") != (flags.model == "llama"))
+    throw InputError("the model is ", flags.model, ", but ", config.path, " is for a ", *type);
+  const auto files = [&](const std::string& name) {
+    return name == train::config_file ? config : start.files()(name);
   };
-  if (!start.weights()) {
+  models::LanguageModelOverrides overrides{.dropout = flags.dropout};
+  if (!flags.init) {
     const data::SpecialTokens special = tokenizer.special_tokens();
     overrides.vocab_size = tokenizer.size();
     overrides.tokens = {.bos = special.begin,
                         .eos = special.end ? std::vector{*special.end} : data::Tokens()};
     if (!flags.model_config) overrides.max_positions = flags.context;
-    return models::make_language_model(files, overrides);
   }
+  if (!start.weights()) return models::make_language_model(files, overrides);
   auto model = models::load_language_model(files, *start.weights(), overrides);
   train::require_finite_weights(*model, *start.weights());
   // A published tokeniser may have a few tokens that its model never meets.
@@ -110,6 +111,8 @@ train::LanguageModelingTask make_task(const TrainFlags& flags, const Training& t
 /// As Hugging Face and PEFT save them.
 std::map<std::string, TensorMap> weights_to_save(const TrainFlags& flags,
                                                  const models::LanguageModel& model) {
+  // A measurement copies its model only into a folder that was asked for, and never once for each precision.
+  if (flags.only_measures() && (!flags.out || flags.takes_any_model())) return {};
   TensorMap weights = model.published_weights();
   if (!flags.lora_rank || flags.merge_lora)
     return {{train::model_file, nn::merge_lora(model, std::move(weights))}};
@@ -117,13 +120,24 @@ std::map<std::string, TensorMap> weights_to_save(const TrainFlags& flags,
   return {{train::model_file, weights}, {nn::adapter_weights_file, adapters}};
 }
 
-std::vector<std::string> notes_on_head(const amp::Policy& policy, const models::LanguageModel& model) {
-  if (policy.recipe() == nullptr) return {};
-  const Scope* head = model.scope().children().back();
-  if (!amp::ResolvedPolicy(policy, model).has_rule_for(head)) return {};
-  return {
-      "the embeddings and the head stay in 16 bits or more, outside the recipe; --round-head rounds the head "
-      "too"};
+/// The folder that PEFT should load under the adapters, or "" if only the run's own has those weights.
+std::string base_model_of(const StartingPoint& start) {
+  const fs::path weights = fs::absolute(start.weights().value()), folder = weights.parent_path();
+  return weights == nn::weight_files(folder)[0] && !is_taken(folder / nn::adapter_config_file) ? folder : "";
+}
+
+std::vector<std::string> notes_for(const TrainFlags& flags, const Training& training,
+                                   const models::LanguageModel& model) {
+  std::vector<std::string> notes;
+  const amp::Policy& policy = training.policy();
+  if (policy.recipe() != nullptr &&
+      amp::ResolvedPolicy(policy, model).has_rule_for(model.scope().children().back()))
+    notes.emplace_back(
+        "the embeddings and the head stay in 16 bits or more, outside the recipe; --round-head rounds the "
+        "head too");
+  if (flags.tokenizer && training.start().weights() && training.start().files()(data::byte_pair_file))
+    notes.emplace_back("--tokenizer replaces the model's own, so its embeddings may stand for other tokens");
+  return notes;
 }
 
 }  // namespace
@@ -142,12 +156,17 @@ void with_language_job(const TrainFlags& flags, const JobUse& use) {
 
   train::Files files = tokenizer->files();
   files[train::config_file] = model->config_json();
-  files[models::generation_config_file] = to_json(model->generation);
+  // A model's own may have settings that only Hugging Face follows.
+  const std::optional<NamedFile> generation = training.start().files()(models::generation_config_file);
+  files[models::generation_config_file] = generation ? generation->contents : to_json(model->generation);
   train::Settings settings{{"context", concat(context)},
                            {"model_config", data::Checksum().add(model->config_json()).text()}};
   if (flags.lora_rank) {
     const nn::LoraOptions options{*flags.lora_rank, flags.lora_alpha, flags.lora_layers};
-    const std::string config = nn::add_lora(*model, options, fs::absolute(flags.init.value()));
+    const StartingPoint& start = training.start();
+    std::string config = nn::add_lora(*model, options, start.weights() ? base_model_of(start) : "");
+    if (const auto earlier = start.files()(nn::adapter_config_file); earlier && start.is_resumed())
+      config = earlier->contents;
     if (!flags.merge_lora) files[nn::adapter_config_file] = config;
     settings["lora"] = concat("rank ", options.rank, options.alpha ? concat(", alpha ", *options.alpha) : "",
                               flags.merge_lora ? ", merged" : "");
@@ -177,7 +196,7 @@ void with_language_job(const TrainFlags& flags, const JobUse& use) {
       // A stray one of these would be taken for this run's.
       .reserved_files = {nn::adapter_config_file, nn::adapter_weights_file, data::sentencepiece_file},
       .data_files = text_files.all(),
-      .notes = notes_on_head(training.policy(), *model),
+      .notes = notes_for(flags, training, *model),
       .print_results = print_results};
   use(training, job);
 }

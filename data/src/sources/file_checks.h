@@ -15,6 +15,11 @@ inline bool is_present(const std::filesystem::path& path) {
   return std::filesystem::exists(path, ignored);
 }
 
+inline void refuse_lfs_pointer(const std::filesystem::path& path, std::string_view contents) {
+  if (contents.starts_with("version https://git-lfs"))
+    throw InputError(path, " is only a Git LFS pointer; fetch the file with git lfs pull");
+}
+
 /// A failed download often leaves the server's answer under the file's name.
 inline void refuse_web_page(const std::filesystem::path& path, std::string_view contents) {
   const std::string start = lower_case(std::string(
@@ -23,8 +28,7 @@ inline void refuse_web_page(const std::filesystem::path& path, std::string_view 
     if (start.starts_with(markup))
       throw InputError(path, " is not data: it looks like a web page; get the file again");
   }
-  if (start.starts_with("version https://git-lfs"))
-    throw InputError(path, " is only a Git LFS pointer; fetch the file with git lfs pull");
+  refuse_lfs_pointer(path, start);
 }
 
 }  // namespace mantissa::data

@@ -28,7 +28,7 @@ void PieceReader::check_start() {
     throw InputError(file_.path(), " is UTF-16 text; save it as UTF-8");
   if (buffer_.starts_with(byte_order_mark)) buffer_.erase(0, byte_order_mark.size());
   if (buffer_.empty()) throw InputError(file_.path(), " is empty");
-  refuse_web_page(file_.path(), buffer_);
+  refuse_lfs_pointer(file_.path(), buffer_);
 }
 
 void PieceReader::refuse(size_t place, std::string_view cause) const {

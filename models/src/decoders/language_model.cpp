@@ -57,9 +57,17 @@ Tensor LanguageModel::loss(const Tensor& ids, const Tensor& targets,
   return head().cross_entropy(encode(ids, nullptr), targets, options);
 }
 
+void LanguageModel::check_can_continue(const std::vector<int64_t>& prompt) const {
+  generation.check(vocab_size());
+  check_prompt(prompt, vocab_size());
+  if (!generation.max_new_tokens && generation.max_length && std::ssize(prompt) >= *generation.max_length)
+    throw InputError("a prompt of ", prompt.size(), " tokens leaves no room under the max_length of ",
+                     *generation.max_length, "; set max_new_tokens");
+}
+
 Generated LanguageModel::generate(const std::vector<int64_t>& prompt, const TokenListener& on_token) {
   constexpr int64_t usual_limit = 256;
-  generation.check(vocab_size());
+  check_can_continue(prompt);
   const int64_t limit = generation.after_prompt(std::ssize(prompt)).max_new_tokens.value_or(usual_limit);
   const nn::EvalMode evaluating(*this);
   const NoGrad no_grad;

@@ -70,6 +70,7 @@ class Search {
   void advance(std::span<float> scores) {
     ++added_;
     const size_t vocabulary = scores.size() / beams_.size();
+    if (added_ == 1) check_prompt(prompt_.tokens, static_cast<int64_t>(vocabulary));
     for (size_t beam = 0; beam < beams_.size(); ++beam) {
       const std::span<float> row = scores.subspan(beam * vocabulary, vocabulary);
       if (std::ranges::any_of(row, [](float score) { return !(score < -impossible); }))
@@ -162,6 +163,13 @@ class Search {
 };
 
 }  // namespace
+
+void check_prompt(std::span<const int64_t> tokens, int64_t vocabulary_size) {
+  for (const int64_t token : tokens) {
+    if (token < 0 || token >= vocabulary_size)
+      throw InputError("a prompt has the token ", token, ", but the model has only ", vocabulary_size);
+  }
+}
 
 Tensor last_tokens(const Sequences& sequences, int64_t count) {
   std::vector<int64_t> tokens;

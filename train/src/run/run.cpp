@@ -206,9 +206,9 @@ class RunLoop {
   }
 
   void save() {
-    if (ranks().is_first()) options_.saves_weights ? write_checkpoint() : folder_.after_checkpoint();
+    if (ranks().is_first()) options_.saves_checkpoints ? write_checkpoint() : folder_.after_checkpoint();
     wait_for_ranks();
-    if (options_.saves_weights) saved_step_ = progress_.steps;
+    if (options_.saves_checkpoints) saved_step_ = progress_.steps;
     is_checkpoint_due_ = false;
   }
 

@@ -63,6 +63,9 @@ struct Prompt {
   TokenListener on_token = {};
 };
 
+/// Throws an InputError for a token outside the vocabulary.
+void check_prompt(std::span<const int64_t> tokens, int64_t vocabulary_size);
+
 /// The `num_beams` sequences of each prompt in a row, which last until the next call.
 using Sequences = std::vector<std::span<const int64_t>>;
 /// The last `count` tokens of each, as [sequences, count] on the CPU.

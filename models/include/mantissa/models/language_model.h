@@ -29,6 +29,8 @@ class LanguageModel : public nn::Module<LanguageModel> {
   /// Continues `prompt` as `generation` says, in eval(), and by default for up to 256 tokens. The model reads
   /// as much of the prompt's end as it has positions, and when those fill it goes on from the later half.
   Generated generate(const std::vector<int64_t>& prompt, const TokenListener& on_token = {});
+  /// Throws the InputError that generate() would for this prompt, or for its settings.
+  void check_can_continue(const std::vector<int64_t>& prompt) const;
 
   /// Takes any path that nn::read_weights() takes, saved by this class or by Hugging Face with or without the
   /// head. LoRA's adapters among the weights, or beside them in PEFT's files, are merged in.
@@ -73,7 +75,7 @@ struct SpecialTokenIds {
 /// What a program may change in a config.json.
 struct LanguageModelOverrides {
   std::optional<int64_t> vocab_size, max_positions;
-  std::optional<double> dropout;  ///< Every probability that the model has.
+  std::optional<double> dropout;          ///< Every probability that the model has.
   std::optional<SpecialTokenIds> tokens;  ///< For another tokeniser than the one that it was written for.
 };
 

@@ -56,8 +56,7 @@ struct RunOptions {
   std::function<Files()> results;
   /// Gives the finished run's weights by file, in place of the model's state_dict() in model.safetensors.
   std::function<std::map<std::string, TensorMap>()> weights;
-  /// False leaves out those files and every checkpoint, for a run that only measures a model.
-  bool saves_weights = true;
+  bool saves_checkpoints = true;  ///< Without them the run cannot be resumed.
   /// The names of the results, and any others that a user's file must not have in this folder.
   std::vector<std::string> reserved_files;
   /// The files that the run was made from. None is ever replaced or deleted.

@@ -246,11 +246,12 @@ void RunFolder::finish(Trainer& trainer, const RunSummary& summary, const std::s
     const nn::EvalMode evaluating(trainer.model());
     results = options_.results();
   }
-  std::map<std::string, TensorMap> weights;
-  if (options_.saves_weights)
-    weights = options_.weights ? options_.weights() : decltype(weights){{model_file, trainer.model().state_dict()}};
+  using WeightFiles = std::map<std::string, TensorMap>;
+  const WeightFiles weights =
+      options_.weights ? options_.weights() : WeightFiles{{model_file, trainer.model().state_dict()}};
   for (const auto& entry : weights)
-    files_->write_with(entry.first, [&](const fs::path& file) { nn::save_weights(trainer.model(), entry.second, file); });
+    files_->write_with(entry.first,
+                       [&](const fs::path& file) { nn::save_weights(trainer.model(), entry.second, file); });
   for (const auto& [name, contents] : results) files_->write(name, contents);
   files_->write(summary_file, to_text(json, 2));
   write_report();
