@@ -1,5 +1,6 @@
 #include "tape/gradient_sum.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "mantissa/autograd/functions/arithmetic.h"
@@ -55,6 +56,7 @@ Tensor GradientSum::take_own_f32() {
 }
 
 void GradientSum::add(Tensor gradient, bool is_recorded) {
+  zero_unwritten();
   if (!total_.defined()) {
     total_ = std::move(gradient);
   } else if (is_recorded) {
@@ -72,17 +74,33 @@ void GradientSum::add_slice(const Shape& whole, const SliceRange& range, Tensor 
     ranges_.push_back(range);
     return slices_.push_back(std::move(gradient));
   }
+  const bool is_run = range.step == 1 && range.start >= 0 && range.start <= range.stop;
   const auto part = [&] { return view::slice(total_, range.axis, range.start, range.stop, range.step); };
   if (!total_.defined()) {
-    total_ = zeros(whole, gradient.options());
+    total_ = is_run ? Tensor::empty(whole, gradient.options()) : zeros(whole, gradient.options());
+    if (is_run) written_ = range;
     return ops::copy(gradient, part());
   }
+  if (written_ && range.axis == written_->axis && is_run && gradient.dtype() == total_.dtype() &&
+      (range.start == written_->stop || range.stop == written_->start)) {
+    written_ = {range.axis, std::min(range.start, written_->start), std::max(range.stop, written_->stop), 1};
+    return ops::copy(gradient, part());
+  }
+  zero_unwritten();
   make_own_f32();
   const Tensor earlier = part();
   ops::map_into(ops::Formula::add, earlier, earlier, gradient);
 }
 
+void GradientSum::zero_unwritten() {
+  if (!written_) return;
+  const SliceRange run = *std::exchange(written_, {});
+  ops::copy(ops::number(0), view::slice(total_, run.axis, 0, run.start));
+  ops::copy(ops::number(0), view::slice(total_, run.axis, run.stop, total_.size(run.axis)));
+}
+
 const Tensor& GradientSum::total() {
+  zero_unwritten();
   if (!slices_.empty())
     add(dispatch(std::make_unique<SliceSum>(*whole_, std::exchange(ranges_, {})), std::exchange(slices_, {})),
         true);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "mantissa/autograd/op.h"
@@ -26,8 +27,11 @@ class GradientSum {
  private:
   bool is_own_f32() const;
   void make_own_f32();
+  void zero_unwritten();
 
   Tensor total_;
+  /// While slices have only come side by side, as a chunk's do: the part of `total_` that they have filled.
+  std::optional<SliceRange> written_;
   // Recorded slices wait here, and become one op.
   std::vector<Tensor> slices_;
   std::vector<SliceRange> ranges_;

@@ -50,6 +50,13 @@ class Operand {
     }
   }
 
+  PanelProduct::Runs runs_of(Range rows, Range columns) const {
+    const Range lines = is_by_rows ? rows : columns, along = is_by_rows ? columns : rows;
+    if (lines.count <= 0 || along.count <= 0) return {};
+    return {data_ + (lines.first * stride + along.first) * size_, lines.count, along.count * size_,
+            stride * size_};
+  }
+
   const bool is_by_rows;
   const int64_t stride;
   const float* const floats;  ///< Null unless it is f32.
@@ -144,6 +151,9 @@ class BlockedProduct {
           product.c = sums + row * width + column;
           product.c_row = width;
           product.accumulate = term > terms.first;
+          product.upcoming = m.end() < rows.end()
+                                 ? a_.runs_of({m.end(), std::min(most_rows, rows.end() - m.end())}, k)
+                                 : b_.runs_of({k.end(), std::min(term_step, terms.end() - k.end())}, n);
           simd().multiply_panels(product);
           for (int64_t i = row; finishes && k.end() == terms.end() && i < m.end(); ++i)
             finisher_.finish(sums + i * width + column, i, column, n.count);

@@ -145,25 +145,32 @@ void sum_across_rows(const Tensor& input, const Axes& axes, double factor, Tenso
   const int64_t width = result.numel();
   const int64_t height = input.numel() / width;
   if (width <= tile_size / 16) return sum_narrow_rows(reader, height, width, factor, writer);
-  const int64_t strips = divide_up(width, vector_slack);
-  parallel_for(strips, workers_for(strips, height * vector_slack), [&](Share share) {
-    alignas(64) std::array<float, tile_size> buffer;
-    alignas(64) std::array<float, tile_size> block_totals;
+  // The workers share out blocks of rows, as the op that wrote them did, so each finds its own in its cache.
+  const int64_t blocks = divide_up(height, rows_per_block), tiles = divide_up(width, tile_size);
+  const Scratch block_totals(blocks * width);
+  const int64_t tile_cost = std::min(height, rows_per_block) * std::min(width, tile_size);
+  parallel_for(blocks * tiles, workers_for(blocks * tiles, tile_cost), [&](Share share) {
+    alignas(64) std::array<float, tile_size> buffer, totals;
+    for (int64_t item = share.begin; item < share.end; ++item) {
+      const int64_t block = item / tiles, start = item % tiles * tile_size,
+                    count = std::min(tile_size, width - start);
+      std::fill_n(totals.data(), count, 0.0F);
+      for (int64_t row = block * rows_per_block; row < std::min((block + 1) * rows_per_block, height); ++row)
+        simd().add_rows(reader.read(row * width + start, count, buffer.data()), 1, count, totals.data());
+      std::copy_n(totals.data(), count, block_totals.of(0) + block * width + start);
+    }
+  });
+  parallel_for(width, workers_for(width, blocks), [&](Share share) {
     std::array<double, tile_size> totals;
-    for_each_tile(share.begin * vector_slack, std::min(share.end * vector_slack, width),
-                  [&](int64_t start, int64_t count) {
-                    std::fill_n(totals.data(), count, 0.0);
-                    for (int64_t block = 0; block < height; block += rows_per_block) {
-                      std::fill_n(block_totals.data(), count, 0.0F);
-                      for (int64_t row = block; row < std::min(block + rows_per_block, height); ++row) {
-                        simd().add_rows(reader.read(row * width + start, count, buffer.data()), 1, count,
-                                        block_totals.data());
-                      }
-                      for (int64_t i = 0; i < count; ++i) totals[i] += block_totals[i];
-                    }
-                    for (int64_t i = 0; i < count; ++i) buffer[i] = static_cast<float>(totals[i] * factor);
-                    writer.write(start, count, buffer.data());
-                  });
+    for_each_tile(share.begin, share.end, [&](int64_t start, int64_t count) {
+      float* first = block_totals.of(0) + start;
+      std::fill_n(totals.data(), count, 0.0);
+      for (int64_t block = 0; block < blocks; ++block) {
+        for (int64_t i = 0; i < count; ++i) totals[i] += first[block * width + i];
+      }
+      for (int64_t i = 0; i < count; ++i) first[i] = static_cast<float>(totals[i] * factor);
+      writer.write(start, count, first);
+    });
   });
 }
 

@@ -52,6 +52,12 @@ struct PanelProduct {
   float* c;
   int64_t c_row;
   bool accumulate;
+
+  struct Runs {
+    const std::byte* start;
+    int64_t count, bytes, stride;
+  };
+  Runs upcoming;  ///< What the next product will read, to be fetched meanwhile.
 };
 
 /// One channels-last image under a window.

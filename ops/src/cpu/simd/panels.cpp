@@ -6,13 +6,29 @@ namespace {
 constexpr int tile_rows = 6, panel_vectors = vector_registers == 32 ? 4 : 2;
 constexpr int64_t panel_columns = int64_t{panel_vectors} * lanes, line_floats = 16;
 
-/// Rows past the last are not stored. With AdjacentRows they are read, and must be there. Otherwise it also
-/// fetches three rows from `ahead` on, for a later tile.
+/// Works through what a product is to fetch, a few lines at a time, as arithmetic leaves the memory idle.
+struct Fetcher {
+  PanelProduct::Runs left;
+  int64_t place = 0;
+
+  MANTISSA_PORTABLE void fetch_some() {
+    constexpr int64_t line_bytes = 64, lines = 3;
+    if (left.count == 0) return;
+    for (int64_t i = 0; i < lines; ++i) __builtin_prefetch(left.start + place + i * line_bytes, 0, 2);
+    place += lines * line_bytes;
+    if (place < left.bytes) return;
+    place = 0;
+    left.start += left.stride;
+    --left.count;
+  }
+};
+
+/// Rows past the last are not stored. With AdjacentRows they are read, and must be there.
 template <int Vectors, bool AdjacentRows>
 [[gnu::noinline]] void multiply_tile(const PanelProduct& p, int64_t first_row, const float* b, float* c,
-                                     const float* ahead) {
+                                     Fetcher& fetcher) {
   const int64_t rows = smaller(p.rows - first_row, tile_rows), step = AdjacentRows ? p.a_step : 1,
-                terms = p.terms, a_row = p.a_row, c_row = p.c_row;
+                terms = p.terms, c_row = p.c_row;
   const float* a[tile_rows];
   for (int row = 0; row < tile_rows; ++row)
     a[row] = AdjacentRows ? p.a + first_row + row : p.a + (first_row + (row < rows ? row : 0)) * p.a_row;
@@ -22,7 +38,7 @@ template <int Vectors, bool AdjacentRows>
       for (int64_t i = 0; i < Vectors * int64_t{lanes}; i += line_floats)
         __builtin_prefetch(c + round * c_row + i, 1);
     }
-    for (int64_t row = 0; !AdjacentRows && row < tile_rows / 2; ++row) fetch(ahead + row * a_row + first);
+    fetcher.fetch_some();
     const int64_t end = smaller(first + line_floats, terms);
     // Unrolled, the sums no longer stay in registers.
 #pragma GCC unroll 1
@@ -51,25 +67,21 @@ template <int Vectors, bool AdjacentRows>
 }
 
 template <int Vectors = panel_vectors>
-void multiply_panel(const PanelProduct& p, int64_t row, int64_t column) {
+void multiply_panel(const PanelProduct& p, int64_t row, int64_t column, Fetcher& fetcher) {
   if constexpr (Vectors > 1) {
     if (p.columns - column <= (Vectors - 1) * int64_t{lanes})
-      return multiply_panel<Vectors - 1>(p, row, column);
+      return multiply_panel<Vectors - 1>(p, row, column, fetcher);
   }
   const float* panel = p.panels + column * ((p.terms + vector_slack - 1) / vector_slack * vector_slack);
   float* c = p.c + row * p.c_row + column;
-  if (p.a_row == 1) return multiply_tile<Vectors, true>(p, row, panel, c, nullptr);
-  // The first two panels each fetch half of the next tile's rows.
-  multiply_tile<Vectors, false>(p, row, panel, c,
-                                p.a + (row + (column == 0               ? tile_rows
-                                              : column == panel_columns ? tile_rows + 3
-                                                                        : 0)) *
-                                          p.a_row);
+  (p.a_row == 1 ? multiply_tile<Vectors, true> : multiply_tile<Vectors, false>)(p, row, panel, c, fetcher);
 }
 
 void multiply_panels(const PanelProduct& p) {
+  Fetcher fetcher{p.upcoming};
   for (int64_t row = 0; row < p.rows; row += tile_rows) {
-    for (int64_t column = 0; column < p.columns; column += panel_columns) multiply_panel(p, row, column);
+    for (int64_t column = 0; column < p.columns; column += panel_columns)
+      multiply_panel(p, row, column, fetcher);
   }
 }
 
