@@ -2,7 +2,7 @@
 
 #include "mantissa/core/error.h"
 #include "mantissa/nn/init.h"
-#include "mantissa/nn/layer_settings.h"
+#include "mantissa/nn/layers.h"
 #include "mantissa/ops/elementwise.h"
 
 namespace mantissa::nn {
@@ -43,6 +43,24 @@ std::string Conv1d::extra_repr() const {
   return add_window(LayerSettings(weight.size(1) * options_.groups, ", ", weight.size(0),
                                   ", kernel_size=", weight.size(2)),
                     options_, bias)
+      .add(options_.activation);
+}
+
+Conv2d::Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel, const Options& options)
+    : Conv2d(
+          grouped_filters("Conv2d", {out_channels, in_channels, kernel.height, kernel.width}, options.groups),
+          options) {}
+
+Conv2d::Conv2d(const Tensor& filters, const Options& options)
+    : weight(add_parameter("weight", ops::packed(filters, channels_last(), DType::f32))),
+      bias(add_parameter("bias", channel_bias(options.bias, weight.size(0), weight))),
+      options_{options.stride, options.padding, options.dilation, options.groups, options.activation} {}
+
+std::string Conv2d::extra_repr() const {
+  const Size2d kernel(weight.size(2), weight.size(3));
+  return add_window(
+             LayerSettings(weight.size(1) * options_.groups, ", ", weight.size(0), ", kernel_size=", kernel),
+             options_, bias)
       .add(options_.activation);
 }
 

@@ -1,3 +1,5 @@
+from language import FLAGS as LANGUAGE_FLAGS
+from language import write_language_files
 from programs import ProgramTest
 from texts import FLAGS, write_corpus
 
@@ -58,3 +60,21 @@ class OnTheStandInGpu(ProgramTest):
             self.run_program("tests/train_bart_on_host_gpu", *flags)
         # Padding moves the draws of dropout, so the two runs differ as two seeds do.
         self.assertAlmostEqual(self.summary("cuda")["test_loss"], self.summary("cpu")["test_loss"], delta=0.1)
+
+    def test_decoders_train_as_on_the_cpu(self):
+        write_language_files(self.folder)
+        for name, precision, tolerance in [("llama", "fp32", 1e-4), ("gpt2", "bf16", 0.01)]:
+            flags = [
+                *LANGUAGE_FLAGS,
+                "--model-config",
+                f"{name}.json",
+                "--precision",
+                precision,
+                "--lr",
+                0.01,
+            ]
+            for device in ("cpu", "cuda"):
+                run = ["--epoch-steps", 12, "--device", device, "--out", device, "--overwrite"]
+                self.run_program("tests/train_gpt_on_host_gpu", *flags, *run)
+            losses = [self.summary(device)["test_loss"] for device in ("cpu", "cuda")]
+            self.assertAlmostEqual(*losses, delta=tolerance)

@@ -8,6 +8,8 @@ import time
 import unittest
 from pathlib import Path
 
+from language import FLAGS as LANGUAGE_FLAGS
+from language import write_language_files
 from programs import BUILD, ProgramTest, tensors_in
 from texts import FLAGS as TEXT_FLAGS
 from texts import write_corpus
@@ -157,6 +159,16 @@ class UnderMpirun(ProgramTest):
                 self.assertEqual(len(lines), 1, lines)
                 self.assertIn(message, lines[0])
         self.assertIn("without mpirun", self.launch(2, "compare", "bf16", status=2, program="bin/mantissa"))
+
+    def test_a_language_model_on_two_ranks_matches_one_process(self):
+        write_language_files(self.folder)
+        # In order and in uneven shares, so that the last window's padding is on one rank.
+        flags = [*LANGUAGE_FLAGS[:4], "--precision", "fp32", "--no-shuffle", "--batch-size", 9]
+        for accumulated in (1, 2):
+            run = [*flags, "--grad-accum-steps", accumulated, "--overwrite", "--out"]
+            self.run_program("bin/train_gpt", *run, "1")
+            self.launch(2, *run, "2", program="bin/train_gpt")
+            self.assertAlmostEqual(self.summary("2")["test_loss"], self.summary("1")["test_loss"], places=5)
 
     @unittest.skipUnless((BUILD / "tests/test_ranks_on_host_gpu").exists(), "needs CUDA and NCCL")
     def test_ranks_on_stand_in_gpus_match_one_process_and_too_many_lose_nothing(self):

@@ -1,24 +1,10 @@
 import gzip
 import json
 import math
-import random
 import shutil
 
+from language import FLAGS, WORDS, write_language_files
 from programs import ProgramTest, tensors_in
-
-WORDS = ["red ", "grün ", "blue\n", "cat ", "dog. "]
-TINY = {
-    "gpt2": {"n_embd": 32, "n_layer": 1, "n_head": 2, "n_positions": 16},
-    "llama": {
-        "hidden_size": 32,
-        "intermediate_size": 32,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 2,
-        "num_key_value_heads": 1,
-        "max_position_embeddings": 16,
-    },
-}
-FLAGS = ["--data", "text.txt", "--model-config", "llama.json", "--epoch-steps", 4, "--precision", "fp32"]
 
 
 class TrainGpt(ProgramTest):
@@ -26,10 +12,7 @@ class TrainGpt(ProgramTest):
 
     def setUp(self):
         super().setUp()
-        self.text = "".join(random.Random(0).choices(WORDS, k=400))
-        self.write("text.txt", self.text)
-        for name, sizes in TINY.items():
-            self.write(f"{name}.json", json.dumps({"model_type": name, **sizes}))
+        self.text = write_language_files(self.folder)
 
     def loss_of(self, model, *flags):
         self.train("--init", model, "--epochs", 0, "--out", "measured", "--overwrite", *flags)

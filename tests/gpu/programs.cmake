@@ -60,7 +60,7 @@ endif()
 add_test(NAME scenarios_on_gpu COMMAND test_gpu --source-file=*/scenarios/*)
 set_tests_properties(scenarios_on_gpu PROPERTIES ENVIRONMENT MANTISSA_TEST_DEVICE=cuda SKIP_RETURN_CODE 77 LABELS scenarios)
 
-foreach(program train_cifar train_bart)
+foreach(program train_cifar train_bart train_gpt)
   add_executable(${program}_on_host_gpu ../apps/trainers/${program}.cpp)
   target_link_libraries(${program}_on_host_gpu PRIVATE host_gpu mantissa_text_trainer)
 endforeach()
