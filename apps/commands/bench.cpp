@@ -47,20 +47,26 @@ Tensor random_images(const Shape& shape, Device device) {
   return ops::packed(randn(shape, {DType::f32, device}), channels_last(), DType::f32);
 }
 
-StepParts with_sgd(const std::shared_ptr<nn::ModuleBase>& model, Device device, std::function<Tensor()> loss) {
+StepParts with_sgd(const std::shared_ptr<nn::ModuleBase>& model, Device device,
+                   std::function<Tensor()> loss) {
   model->set_device(device);
-  return {model, std::make_unique<train::Sgd>(model->parameters(), train::SgdOptions{.lr = 0.001, .momentum = 0.9}), std::move(loss)};
+  return {model,
+          std::make_unique<train::Sgd>(model->parameters(), train::SgdOptions{.lr = 0.001, .momentum = 0.9}),
+          std::move(loss)};
 }
 
-StepParts with_adamw(const std::shared_ptr<nn::ModuleBase>& model, Device device, std::function<Tensor()> loss) {
+StepParts with_adamw(const std::shared_ptr<nn::ModuleBase>& model, Device device,
+                     std::function<Tensor()> loss) {
   model->set_device(device);
-  return {model, std::make_unique<train::AdamW>(model->parameters(), train::AdamWOptions{.lr = 0.0001}), std::move(loss)};
+  return {model, std::make_unique<train::AdamW>(model->parameters(), train::AdamWOptions{.lr = 0.0001}),
+          std::move(loss)};
 }
 
 StepParts classifier_parts(const models::CatalogEntry& entry, int64_t batch_size, Device device) {
   const models::ImageProblem& problem = entry.default_problem;
   const std::shared_ptr<models::Classifier> model = entry.make(problem);
-  const Tensor images = random_images({batch_size, problem.channels, problem.size.height, problem.size.width}, device);
+  const Tensor images =
+      random_images({batch_size, problem.channels, problem.size.height, problem.size.width}, device);
   const Tensor labels = randint(0, problem.classes, {batch_size}, {DType::i64, device});
   return with_sgd(model, device, [=] { return cross_entropy((*model)(images), labels); });
 }
@@ -82,7 +88,8 @@ StepParts decoder_parts(int64_t batch_size, Device device) {
   const auto tokens = [&] {
     return randint(0, model->vocab_size(), {batch_size, model->max_positions()}, {DType::i64, device});
   };
-  return with_adamw(model, device, [model, inputs = tokens(), targets = tokens()] { return model->loss(inputs, targets); });
+  return with_adamw(model, device,
+                    [model, inputs = tokens(), targets = tokens()] { return model->loss(inputs, targets); });
 }
 
 StepParts unet_parts(int64_t batch_size, Device device) {
@@ -97,12 +104,18 @@ StepParts lstm_parts(int64_t batch_size, Device device) {
   constexpr int64_t length = 400;
   const auto model = std::make_shared<example::Forecaster>();
   const auto signals = [&] { return randn({batch_size, length, 1}, {DType::f32, device}); };
-  return with_adamw(model, device, [model, inputs = signals(), targets = signals()] { return mse_loss((*model)(inputs), targets); });
+  return with_adamw(model, device, [model, inputs = signals(), targets = signals()] {
+    return mse_loss((*model)(inputs), targets);
+  });
 }
 
 /// The workloads that are no classifiers.
 const std::map<std::string_view, StepParts (*)(int64_t, Device)> other_models{
-    {"bart", bart_parts}, {"gpt-char", decoder_parts<models::Gpt2, models::gpt_char_config>}, {"llama", decoder_parts<models::Llama, models::small_llama_config>}, {"lstm", lstm_parts}, {"unet", unet_parts}};
+    {"bart", bart_parts},
+    {"gpt-char", decoder_parts<models::Gpt2, models::gpt_char_config>},
+    {"llama", decoder_parts<models::Llama, models::small_llama_config>},
+    {"lstm", lstm_parts},
+    {"unet", unet_parts}};
 
 struct Timing {
   double median_ms, least_ms;
@@ -160,14 +173,15 @@ void bench(const BenchFlags& flags) {
   const Workload workload = parse_workload(flags.workload);
   const models::CatalogEntry* entry =
       other_models.contains(workload.model) ? nullptr : &models::find_model(workload.model);
-  amp::Policy policy =
-      choose_policy(flags.precision, device, entry == nullptr || entry->gains_from_cpu_bf16);
+  amp::Policy policy = choose_policy(flags.precision, device, entry == nullptr || entry->gains_from_cpu_bf16);
   const auto [first, end] = own_share(workload.batch_size);
   const StepParts parts = entry != nullptr ? classifier_parts(*entry, end - first, device)
                                            : other_models.at(workload.model)(end - first, device);
-  if (dynamic_cast<models::LanguageModel*>(parts.model.get()) != nullptr) policy = with_head_rule(policy, /*is_rounded=*/false);
+  if (dynamic_cast<models::LanguageModel*>(parts.model.get()) != nullptr)
+    policy = with_head_rule(policy, /*is_rounded=*/false);
   train::TrainerOptions options = choose_trainer_options(flags.precision);
-  if (workload.model == "gpt-char") options.max_grad_norm = models::pretraining_hyperparameters.clip_norm.value();
+  if (workload.model == "gpt-char")
+    options.max_grad_norm = models::pretraining_hyperparameters.clip_norm.value();
   train::Trainer trainer(*parts.model, *parts.optimizer, policy, options);
   const auto step = [&] { trainer.step(parts.loss); };
 

@@ -73,9 +73,9 @@ TrainFlags flags_for_trial(const TrainFlags& flags, const train::Trial& trial) {
   own.precision = {given.device, given.threads, given.no_graph, given.nondeterministic};
   own.precision.policy_file = amp::to_json(trial.candidate.policy);
   if (trial.candidate.name != "fp32") own.precision.loss_scale = given.loss_scale;
-  std::vector<std::string> dropped{
-      "precisions", "metric", "seeds",        "json",           "opt-level",       "allow",  "deny",
-      "exempt",     "output-fused", "forward-format", "gradient-format", "emulate"};
+  std::vector<std::string> dropped{"precisions",      "metric", "seeds",  "json",         "opt-level",
+                                   "allow",           "deny",   "exempt", "output-fused", "forward-format",
+                                   "gradient-format", "emulate"};
   if (!own.precision.loss_scale) dropped.emplace_back("loss-scale");
   std::erase_if(own.entries,
                 [&](const ConfigEntry& entry) { return std::ranges::count(dropped, entry.flag) > 0; });
@@ -169,7 +169,8 @@ void compare(const TrainFlags& flags) {
     }
     const double value = summary.metrics.at(options.metric);
     log(fmt::format("{}: {} in {:.1f} s", label,
-                    options.metric.ends_with("accuracy") ? fmt::format("{:.2f}%", 100 * value) : fmt::format("{:.5g}", value),
+                    options.metric.ends_with("accuracy") ? fmt::format("{:.2f}%", 100 * value)
+                                                         : fmt::format("{:.5g}", value),
                     summary.progress.seconds));
     return summary;
   };

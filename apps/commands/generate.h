@@ -12,11 +12,13 @@ struct GenerationFlags {
   std::optional<double> temperature, top_p, repetition_penalty;
   int64_t seed = 0;
 
-  bool changes_any() const { return max_new_tokens || top_k || num_beams || temperature || top_p || repetition_penalty; }
+  bool changes_any() const {
+    return max_new_tokens || top_k || num_beams || temperature || top_p || repetition_penalty;
+  }
 };
 
 /// Prints a line for each sentence's translation, or streams each prompt's continuation.
-void print_generated(const train::SavedRun& run, const std::vector<std::string>& inputs, const GenerationFlags& flags,
-                     bool as_json);
+void print_generated(const train::SavedRun& run, const std::vector<std::string>& inputs,
+                     const GenerationFlags& flags, bool as_json);
 
 }  // namespace mantissa::apps

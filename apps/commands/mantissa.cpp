@@ -49,8 +49,8 @@ CLI::App* add_quantize_command(CLI::App& app, QuantizeFlags& flags) {
 }
 
 CLI::App* add_predict_command(CLI::App& app, PredictFlags& flags) {
-  CLI::App* command =
-      app.add_subcommand("predict", "Classify image files, translate sentences or continue prompts, with a trained run");
+  CLI::App* command = app.add_subcommand(
+      "predict", "Classify image files, translate sentences or continue prompts, with a trained run");
   command->add_option("run", flags.run, "The run's folder, or a published model's")
       ->type_name("DIR")
       ->required();
@@ -61,13 +61,20 @@ CLI::App* add_predict_command(CLI::App& app, PredictFlags& flags) {
       ->take_all()
       ->required();
   command->add_flag("--json", flags.json, "Print one JSON object for each");
-  const auto add = [&](const std::string& name, auto& value, const std::string& type, const std::string& help) {
-    return command->add_option(name, value, help)->type_name(type)->check(not_empty())->group("Text (the model's generation_config.json gives the defaults)");
+  const auto add = [&](const std::string& name, auto& value, const std::string& type,
+                       const std::string& help) {
+    return command->add_option(name, value, help)
+        ->type_name(type)
+        ->check(not_empty())
+        ->group("Text (the model's generation_config.json gives the defaults)");
   };
   GenerationFlags& generation = flags.generation;
-  add("--max-new-tokens", generation.max_new_tokens, "N", "The most tokens to add")->transform(whole_number(0, 1 << 30));
-  add("--temperature", generation.temperature, "X", "Sample, from logits divided by this; 0 takes the likeliest token");
-  add("--top-k", generation.top_k, "N", "Sample from the N likeliest tokens, or with 0 from all")->transform(whole_number(0));
+  add("--max-new-tokens", generation.max_new_tokens, "N", "The most tokens to add")
+      ->transform(whole_number(0, 1 << 30));
+  add("--temperature", generation.temperature, "X",
+      "Sample, from logits divided by this; 0 takes the likeliest token");
+  add("--top-k", generation.top_k, "N", "Sample from the N likeliest tokens, or with 0 from all")
+      ->transform(whole_number(0));
   add("--top-p", generation.top_p, "X", "Sample from the likeliest tokens whose chances reach this");
   add("--num-beams", generation.num_beams, "N", "Search with N beams")->transform(whole_number(1));
   add("--repetition-penalty", generation.repetition_penalty, "X", "Above 1, discourage the tokens so far");

@@ -73,13 +73,15 @@ void predict(const PredictFlags& flags) {
   if (run.classifier && flags.generation.changes_any())
     throw InputError("the flags for generating text do not apply to an image model");
   const amp::Policy chosen = choose_policy(flags.precision, Device::cpu, /*model_gains_from_cpu_bf16=*/false);
-  const amp::ResolvedPolicy policy(run.language_model ? with_head_rule(chosen, flags.round_head) : chosen, run.model());
+  const amp::ResolvedPolicy policy(run.language_model ? with_head_rule(chosen, flags.round_head) : chosen,
+                                   run.model());
   run.model().set_dtype([&](const Scope& layer) { return policy.weight_dtype(layer); });
   std::vector<std::string> inputs = with_standard_input(flags.inputs);
   if (run.classifier) std::erase_if(inputs, data::is_blank);
   if (inputs.empty()) return;
   const amp::Autocast autocast(policy);
-  run.classifier ? print_classes(run, inputs, device, flags.json) : print_generated(run, inputs, flags.generation, flags.json);
+  run.classifier ? print_classes(run, inputs, device, flags.json)
+                 : print_generated(run, inputs, flags.generation, flags.json);
 }
 
 }  // namespace mantissa::apps

@@ -70,7 +70,8 @@ inline void add_precision_flags(CLI::App& app, PrecisionFlags& flags) {
 }
 
 inline void add_round_head_flag(CLI::App& app, bool& round_head) {
-  app.add_flag("--round-head", round_head, "Apply the recipe to a language model's head too")->group("Precision and device");
+  app.add_flag("--round-head", round_head, "Apply the recipe to a language model's head too")
+      ->group("Precision and device");
 }
 
 /// Sets the defaults that all programs share. Call it before adding flags.

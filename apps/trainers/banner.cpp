@@ -14,10 +14,10 @@ void print_banner(const TrainFlags& flags, const models::Hyperparameters& hyperp
   int64_t frozen = 0;
   for (const Parameter& parameter : job.model.parameters())
     frozen += parameter.requires_grad() ? 0 : parameter.numel();
-  const std::string training =
-      fmt::format("; {} at {}, batch {}{}, epochs {}, seed {}", hyperparameters.optimizer, hyperparameters.lr,
-                  hyperparameters.batch_size, flags.grad_accum_steps > 1 ? concat(" x ", flags.grad_accum_steps) : "",
-                  hyperparameters.epochs, flags.seed);
+  const std::string training = fmt::format(
+      "; {} at {}, batch {}{}, epochs {}, seed {}", hyperparameters.optimizer, hyperparameters.lr,
+      hyperparameters.batch_size, flags.grad_accum_steps > 1 ? concat(" x ", flags.grad_accum_steps) : "",
+      hyperparameters.epochs, flags.seed);
   print_line(aligned_table({
       {"device", describe_device(flags.precision, device)},
       {"precision", describe_precision(trainer, device)},

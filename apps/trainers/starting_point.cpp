@@ -54,8 +54,9 @@ FileSource StartingPoint::files() const {
 std::vector<fs::path> StartingPoint::inputs() const {
   if (!weights_) return {};
   std::vector<fs::path> paths = nn::weight_files(*weights_);
-  for (const char* name : {train::config_file, models::generation_config_file, data::sentencepiece_file,
-                           data::byte_pair_file, data::tokenizer_config_file, nn::adapter_config_file, nn::adapter_weights_file})
+  for (const char* name :
+       {train::config_file, models::generation_config_file, data::sentencepiece_file, data::byte_pair_file,
+        data::tokenizer_config_file, nn::adapter_config_file, nn::adapter_weights_file})
     paths.push_back(weights_->parent_path() / name);
   return paths;
 }

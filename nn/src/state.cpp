@@ -70,8 +70,9 @@ void save_weights(const ModuleBase& model, const std::filesystem::path& path) {
   save_weights(model, model.state_dict(), path);
 }
 
-void save_weights(const ModuleBase& model, TensorMap state, const std::filesystem::path& path) {
+void save_weights(const ModuleBase& model, const TensorMap& given, const std::filesystem::path& path) {
   model.require_listed_layers();
+  TensorMap state = given;
   for (auto& [name, tensor] : state) {
     if (is_floating(tensor.dtype())) tensor = ops::cast(tensor, DType::f32);
   }

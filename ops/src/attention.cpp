@@ -1,5 +1,7 @@
 #include "mantissa/ops/attention.h"
 
+#include <cmath>
+
 #include "backend.h"
 
 #include "mantissa/ops/creation.h"
@@ -21,7 +23,7 @@ Tensor visible_keys(const AttentionOperands& operands, const AttentionMasks& mas
     const Tensor holds = map(comparison, DType::boolean, a, b);
     visible = visible.defined() ? map(Formula::logical_and, DType::boolean, visible, holds) : holds;
   };
-  if (masks.bias.defined()) require(Formula::ne, masks.bias, number(-math::infinity));
+  if (masks.bias.defined()) require(Formula::ne, masks.bias, number(-HUGE_VAL));
   if (causal) {
     const TensorOptions integers{DType::i64, operands.query.device()};
     const int64_t queries = operands.query.size(-2), keys = operands.key.size(-2);

@@ -159,8 +159,10 @@ TEST_CASE("each composite's body gives what its fused kernel does") {
       join({composites.begin(), composites.end()}) ==
       "adaptive_max_pool2d, all, any, argsort, attention, batch_norm, binary_cross_entropy_with_logits, "
       "cross_entropy, einsum, elu, flip, gelu_tanh, glu, group_norm, gru, huber_loss, index_select, kl_div, "
-      "l1_loss, layer_norm, leaky_relu, linear_cross_entropy, logsumexp, lstm, masked_fill, mse_loss, nll_loss, norm, one_hot, "
-      "pad, prod, repeat, repeat_interleave, rms_norm, roll, rotary_embedding, scatter, silu, softplus, topk, tril, triu, var");
+      "l1_loss, layer_norm, leaky_relu, linear_cross_entropy, logsumexp, lstm, masked_fill, mse_loss, "
+      "nll_loss, norm, one_hot, "
+      "pad, prod, repeat, repeat_interleave, rms_norm, roll, rotary_embedding, scatter, silu, softplus, "
+      "topk, tril, triu, var");
 }
 
 TEST_CASE("recomputing an op gives its gradients again, bit for bit") {

@@ -126,8 +126,7 @@ void check_values(const Tensor& actual, const Array& expected, double inner_erro
   const DType dtype = actual.dtype();
   const std::vector<double> values = actual.to_vector<double>();
   const double arithmetic =
-      (2e-6 + inner_error) * largest_magnitude(expected.values) +
-      (dtype == DType::f16 ? 0x1p-25 : 0);
+      (2e-6 + inner_error) * largest_magnitude(expected.values) + (dtype == DType::f16 ? 0x1p-25 : 0);
   for (size_t i = 0; i < values.size(); ++i) {
     double truth = expected.values[i];
     if (dtype == DType::boolean) truth = truth != 0 ? 1 : 0;

@@ -50,25 +50,34 @@ void add_text_flags(CLI::App& app, TrainFlags& flags) {
 }
 
 void add_language_flags(CLI::App& app, TrainFlags& flags) {
-  add_value(app, "--test", flags.test_text, "FILE", "Test on this text; by default on the last tenth of --data");
+  add_value(app, "--test", flags.test_text, "FILE",
+            "Test on this text; by default on the last tenth of --data");
   add_value(app, "--val", flags.val_text, "FILE", "Validate on this text");
-  add_value(app, "--test-tokens", flags.test_tokens, "N", "Test on only the first N tokens")->transform(whole_number(2));
-  add_value(app, "--context", flags.context, "N", "Tokens in a window; by default the model's positions, up to 1024")
+  add_value(app, "--test-tokens", flags.test_tokens, "N", "Test on only the first N tokens")
+      ->transform(whole_number(2));
+  add_value(app, "--context", flags.context, "N",
+            "Tokens in a window; by default the model's positions, up to 1024")
       ->transform(whole_number(1, 1 << 20));
-  add_value(app, "--tokenizer", flags.tokenizer, "PATH", "Take the tokeniser from this folder; by default that of --init, or else single characters");
-  add_value(app, "--epoch-steps", flags.epoch_steps, "N", "Steps in an epoch; by default 2000, or with --init enough for the text's tokens")
+  add_value(app, "--tokenizer", flags.tokenizer, "PATH",
+            "Take the tokeniser from this folder; by default that of --init, or else single characters");
+  add_value(app, "--epoch-steps", flags.epoch_steps, "N",
+            "Steps in an epoch; by default 2000, or with --init enough for the text's tokens")
       ->transform(whole_number(1, 1 << 27));
   app.option_defaults()->group("Model");
   add_value(app, "--model-config", flags.model_config, "FILE", "Take the model from this config.json");
   add_value(app, "--dropout", flags.dropout, "X", "In place of each probability in the configuration");
-  add_value(app, "--lora-rank", flags.lora_rank, "N", "Train only low-rank adapters of this rank, with --init")
+  add_value(app, "--lora-rank", flags.lora_rank, "N",
+            "Train only low-rank adapters of this rank, with --init")
       ->transform(whole_number(1));
-  add_value(app, "--lora-alpha", flags.lora_alpha, "X", "Over the rank, it scales the adapters; by default twice the rank");
-  add_value(app, "--lora-layers", flags.lora_layers, "LAYERS", "The layers to adapt, as in q_proj,v_proj; by default all but the head")
+  add_value(app, "--lora-alpha", flags.lora_alpha, "X",
+            "Over the rank, it scales the adapters; by default twice the rank");
+  add_value(app, "--lora-layers", flags.lora_layers, "LAYERS",
+            "The layers to adapt, as in q_proj,v_proj; by default all but the head")
       ->delimiter(',')
       ->take_all()
       ->transform([](const std::string& item) { return CLI::detail::trim_copy(item); });
-  app.add_flag("--merge-lora", flags.merge_lora, "Save the adapters as part of the weights, and not beside them");
+  app.add_flag("--merge-lora", flags.merge_lora,
+               "Save the adapters as part of the weights, and not beside them");
   add_round_head_flag(app, flags.round_head);
 }
 

@@ -63,6 +63,12 @@ void add_data_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags) {
   app.add_flag("--no-shuffle", flags.no_shuffle, "Take samples in file order");
 }
 
+void add_flags_of_models(CLI::App& app, TrainFlags& flags, bool has_language_model) {
+  if (flags.program == Program::gpt || has_language_model) return add_language_flags(app, flags);
+  if (flags.program != Program::bart) add_image_flags(app, flags);
+  if (flags.program == Program::bart || flags.takes_any_model()) add_text_flags(app, flags);
+}
+
 void add_hyperparameter_flags(CLI::App& app, const ProgramText& text, TrainFlags& flags) {
   app.option_defaults()->group("Training (the model's recipe gives the defaults)");
   add_value(app, "--model", flags.model, "NAME", concat(text.models, "; by default ", text.model));
@@ -242,12 +248,7 @@ int run_trainer(Program program, int argc, char** argv, void (*train)(const Trai
               "Take flags from this TOML file, such as a run's run.toml")
         ->configurable(false);
     add_data_flags(app, text, flags);
-    if (program == Program::gpt || (flags.takes_any_model() && names_language_model(argc, argv))) {
-      add_language_flags(app, flags);
-    } else {
-      if (program != Program::bart) add_image_flags(app, flags);
-      if (program == Program::bart || flags.takes_any_model()) add_text_flags(app, flags);
-    }
+    add_flags_of_models(app, flags, flags.takes_any_model() && names_language_model(argc, argv));
     add_hyperparameter_flags(app, text, flags);
     add_validation_flags(app, flags);
     add_precision_flags(app, flags.precision);

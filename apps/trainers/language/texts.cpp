@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 constexpr double test_share = 0.1;
 
 fs::path find_training_text(const TrainFlags& flags) {
-  const fs::path given = data_folder(flags, "tinyshakespeare");
+  fs::path given = data_folder(flags, "tinyshakespeare");
   std::error_code ignored;
   if (flags.data && !flags.download && !fs::is_directory(given, ignored)) return given;
   download_if_asked(flags, given);

@@ -113,8 +113,8 @@ void refuse_if_set(const Json& json, std::initializer_list<const char*> keys) {
 }
 
 /// Reads the fields and what both models have. `more` are further keys that the caller follows.
-void read_common(const Json& json, auto& config, const std::vector<std::string>& more,
-                 std::string_view inert, const LanguageModelOverrides& overrides) {
+void read_common(const Json& json, auto& config, const std::vector<std::string>& more, std::string_view inert,
+                 const LanguageModelOverrides& overrides) {
   std::vector<std::string> followed = read_fields(json, config);
   followed.insert(followed.end(), more.begin(), more.end());
   followed.insert(followed.end(),
@@ -143,7 +143,8 @@ Gpt2Config read_gpt2(const Json& json, const LanguageModelOverrides& overrides) 
   // Scores are always summed in f32, as reorder_and_upcast_attn asks.
   read_common(json, config, keys,
               "n_ctx n_special reorder_and_upcast_attn summary_activation summary_first_dropout "
-              "summary_proj_to_labels summary_type summary_use_proj", overrides);
+              "summary_proj_to_labels summary_type summary_use_proj",
+              overrides);
   for (const auto& [key, field] : aliases) read(json, key.c_str(), *field);
   config.n_positions = overrides.max_positions.value_or(config.n_positions);
   if (overrides.dropout) config.resid_pdrop = config.embd_pdrop = config.attn_pdrop = *overrides.dropout;
@@ -243,7 +244,8 @@ std::unique_ptr<LanguageModel> make_language_model(const FileSource& files,
   };
   std::unique_ptr<LanguageModel> model = parse_object(*file, "a language model's configuration", make);
   GenerationConfig generation = read_generation_config(files);
-  if (generation.eos_token_ids.empty() || overrides.tokens) generation.eos_token_ids = model->generation.eos_token_ids;
+  if (generation.eos_token_ids.empty() || overrides.tokens)
+    generation.eos_token_ids = model->generation.eos_token_ids;
   model->generation = generation;
   return model;
 }

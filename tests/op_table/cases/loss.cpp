@@ -61,12 +61,15 @@ void add_classification(Table& table, const Shape& scores, bool weighted,
                          [=](const Arrays& a) { return classification(a, false, options); }});
 }
 
-void add_linear_loss(Table& table, const Shape& x, int64_t classes, bool has_bias, const CrossEntropyOptions& options) {
+void add_linear_loss(Table& table, const Shape& x, int64_t classes, bool has_bias,
+                     const CrossEntropyOptions& options) {
   const Shape rows = x.slice(0, x.size() - 1);
   std::vector<Input> inputs{{x}, {{classes, x.back()}}, {rows, Values::labels}};
   if (has_bias) inputs.push_back({{classes}});
   const auto run = [=](const Tensors& t) {
-    return linear_cross_entropy(t[0], t[1], t[2], {has_bias ? t[3] : Tensor(), options.ignore_index, options.reduction, options.label_smoothing});
+    return linear_cross_entropy(
+        t[0], t[1], t[2],
+        {has_bias ? t[3] : Tensor(), options.ignore_index, options.reduction, options.label_smoothing});
   };
   const auto reference = [=](const Arrays& a) {
     const Array logits = generate({element_count(rows), classes}, [&](const Index& i) {
@@ -184,7 +187,10 @@ void add_loss_refusals(Table& table) {
            "need integer targets of shape [2]"},
           {[=] { cross_entropy(scores, scores, {.ignore_index = 0}); },
            "targets that are probabilities take no ignore_index"},
-          {[=] { linear_cross_entropy(ones({2, 3}), ones({4, 3}), arange(3)); }, "but got [2, 3], [4, 3] and [3]"},
+          {[=] {
+             linear_cross_entropy(ones({2, 3}), ones({4, 3}), arange(3));
+           },
+           "but got [2, 3], [4, 3] and [3]"},
           {[=] { huber_loss(scores, scores, {.delta = 0}); }, "huber_loss: delta must be positive"},
           {[=] {
              binary_cross_entropy_with_logits(scores, scores, {.pos_weight = ones({4, 1, 1})});
@@ -208,7 +214,8 @@ void add_loss_cases(Table& table) {
     add_classification(table, {2, 4, 3, 2}, false, {.reduction = reduction, .label_smoothing = 0.1});
     add_soft_targets(table, reduction);
     add_linear_loss(table, {2, 5, 3}, 6, false, {.reduction = reduction});
-    add_linear_loss(table, {9, 2}, 5, true, {.ignore_index = 2, .reduction = reduction, .label_smoothing = 0.2});
+    add_linear_loss(table, {9, 2}, 5, true,
+                    {.ignore_index = 2, .reduction = reduction, .label_smoothing = 0.2});
     add_pointwise_losses(table, reduction);
   }
   add_pointwise_losses(table, Reduction::batchmean);

@@ -59,7 +59,10 @@ void add_linear(Table& table, const Shape& x, int64_t outputs, bool has_bias, Ac
     return reference(a);
   };
   table.cases.push_back({"linear", inputs, Result::floating_only,
-       [=](const Tensors& t) { return transposed_linear(t[0], t[1], has_bias ? t[2] : Tensor(), activation); }, transposed});
+                         [=](const Tensors& t) {
+                           return transposed_linear(t[0], t[1], has_bias ? t[2] : Tensor(), activation);
+                         },
+                         transposed});
 }
 
 }  // namespace

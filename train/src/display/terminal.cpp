@@ -52,7 +52,9 @@ std::string aligned_table(const Table& rows) {
 
 std::string printable(std::string text, std::string_view kept) {
   std::ranges::replace_if(
-      text, [&](char letter) { return static_cast<unsigned char>(letter) < ' ' && kept.find(letter) == kept.npos; }, '?');
+      text,
+      [&](char letter) { return static_cast<unsigned char>(letter) < ' ' && kept.find(letter) == kept.npos; },
+      '?');
   return text;
 }
 

@@ -32,7 +32,8 @@ std::optional<ClassifierConfig> classifier_config(const Json& json) {
   if (is_timm_config(json)) return timm_config(json);
   if (is_text_model(json.value("model_type", "bart"))) return {};
   if (json.contains("architectures"))
-    throw Error("of Hugging Face's models, only bart, gpt2 and llama can be read, but its model_type is ", in_quotes(json.at("model_type").get<std::string>()));
+    throw Error("of Hugging Face's models, only bart, gpt2 and llama can be read, but its model_type is ",
+                in_quotes(json.at("model_type").get<std::string>()));
   models::find_model(json.at("model_type").get<std::string>());
   ClassifierConfig config{json.at("model_type"), json.at("channels"),   {json.at("height"), json.at("width")},
                           json.at("classes"),    json.at("pixel_mean"), json.at("pixel_deviation")};

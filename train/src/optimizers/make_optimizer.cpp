@@ -38,8 +38,10 @@ Schedule schedule_over(int64_t epochs, const models::Hyperparameters& hyperparam
   const int64_t steps = epochs * length.batches_per_epoch;
   int64_t warmup = warmup_steps(hyperparameters, length);
   if (steps == 0 || epochs < hyperparameters.epochs) warmup = std::min(warmup, steps);
-  if (hyperparameters.schedule == "linear") return ending_at(hyperparameters.final_lr_share, Schedule::linear(steps, warmup), warmup);
-  if (hyperparameters.schedule == "cosine") return ending_at(hyperparameters.final_lr_share, Schedule::cosine(steps, warmup), warmup);
+  if (hyperparameters.schedule == "linear")
+    return ending_at(hyperparameters.final_lr_share, Schedule::linear(steps, warmup), warmup);
+  if (hyperparameters.schedule == "cosine")
+    return ending_at(hyperparameters.final_lr_share, Schedule::cosine(steps, warmup), warmup);
   if (hyperparameters.schedule == "constant") return Schedule::constant(warmup);
   if (warmup < 0 || warmup > steps)
     throw InputError("a warm-up of ", warmup, " updates does not fit a schedule of ", steps);
@@ -139,7 +141,8 @@ std::unique_ptr<Optimizer> make_optimizer(const models::Hyperparameters& hyperpa
   const Schedule schedule = schedule_over(hyperparameters.epochs, hyperparameters, length);
   std::vector<ParameterGroup> groups{
       {{}, hyperparameters.lr, hyperparameters.momentum, hyperparameters.weight_decay}};
-  if (!hyperparameters.decays_vectors) groups.push_back({{}, hyperparameters.lr, hyperparameters.momentum, 0});
+  if (!hyperparameters.decays_vectors)
+    groups.push_back({{}, hyperparameters.lr, hyperparameters.momentum, 0});
   for (const Parameter& parameter : model.parameters())
     (parameter.rank() < 2 ? groups.back() : groups.front()).parameters.push_back(parameter);
   const std::string& name = hyperparameters.optimizer;

@@ -26,8 +26,8 @@ class AttentionInProducts {
     Tensor weights;  ///< Undefined after several blocks.
   };
   Attended forward(DType dtype) const;
-  /// Finds the weights again if they are undefined.
-  Gradients backward(const Tensor& grad, const Tensor& weights, const GradientDTypes& wanted) const;
+  /// Finds the weights again if `kept` is undefined.
+  Gradients backward(const Tensor& given_grad, const Tensor& kept, const GradientDTypes& wanted) const;
 
  private:
   int64_t block_size() const;

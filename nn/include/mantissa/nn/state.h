@@ -17,8 +17,8 @@ void load_state(const TensorMap& destinations, const TensorMap& values,
 /// Writes the parameters and buffers as a safetensors file that PyTorch loads, with floating values in f32.
 /// Throws if that would leave out a trainable layer that was not made with add().
 void save_weights(const ModuleBase& model, const std::filesystem::path& path);
-/// The same with `state` in place of the model's state_dict(), such as a part of it.
-void save_weights(const ModuleBase& model, TensorMap state, const std::filesystem::path& path);
+/// The same with `given` in place of the model's state_dict(), such as a part of it.
+void save_weights(const ModuleBase& model, const TensorMap& given, const std::filesystem::path& path);
 
 /// The metadata key under which such a file names its embedding tables, one to a line, if it has any.
 inline constexpr const char* embeddings_key = "embeddings";

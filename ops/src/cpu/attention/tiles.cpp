@@ -1,6 +1,35 @@
 #include "cpu/attention/tiles.h"
 
 namespace mantissa::ops::cpu {
+namespace {
+
+constexpr float hidden = -math::infinity;
+
+void add_bias(const Matrices& bias, const AttentionTiles::Tile& tile, int64_t first_key,
+              const ScoreTile& scores) {
+  const float* column = bias.at<float>(tile.head, tile.first, first_key);
+  const int64_t step = bias.row_stride();
+  for (int64_t k = 0; k < scores.keys; ++k, column += bias.column_stride()) {
+    float* row = scores.scores + k * tile.lanes;
+    // Minus infinity hides even a score that is not finite.
+    for (int64_t q = 0; q < tile.count; ++q)
+      row[q] = column[q * step] + (column[q * step] == hidden ? 0 : row[q]);
+  }
+}
+
+void hide(const Matrices& visible, const AttentionTiles::Tile& tile, int64_t first_key,
+          const ScoreTile& scores) {
+  const bool* column = visible.at<bool>(tile.head, tile.first, first_key);
+  const int64_t step = visible.row_stride();
+  for (int64_t k = 0; k < scores.keys; ++k, column += visible.column_stride()) {
+    if (step == 0 && *column) continue;
+    for (int64_t q = 0; q < tile.count; ++q) {
+      if (!column[q * step]) scores.scores[k * tile.lanes + q] = hidden;
+    }
+  }
+}
+
+}  // namespace
 
 AttentionTiles::AttentionTiles(const AttentionOperands& operands, const AttentionMasks& masks,
                                const AttentionRule& attention_rule)
@@ -65,23 +94,8 @@ void AttentionTiles::mix(Rows rows, int64_t count, int64_t columns, const float*
 }
 
 void AttentionTiles::mask(const Tile& tile, int64_t first_key, const ScoreTile& scores) const {
-  constexpr float hidden = -math::infinity;
-  const float* biases = bias_ ? bias_->at<float>(tile.head, tile.first, first_key) : nullptr;
-  const bool* shown = visible_ ? visible_->at<bool>(tile.head, tile.first, first_key) : nullptr;
-  for (int64_t k = 0; (bias_ || visible_) && k < scores.keys; ++k) {
-    float* row = scores.scores + k * tile.lanes;
-    for (int64_t q = 0; bias_ && q < tile.count; ++q) {
-      const float bias = biases[q * bias_->row_stride() + k * bias_->column_stride()];
-      row[q] = bias == hidden ? hidden : row[q] + bias;
-    }
-    if (visible_) {
-      const bool* column = shown + k * visible_->column_stride();
-      const int64_t step = visible_->row_stride();
-      if (step != 0 || !*column) {
-        for (int64_t q = 0; q < tile.count; ++q) row[q] = column[q * step] ? row[q] : hidden;
-      }
-    }
-  }
+  if (bias_) add_bias(*bias_, tile, first_key, scores);
+  if (visible_) hide(*visible_, tile, first_key, scores);
   if (rule.causal) simd().hide_later_keys(scores, tile.first + keys - queries - first_key);
 }
 

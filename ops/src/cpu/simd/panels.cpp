@@ -23,6 +23,20 @@ struct Fetcher {
   }
 };
 
+template <int Vectors>
+MANTISSA_PORTABLE void store_tile(const Vector (&sums)[tile_rows][Vectors], int64_t rows, bool accumulate,
+                                  float* c, int64_t c_row) {
+#pragma GCC unroll 6
+  for (int row = 0; row < tile_rows; ++row) {
+    if (row == rows) break;
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < Vectors; ++v) {
+      float* target = c + row * c_row + v * lanes;
+      store(target, accumulate ? load(target) + sums[row][v] : sums[row][v]);
+    }
+  }
+}
+
 /// Rows past the last are not stored. With AdjacentRows they are read, and must be there.
 template <int Vectors, bool AdjacentRows>
 [[gnu::noinline]] void multiply_tile(const PanelProduct& p, int64_t first_row, const float* b, float* c,
@@ -54,16 +68,7 @@ template <int Vectors, bool AdjacentRows>
     }
   }
 
-  const bool accumulate = p.accumulate;
-#pragma GCC unroll 6
-  for (int row = 0; row < tile_rows; ++row) {
-    if (row == rows) break;
-#pragma GCC unroll 4
-    for (int64_t v = 0; v < Vectors; ++v) {
-      float* target = c + row * c_row + v * lanes;
-      store(target, accumulate ? load(target) + sums[row][v] : sums[row][v]);
-    }
-  }
+  store_tile<Vectors>(sums, rows, p.accumulate, c, c_row);
 }
 
 template <int Vectors = panel_vectors>

@@ -34,17 +34,19 @@ struct ClassifierConfig {
 };
 
 std::string to_json(const ClassifierConfig& config);
-/// It also reads timm's config.json, and gives nothing for a text model's. Any fault in `text` is an InputError
-/// that names `path`.
+/// It also reads timm's config.json, and gives nothing for a text model's. Any fault in `text` is an
+/// InputError that names `path`.
 std::optional<ClassifierConfig> parse_classifier_config(const std::filesystem::path& path,
                                                         const std::string& text);
-/// The model_type in the text of a config.json, or the architecture in timm's, if that is "bart", "gpt2", "llama" or a name from the catalogue.
+/// The model_type in the text of a config.json, or the architecture in timm's, if that is "bart", "gpt2",
+/// "llama" or a name from the catalogue.
 std::optional<std::string> known_model_type(const std::string& text);
 
 /// A trained model, on the CPU and in eval(): `bart`, `language_model`, or `classifier` with its `config`.
 struct SavedRun {
-  /// `path` is a finished run's folder or its model.safetensors, or a Hugging Face folder with a BART, a GPT-2, a Llama or one
-  /// of timm's ResNets. A missing or damaged file, or a weight that is not finite, is an InputError.
+  /// `path` is a finished run's folder or its model.safetensors, or a Hugging Face folder with a BART, a
+  /// GPT-2, a Llama or one of timm's ResNets. A missing or damaged file, or a weight that is not finite, is
+  /// an InputError.
   explicit SavedRun(const std::filesystem::path& path);
 
   nn::ModuleBase& model() const;

@@ -12,7 +12,8 @@ namespace mantissa::train {
 /// Left-aligned columns, with no final line end. There must be at least one row.
 std::string aligned_table(const Table& rows);
 
-/// Replaces each control character that is not `kept` with a question mark, so that a terminal does not act on it.
+/// Replaces each control character that is not `kept` with a question mark, so that a terminal does not act
+/// on it.
 std::string printable(std::string text, std::string_view kept = "");
 
 /// Writes a line to standard output, in place of any progress bar, and flushes it.
